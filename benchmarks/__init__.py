@@ -1,0 +1,1 @@
+"""Measurements of cosfiredb beside its peers. Run each as ``python -m benchmarks.NAME``."""

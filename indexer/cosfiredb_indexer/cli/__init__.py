@@ -1,0 +1,57 @@
+"""The command line: a thin layer over the library, with one module for each verb."""
+
+import importlib
+from typing import Any
+
+import click
+
+from cosfiredb.errors import CosfireError
+
+# The summaries stand here so that --help imports no verb.
+VERBS = {
+    "demo": "Simulate a survey field, index it and search it.",
+    "ingest": "Index images and catalogues.",
+    "watch": "Index whatever arrives in a folder.",
+    "search": "Find the sources that look like a given one.",
+    "explain": "Draw the filters that two sources share.",
+    "anomalies": "Rank sources by how unusual they are.",
+    "label": "Score sources, and let the ranking learn from it.",
+    "export": "Write a database's records to a file.",
+    "serve": "Serve a database over HTTP, with a web page.",
+    "info": "Describe a database and its ingestion.",
+    "check": "Verify a database, and repair its derived files.",
+    "remove": "Delete sources by id or filter.",
+    "snapshot": "Make a consistent copy of a database.",
+    "reindex": "Compact a database, or change its index type.",
+    "train": "Fit a model to a survey.",
+    "evaluate": "Measure retrieval on labelled sources.",
+}
+
+
+class _Verbs(click.Group):
+    """Imports a verb only when it runs, and turns our errors into one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in VERBS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(VERBS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except CosfireError as error:
+            raise click.ClickException(" ".join(str(error).split())) from error
+
+
+@click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cosfiredb")
+def main() -> None:
+    """Similarity search for radio surveys. Start with: cosfiredb demo"""

@@ -1,0 +1,1 @@
+"""Similarity search for radio surveys."""

@@ -1,0 +1,43 @@
+"""What a source's binary code and stored vector are made of."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Codes = NDArray[np.uint8]
+Vectors = NDArray[np.int8]
+
+MAX_VECTOR_BYTES = 64
+
+
+@dataclass(frozen=True)
+class CodeLayout:
+    """The parts of a code, and of the vector that re-ranks it.
+
+    Both start with what says a source's class and go on with what says its shape. Codes are
+    compared by Hamming distance, and vectors by Euclidean distance.
+
+    Attributes
+    ----------
+    bits
+        Length of a code, a multiple of 8.
+    class_bits
+        How many leading bits come from the class network, a multiple of 8.
+    vector_bytes
+        Length of the stored int8 vector; 0 where there is none.
+    class_dims
+        How many leading elements of the vector carry class, not shape.
+    """
+
+    bits: int
+    class_bits: int = 0
+    vector_bytes: int = 0
+    class_dims: int = 0
+
+
+def hamming(queries: Codes, codes: Codes) -> NDArray[np.int32]:
+    """Return every distance between two small sets of codes, as (queries, codes)."""
+    differing = np.bitwise_count(queries[:, None, :] ^ codes[None, :, :])
+    distances: NDArray[np.int32] = differing.sum(axis=2, dtype=np.int32)
+    return distances

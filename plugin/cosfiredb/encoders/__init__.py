@@ -1,0 +1,1 @@
+"""From a cutout to a descriptor, and from a descriptor to a code."""

@@ -1,0 +1,1 @@
+"""From a FITS file, picture or array to the pixels around one source."""

@@ -1,0 +1,34 @@
+"""The pixels around one source, with what is known of their scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """One source, as an encoder receives it.
+
+    Attributes
+    ----------
+    pixels
+        Native float32, indexed [y, x] with row 0 at the bottom as in FITS, on square pixels.
+        Blank pixels are NaN. Maps may be in any unit; pictures run from 0 to 1.
+    centre
+        The source's (x, y) in pixels counted from 0. None means the middle of the array.
+    beam_px
+        The beam's FWHM in pixels (the geometric mean of its axes), where known.
+    size_px
+        The source's catalogued major axis in pixels, where known.
+    is_picture
+        Whether the pixels came from a PNG or JPEG, and so are a rendering and not a measurement.
+    """
+
+    pixels: Pixels
+    centre: tuple[float, float] | None = None
+    beam_px: float | None = None
+    size_px: float | None = None
+    is_picture: bool = False
