@@ -16,6 +16,10 @@ class LimitError(InputError):
     """An input is past a stated limit of size or nesting."""
 
 
+class IncompleteError(InputError):
+    """A file ends early: it is truncated, or still being written."""
+
+
 class RejectedSourceError(InputError):
     """A cutout holds nothing to describe. The message is the reason."""
 

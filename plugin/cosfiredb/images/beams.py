@@ -1,0 +1,65 @@
+"""Every place where radio software records an image's restoring beam."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cosfiredb.images.hdus import Header
+
+# A header that claims fewer or more pixels to a beam than this has the wrong number or unit.
+BEAM_RANGE_PX = (1.0, 100.0)
+MAX_AXIS_RATIO = 20.0
+
+# For cutout services that name the survey and drop its beam. Arcsec, as each survey publishes.
+SURVEY_BEAMS_ARCSEC = {
+    "FIRST": 5.4, "NVSS": 45.0, "TGSS": 25.0, "VLSSR": 75.0, "VLASS": 2.5, "LOTSS": 6.0,
+    "SUMSS": 45.0, "WENSS": 54.0,
+}  # fmt: skip
+
+_SIZE = r" *([0-9]{1,9}(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?) *"
+_ANGLE = r" *([+-]?[0-9]{1,9}(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?)"
+_IN_HISTORY = (  # of AIPS, MIRIAD and CASA, with the arcsec in each one's unit
+    (re.compile(rf"BMAJ *={_SIZE}BMIN *={_SIZE}(?:BPA *={_ANGLE})?"), 3600.0),
+    (re.compile(rf"Beam ={_SIZE}x{_SIZE}arcsec(?:, pa ={_ANGLE})?"), 1.0),
+    (re.compile(rf"restoration:{_SIZE}by{_SIZE}\(arcsec\)(?: at pa{_ANGLE})?"), 1.0),
+)
+
+
+@dataclass(frozen=True)
+class Beam:
+    """A Gaussian beam's full widths at half maximum, and its angle from north through east."""
+
+    major_arcsec: float
+    minor_arcsec: float
+    angle_deg: float = 0.0
+
+    @property
+    def mean_arcsec(self) -> float:
+        return math.sqrt(self.major_arcsec * self.minor_arcsec)
+
+    def is_plausible(self, pixel_arcsec: float) -> bool:
+        short, long = sorted((self.major_arcsec, self.minor_arcsec))
+        return (
+            0 < long <= MAX_AXIS_RATIO * short
+            and BEAM_RANGE_PX[0] <= self.mean_arcsec / pixel_arcsec <= BEAM_RANGE_PX[1]
+            and math.isfinite(self.angle_deg)
+        )
+
+
+def beams_in_cards(header: Header) -> Iterator[Beam]:
+    """The beams that keywords give."""
+    for keys in (("BMAJ", "BMIN", "BPA"), ("CLEANBMJ", "CLEANBMN", "CLEANBPA")):
+        major, minor, angle = (header.number(key, 0) for key in keys)
+        yield Beam(3600 * major, 3600 * (minor or major), angle)
+
+
+def beams_in_history(header: Header) -> Iterator[Beam]:
+    """The beams that the history records, or that the survey's name implies."""
+    for pattern, arcsec in _IN_HISTORY:
+        # The last task to restore or smooth the image set its beam.
+        for major, minor, angle in reversed(pattern.findall(header.history)):
+            yield Beam(arcsec * float(major), arcsec * float(minor), float(angle or 0))
+    for word in re.findall("[A-Z]+", header.text("SURVEY").upper()):
+        if word in SURVEY_BEAMS_ARCSEC:
+            yield Beam(SURVEY_BEAMS_ARCSEC[word], SURVEY_BEAMS_ARCSEC[word])

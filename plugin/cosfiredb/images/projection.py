@@ -1,0 +1,192 @@
+"""Where an image lies on the sky."""
+
+import functools
+import math
+import re
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cosfiredb.errors import InputError
+from cosfiredb.images.frames import Degrees, Frame
+from cosfiredb.images.hdus import Header
+from cosfiredb.sky import separation_deg
+
+_LONGITUDE = re.compile(r"(RA|[GES]LON)(-.*)?")
+_LATITUDE = re.compile(r"(DEC|[GES]LAT)(-.*)?")
+_OTHER_FRAMES = {"GLON": "galactic", "ELON": "barycentricmeanecliptic", "SLON": "supergalactic"}
+_DEGREES_PER = {"arcsec": 1 / 3600, "arcmin": 1 / 60, "mas": 1 / 3.6e6, "rad": 180 / math.pi}
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A cone that holds a whole image: the coarse test, before `to_pixels` gives the exact one."""
+
+    ra_deg: float
+    dec_deg: float
+    radius_deg: float
+
+    def contains(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> NDArray[np.bool_]:
+        apart = separation_deg(self.ra_deg, self.dec_deg, np.asarray(ra_deg), np.asarray(dec_deg))
+        return np.asarray(apart <= self.radius_deg)
+
+
+def celestial_axes(header: Header, count: int) -> tuple[int, int] | None:
+    """The data axes, counted from 0 and in the file's order, that run over the sky."""
+    types = [header.text(f"CTYPE{axis + 1}").upper() for axis in range(count)]
+    lon = [axis for axis, kind in enumerate(types) if _LONGITUDE.fullmatch(kind)]
+    lat = [axis for axis, kind in enumerate(types) if _LATITUDE.fullmatch(kind)]
+    return (min(lon[0], lat[0]), max(lon[0], lat[0])) if lon and lat else None
+
+
+class Projection:
+    """The celestial part of a FITS header. It holds no pixels, and can be sent to a worker.
+
+    Only the two sky axes are read, so nothing wrong with a spectral axis can spoil them. The pixel
+    scale needs no astropy, which is loaded when a position is first converted.
+    """
+
+    def __init__(self, header: Header, axes: tuple[int, int], *, name: str) -> None:
+        self._name = name
+        self._header = Header(header)
+        self._axes = numbers = (axes[0] + 1, axes[1] + 1)
+        self._types = [header.text(f"CTYPE{n}").upper() for n in numbers]
+        self._lon = 0 if _LONGITUDE.fullmatch(self._types[0]) else 1
+        units = [header.text(f"CUNIT{n}").lower() for n in numbers]
+        self._to_deg = np.array(
+            [next((v for k, v in _DEGREES_PER.items() if u.startswith(k)), 1.0) for u in units]
+        )
+        self._matrix = self._to_deg[:, None] * _linear_part(header, numbers, self._lon)
+        self.frame = _frame(header, self._types[self._lon])
+        (a, b), (c, d) = self._matrix.tolist()
+        if not 1e-24 < abs(a * d - b * c) < 1e4:
+            raise self._unusable("its pixel scale (CDELT or CD) is missing, zero or absurd")
+
+    def _unusable(self, cause: str) -> InputError:
+        return InputError(f"{self._name} has an unusable WCS: {cause}. Mend its header.")
+
+    @property
+    def steps_deg(self) -> Degrees:
+        """Degrees west (row 0) and north (row 1) for a step in x (column 0) and y (column 1)."""
+        return np.array([-self._matrix[self._lon], self._matrix[1 - self._lon]])
+
+    @functools.cached_property
+    def wcs(self) -> Any:
+        """The two-axis `astropy.wcs.WCS`, in the image's own frame."""
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            try:
+                return self._build_wcs()
+            except (ValueError, RuntimeError, MemoryError) as error:
+                lines = str(error).strip().splitlines() or ["it is not valid"]
+                raise self._unusable(lines[-1].rstrip(".")) from error
+
+    def _build_wcs(self) -> Any:
+        from astropy.wcs import WCS, Sip
+
+        header, numbers = self._header, self._axes
+        wcs = WCS(naxis=2)
+        core = wcs.wcs
+        # Old headers name no projection. Over a small field every one is the same.
+        core.ctype = [t if t[5:8].strip("-") else f"{t[:4]:-<4}-SIN" for t in self._types]
+        reference = [header.number(f"CRVAL{n}") for n in numbers]
+        if math.isnan(sum(reference)):
+            raise ValueError("CRVAL is missing")
+        core.crval = self._to_deg * reference
+        core.crpix = [header.number(f"CRPIX{n}", 0) for n in numbers]
+        core.cunit = ["deg", "deg"]
+        core.pc = self._matrix
+        core.lonpole = header.number("LONPOLE")
+        core.latpole = header.number("LATPOLE", 90)
+        if self._types[self._lon].startswith("RA"):
+            core.radesys = self.frame.name.upper().replace("NOETERMS", "-NO-E")
+            core.equinox = self.frame.equinox or math.nan
+        parameters = [
+            (numbers.index(int(found[1])) + 1, int(found[2]), header.number(key, 0))
+            for key in header
+            if (found := re.fullmatch(r"PV([0-9]+)_([0-9]+)", key)) and int(found[1]) in numbers
+        ]
+        if self._types[0][5:8] != "TAN":  # TAN has none; what is there is left over
+            core.set_pv(parameters)
+        if self._types[0].endswith("-SIP"):
+            a, b = (
+                [[header.number(f"{axis}_{i}_{j}", 0) for j in range(10)] for i in range(10)]
+                for axis in "AB"
+            )
+            wcs.sip = Sip(np.array(a), np.array(b), None, None, core.crpix)
+        core.set()
+        return wcs
+
+    def to_sky(self, x: ArrayLike, y: ArrayLike) -> tuple[Degrees, Degrees]:
+        """ICRS degrees of pixels counted from 0; NaN off the projection."""
+        x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
+        world = self.wcs.all_pix2world(x, y, 0)
+        ra, dec = self.frame.to_icrs(world[self._lon], world[1 - self._lon])
+        return ra % 360, dec
+
+    def to_pixels(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> tuple[Degrees, Degrees]:
+        """Pixels counted from 0 of ICRS positions; NaN where the projection does not reach."""
+        ra, dec = np.broadcast_arrays(np.asarray(ra_deg, float), np.asarray(dec_deg, float))
+        lon, lat = self.frame.from_icrs(ra, dec)
+        world = (lon, lat) if self._lon == 0 else (lat, lon)
+        with np.errstate(all="ignore"):
+            x, y = self.wcs.all_world2pix(*world, 0, quiet=True)
+            # Some projections fold the far side of the sky onto the near one.
+            back = self.wcs.all_pix2world(x, y, 0)
+            apart = separation_deg(lon, lat, back[self._lon], back[1 - self._lon])
+        true = apart < np.abs(self._matrix).max()
+        return np.where(true, x, np.nan), np.where(true, y, np.nan)
+
+    def footprint(self, shape: tuple[int, int]) -> Footprint:
+        """A cone around an image of this (height, width)."""
+        height, width = shape
+        x, y = np.meshgrid(np.linspace(-0.5, width - 0.5, 17), np.linspace(-0.5, height - 0.5, 17))
+        ra, dec = self.to_sky(x, y)
+        if np.isnan(ra).any():
+            return Footprint(0.0, 0.0, 180.0)
+        radius = 1.01 * float(np.max(separation_deg(ra[8, 8], dec[8, 8], ra, dec)))
+        # Past a hemisphere the farthest point may lie between the samples.
+        return Footprint(float(ra[8, 8]), float(dec[8, 8]), radius if radius < 90 else 180.0)
+
+
+def _linear_part(header: Header, numbers: tuple[int, int], lon: int) -> Degrees:
+    """The CD matrix, from whichever of PC, CD and CROTA the header uses."""
+
+    def matrix(prefix: str, diagonal: float) -> Degrees | None:
+        cells, found = np.diag([diagonal, diagonal]), False
+        for row, i in enumerate(numbers):
+            for column, j in enumerate(numbers):
+                for key in (f"{i}_{j}", f"{i:02}_{j:02}", f"{i:03}{j:03}"):
+                    if prefix + key in header:
+                        cells[row, column], found = header.number(prefix + key), True
+        return cells if found else None
+
+    pc, cd = matrix("PC", 1.0), matrix("CD", 0.0)
+    steps = np.array([header.number(f"CDELT{n}") for n in numbers])
+    if pc is not None and (cd is None or np.isfinite(steps).all()):
+        return np.asarray(np.nan_to_num(steps, nan=1.0)[:, None] * pc)
+    if cd is not None:
+        return cd
+    angle = math.radians(header.number(f"CROTA{numbers[1 - lon]}", 0)) * (-1 if lon else 1)
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.asarray(np.array([[cos, -sin], [sin, cos]]) * steps)
+
+
+def header_frame(header: Header) -> Frame:
+    """The equatorial frame that RADESYS and EQUINOX name, by the FITS standard's defaults."""
+    system = (header.text("RADESYS") or header.text("RADECSYS")).upper()
+    year = re.search(r"[12][0-9]{3}(\.[0-9]*)?", header.text("EQUINOX"))
+    equinox = float(year[0]) if year else header.number("EQUINOX", header.number("EPOCH", 0))
+    if not 1800 <= equinox <= 2200:
+        equinox = 0
+    if system.startswith("FK4") or (system not in ("ICRS", "FK5") and 0 < equinox < 1984):
+        return Frame("fk4noeterms" if system == "FK4-NO-E" else "fk4", equinox or 1950.0)
+    return Frame() if system == "ICRS" or not equinox else Frame("fk5", equinox)
+
+
+def _frame(header: Header, longitude_type: str) -> Frame:
+    other = _OTHER_FRAMES.get(longitude_type[:4])
+    return Frame(other) if other else header_frame(header)
