@@ -25,6 +25,9 @@ class Cutout:
         The source's catalogued major axis in pixels, where known.
     is_picture
         Whether the pixels came from a PNG or JPEG, and so are a rendering and not a measurement.
+    beam_ratio, beam_angle_rad
+        The beam's major axis over its minor axis, and the major axis's direction in the array,
+        from +x towards +y.
     """
 
     pixels: Pixels
@@ -32,3 +35,5 @@ class Cutout:
     beam_px: float | None = None
     size_px: float | None = None
     is_picture: bool = False
+    beam_ratio: float = 1.0
+    beam_angle_rad: float = 0.0

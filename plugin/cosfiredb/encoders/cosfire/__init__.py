@@ -1,0 +1,1 @@
+"""The COSFIRE descriptor (Ndung'u, Grobler, Wijnholds and Azzopardi)."""

@@ -1,0 +1,121 @@
+"""A bank of filters, laid out for sources that are already centred."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cosfiredb.encoders.cosfire import kernels
+from cosfiredb.encoders.cosfire.filters import FilterBank, gaussian_taps
+from cosfiredb.encoders.cosfire.kernels import GRID, LANES
+from cosfiredb.images.cutout import Pixels
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """The part of a prepared frame that a bank sees.
+
+    Attributes
+    ----------
+    stride
+        Blocks of this many frame pixels a side become one pixel.
+    side
+        How many such pixels the bank sees, around the frame's centre.
+    stretch
+        Whether to take the square root first, which brings out faint lobes.
+    spacing
+        The distance between the centres at which filters are tried.
+    """
+
+    stride: int
+    side: int
+    stretch: bool
+    spacing: int = 1
+
+    def of(self, frame: Pixels) -> Pixels:
+        corner = (len(frame) - self.side * self.stride) // 2
+        part = frame[corner : len(frame) - corner, corner : len(frame) - corner]
+        blocks = (np.sqrt(part) if self.stretch else part).reshape(2 * (self.side, self.stride))
+        return np.asarray(blocks.sum(axis=(1, 3)))
+
+    @property
+    def centres(self) -> NDArray[np.float64]:
+        """The (y, x) at which filters are tried."""
+        return (np.indices((GRID, GRID)) - (GRID - 1) / 2) * self.spacing + (self.side - 1) / 2
+
+
+@dataclass(frozen=True)
+class CentredBank:
+    """Filters that are tried on a small grid of centres, in every orientation at once.
+
+    Each circle's responses are sampled at every angle step, twice round. Turning a filter then only
+    slides along those samples, so one contiguous row serves all rotations and centres of a keypoint.
+    """
+
+    view: View
+    bank: FilterBank
+
+    def __post_init__(self) -> None:
+        settings = self.bank.settings
+        if settings.rotations != settings.angle_steps or self._run % LANES or settings.floor <= 0:
+            raise ValueError("a centred bank needs a floor, and a multiple of 8 rotations")
+        if (
+            min(settings.radii) < 0
+            or self.view.centres.max() + max(settings.radii) >= self.view.side - 1
+        ):
+            raise ValueError("a bank's circles must lie inside its view")
+
+    def respond(self, frame: Pixels, out: NDArray[np.float32]) -> None:
+        """Write each filter's strongest response to a prepared frame."""
+        kernels.strongest_responses(self.costs(frame), *self.sums, out)
+
+    def costs(self, frame: Pixels) -> NDArray[np.uint16]:
+        size = len(self.bank.settings.radii) * 4 * self._run
+        # A load that straddles two cache lines costs double, so start on one.
+        padded = np.empty(size + 32, np.uint16)
+        costs = padded[-padded.__array_interface__["data"][0] % 64 // 2 :]
+        kernels.centred_costs(frame, *self._sampling, costs)
+        return costs
+
+    @property
+    def _run(self) -> int:
+        return self.bank.settings.angle_steps * GRID * GRID
+
+    @cached_property
+    def sums(self) -> tuple[NDArray[np.int32], NDArray[np.int32], int, int, int]:
+        """Which rows of costs each filter adds, as ``kernels.strongest_responses`` takes them."""
+        settings = self.bank.settings
+        hands = (1, -1) if settings.mirrored else (1,)
+        rows = []
+        for keypoints in self.bank.filters:
+            polarity, circle, step = keypoints.T.astype(np.int32)
+            for hand in hands:
+                turned = hand * step % settings.angle_steps
+                rows.append((circle * 2 + polarity) * 2 * self._run + turned * GRID * GRID)
+        starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
+        return np.concatenate(rows, dtype=np.int32), starts, len(hands), self._run, 0
+
+    @cached_property
+    def _sampling(self) -> tuple[Any, ...]:
+        view, settings = self.view, self.bank.settings
+        sigmas = [settings.sigma / 2, settings.sigma, *map(settings.blur, settings.radii)]
+        taps = [gaussian_taps(sigma) for sigma in sigmas]
+        pad = max(map(len, taps)) // 2 + 1
+        angles = 2 * np.pi * np.arange(settings.angle_steps) / settings.angle_steps
+        first = view.centres.min()
+        y, down = np.divmod(first + np.outer(settings.radii, np.sin(angles)) + pad + 1, 1)
+        x, right = np.divmod(first + np.outer(settings.radii, np.cos(angles)), 1)
+        weights = [(1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right]
+        rows = [y.min(axis=1), y.max(axis=1) + (GRID - 1) * view.spacing + 2]
+        return (
+            (view.stride, view.side, pad, view.spacing, view.stretch),
+            float(settings.threshold),
+            float(settings.floor),
+            np.concatenate(taps),
+            np.cumsum([0, *map(len, taps)], dtype=np.int32),
+            np.stack(rows, axis=-1).astype(np.int32),
+            (y * (view.side + pad) + x).astype(np.int32),
+            np.stack(weights, axis=-1).astype(np.float32),
+        )

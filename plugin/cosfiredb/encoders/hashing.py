@@ -1,0 +1,162 @@
+"""Descriptor to code: class bits from the paper's network, then shape bits that need no labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cosfiredb.codes import CodeLayout
+from cosfiredb.encoders.protocol import Arrays, Hashes, Settings
+
+Matrix = NDArray[np.floating]
+
+
+def apply_layers(layers: Sequence[Matrix], inputs: Matrix) -> NDArray[np.float64]:
+    """Run linear layers with tanh between them. A layer's last row is its bias.
+
+    Sums are in float64 because BLAS orders them by batch size. In float32 that flips a bit now
+    and then.
+    """
+    values = np.asarray(inputs, np.float64)
+    for number, layer in enumerate(layers):
+        values = (np.tanh(values) if number else values) @ layer[:-1] + layer[-1]
+    return values
+
+
+@dataclass(frozen=True)
+class ClassPart:
+    """The paper's hashing network, with standardisation and batch norm folded into its layers.
+
+    Attributes
+    ----------
+    threshold
+        An output above it is a 1 bit.
+    centroids
+        Each class's mean output. The nearest gives a source's likely class.
+    vector_scale
+        What certainty of a class is worth in the stored vector. With 0, no class is stored there.
+    """
+
+    layers: tuple[Matrix, ...]
+    classes: tuple[str, ...]
+    centroids: Matrix
+    threshold: float = 0.0
+    vector_scale: float = 0.0
+
+    MAX_DIMS: ClassVar[int] = 8
+
+    def outputs(self, descriptors: Matrix) -> NDArray[np.float64]:
+        return np.tanh(apply_layers(self.layers, descriptors))
+
+    def scores(self, outputs: Matrix) -> NDArray[np.float64]:
+        """Return minus the squared distance to each centroid, give or take a constant a row."""
+        centroids = self.centroids.astype(float)
+        return np.asarray(2 * outputs @ centroids.T - (centroids**2).sum(axis=1))
+
+    @cached_property
+    def axes(self) -> NDArray[np.float64]:
+        """Where each class lies in the stored vector: at equal distances, as far as room allows."""
+        count = len(self.classes)
+        if not self.vector_scale:
+            return np.empty((count, 0))
+        if count <= self.MAX_DIMS:
+            return np.eye(count)
+        waves = np.outer(np.arange(count), np.arange(1, self.MAX_DIMS // 2 + 1)) * 2 * np.pi / count
+        return np.hstack([np.cos(waves), np.sin(waves)]) / np.sqrt(self.MAX_DIMS / 2)
+
+    def coordinates(self, scores: Matrix) -> NDArray[np.float64]:
+        odds = np.exp((scores - scores.max(axis=1, keepdims=True)) * 4 / self.centroids.shape[1])
+        return np.asarray(self.vector_scale * odds / odds.sum(axis=1, keepdims=True) @ self.axes)
+
+
+@dataclass(frozen=True)
+class ShapePart:
+    """A map that keeps distances between descriptors, and the hyperplanes that cut it into bits.
+
+    Attributes
+    ----------
+    layers
+        Descriptor to embedding.
+    planes
+        A column for each bit, with its bias in the last row.
+    knee, vector_scale
+        An embedding e is stored as ``vector_scale * e / sqrt(knee² + |e|²)``. That is fine-grained
+        among ordinary sources, and leaves room in 8 bits for the most unusual.
+    """
+
+    layers: tuple[Matrix, ...]
+    planes: Matrix
+    knee: float
+    vector_scale: float
+
+    def embed(self, descriptors: Matrix) -> NDArray[np.float64]:
+        embedding = apply_layers(self.layers, descriptors)
+        return np.asarray(embedding / np.sqrt(self.knee**2 + (embedding**2).sum(1, keepdims=True)))
+
+
+@dataclass(frozen=True)
+class TwoPartHasher:
+    """Class bits, then shape bits. Either part may be missing."""
+
+    kind: ClassVar[str] = "two-part"
+    class_part: ClassPart | None = None
+    shape_part: ShapePart | None = None
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.class_part.classes if self.class_part else ()
+
+    @property
+    def layout(self) -> CodeLayout:
+        by_class, by_shape = self.class_part, self.shape_part
+        class_bits, class_dims = (
+            (by_class.centroids.shape[1], by_class.axes.shape[1]) if by_class else (0, 0)
+        )
+        shape_bits, shape_dims = (
+            (by_shape.planes.shape[1], len(by_shape.planes) - 1) if by_shape else (0, 0)
+        )
+        return CodeLayout(class_bits + shape_bits, class_bits, class_dims + shape_dims, class_dims)
+
+    def hash(self, descriptors: NDArray[np.float32]) -> Hashes:
+        bits, vectors, scores = [], [], np.empty((len(descriptors), 0))
+        if by_class := self.class_part:
+            outputs = by_class.outputs(descriptors)
+            scores = by_class.scores(outputs)
+            bits.append(outputs > by_class.threshold)
+            vectors.append(by_class.coordinates(scores))
+        if by_shape := self.shape_part:
+            embedding = by_shape.embed(descriptors)
+            bits.append(apply_layers([by_shape.planes], embedding) > 0)
+            vectors.append(by_shape.vector_scale * embedding)
+        stored = np.rint(np.hstack(vectors)).clip(-127, 127).astype(np.int8)
+        return Hashes(np.packbits(np.hstack(bits), axis=1), stored, scores)
+
+    def to_parts(self) -> tuple[Settings, Arrays]:
+        settings: Settings = {}
+        arrays: Arrays = {}
+        for name, part in (("class", self.class_part), ("shape", self.shape_part)):
+            if part is None:
+                continue
+            values = {field.name: getattr(part, field.name) for field in fields(part)}
+            values |= {f"layer{number}": layer for number, layer in enumerate(part.layers)}
+            values["layers"] = len(part.layers)
+            settings[name] = {k: v for k, v in values.items() if not isinstance(v, np.ndarray)}
+            arrays |= {f"{name}/{k}": v for k, v in values.items() if isinstance(v, np.ndarray)}
+        return settings, arrays
+
+    @classmethod
+    def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
+        def read(name: str, array: str) -> Settings:
+            layers = tuple(arrays[f"{name}/layer{n}"] for n in range(settings[name]["layers"]))
+            return {**settings[name], "layers": layers, array: arrays[f"{name}/{array}"]}
+
+        by_class = by_shape = None
+        if "class" in settings:
+            classes = tuple(settings["class"]["classes"])
+            by_class = ClassPart(**read("class", "centroids") | {"classes": classes})
+        if "shape" in settings:
+            by_shape = ShapePart(**read("shape", "planes"))
+        return cls(by_class, by_shape)

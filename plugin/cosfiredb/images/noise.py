@@ -1,0 +1,96 @@
+"""The background level and noise of a cutout, undisturbed by its sources."""
+
+import numpy as np
+from numba import uint64
+
+from cosfiredb.compiled import kernel
+from cosfiredb.images.cutout import Pixels
+
+CLIP_SIGMAS = 3.0
+_SAMPLE_SIDE = 20
+# A Gaussian's standard deviation, over its median absolute deviation and over what the clip leaves.
+_PER_MAD, _PER_CLIPPED = 1.4826, 1.0136
+
+
+@kernel
+def _clipped(pixels: Pixels, level: float, sigma: float) -> tuple[float, float]:
+    """Return the mean and standard deviation of the pixels within the clip. NaN never is."""
+    middle, scale = np.float32(level), np.float32(1 / sigma)
+    count = total = squares = zero = np.float32(0)
+    flat = pixels.reshape(-1)
+    for i in range(uint64(len(flat))):
+        deviation = (flat[i] - middle) * scale
+        inside = abs(deviation) <= np.float32(CLIP_SIGMAS)
+        deviation = deviation if inside else zero
+        count += np.float32(1) if inside else zero
+        total += deviation
+        squares += deviation * deviation
+    mean = total / count
+    return level + sigma * mean, sigma * _PER_CLIPPED * np.sqrt(max(squares / count - mean**2, 0))
+
+
+@kernel
+def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
+    """Return the background and the noise's standard deviation; 0 for an image clipped already.
+
+    Medians of a sparse sample start an iterated 3σ clip of all pixels. Where a source fills the
+    frame, that measures the source. Noise is independent beyond a beam and a source is smooth, so
+    the curvature over ``lag_px`` caps the noise, and the faintest tenth of the frame the background.
+    """
+    height, width = pixels.shape
+    values = np.empty(4 * _SAMPLE_SIDE**2, np.float32)
+    curvatures = np.empty_like(values)
+    found = curved = 0
+    for y in range(0, height, max(1, height // _SAMPLE_SIDE)):
+        for x in range(0, width, max(1, width // _SAMPLE_SIDE)):
+            if np.isfinite(pixels[y, x]):
+                values[found] = pixels[y, x]
+                found += 1
+                if lag_px <= min(x, y) and x < width - lag_px and y < height - lag_px:
+                    around = pixels[y - lag_px, x] + pixels[y + lag_px, x]
+                    around += pixels[y, x - lag_px] + pixels[y, x + lag_px]
+                    curvatures[curved] = abs(around - 4 * pixels[y, x])
+                    curved += np.isfinite(curvatures[curved])
+    if found == 0:
+        return 0.0, 0.0
+    ordered = np.sort(values[:found])
+    level = float(ordered[found // 2])
+    below = _PER_MAD * (level - float(ordered[found // 4]))
+    above = float(ordered[int(0.84 * found)]) - level
+    rough = below
+    if curved >= 16:
+        rough = _PER_MAD * float(np.sort(curvatures[:curved])[curved // 2]) / np.sqrt(20)
+    if below > 2 * rough:
+        return min(level, float(ordered[found // 10]) + 1.28 * rough), rough
+    if below <= above / 2:  # A rendering that starts at zero shows half of the noise.
+        return level, min(above, 2 * rough)
+    sigma = below
+    for _ in range(4):
+        level, sigma = _clipped(pixels, level, sigma)
+        if sigma == 0:
+            break
+    return level, sigma
+
+
+@kernel
+def finest_scale_px(pixels: Pixels) -> float:
+    """Return the FWHM of the Gaussian that is as smooth as the middle of an image.
+
+    It compares curvature with slope. The outer sixth, where pictures are masked, does not count.
+    """
+    height, width = pixels.shape
+    lag = max(2, min(height, width) // 64)
+    slope = curvature = 0.0
+    for y in range(max(lag, height // 6), height - max(lag, height // 6), lag):
+        for x in range(max(lag, width // 6), width - max(lag, width // 6), lag):
+            here = float(pixels[y, x])
+            for before, after in (
+                (pixels[y - lag, x], pixels[y + lag, x]),
+                (pixels[y, x - lag], pixels[y, x + lag]),
+            ):
+                if np.isfinite(before + here + after):
+                    slope += ((before - here) ** 2 + (after - here) ** 2) / 2
+                    curvature += (before + after - 2 * here) ** 2
+    if curvature == 0:
+        return 0.0
+    return float(2.355 * lag * np.sqrt(max(1.5 * slope / curvature - 0.5, 0)))
