@@ -48,6 +48,10 @@ class CorruptError(StorageError):
     """A database's files are damaged."""
 
 
+class ClusterError(CosfireError):
+    """A Dask cluster cannot be reached, or cannot run our work."""
+
+
 class MissingExtraError(CosfireError):
     """A feature needs an optional dependency that is not installed."""
 
