@@ -111,6 +111,7 @@ class Model:
             codes, vectors = hashes.codes, hashes.vectors
             if self.classes:
                 columns["likely_class"] = np.array(self.classes)[hashes.class_scores.argmax(1)]
+            columns |= hashes.columns
             for name in found[0].measures:
                 columns[name] = np.array([one.measures[name] for one in found], np.float32)
         else:

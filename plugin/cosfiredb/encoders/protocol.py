@@ -35,11 +35,15 @@ class Description:
 
 @dataclass(frozen=True)
 class Hashes:
-    """Codes, vectors and class scores (one column a class, larger is likelier), a row each."""
+    """Codes, vectors and class scores (one column a class, larger is likelier), a row each.
+
+    ``columns`` holds anything else to store with each source.
+    """
 
     codes: Codes
     vectors: Vectors
     class_scores: NDArray[np.float64]
+    columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
 
 class Stored(Protocol):

@@ -40,7 +40,7 @@ class CosfireEncoder:
     def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
         source = self.prepare(cutout)
         return Description(
-            self.respond(source.frame), source.measures, _preview(source) if preview else None
+            self.respond(source.frame), source.measures, sky_preview(source) if preview else None
         )
 
     def respond(self, frame: Pixels) -> NDArray[np.float32]:
@@ -73,7 +73,7 @@ class CosfireEncoder:
         return cls(banks, Preparation(**prepared | {"linking": Linking(**prepared["linking"])}))
 
 
-def _preview(source: Prepared) -> NDArray[np.uint8]:
+def sky_preview(source: Prepared) -> NDArray[np.uint8]:
     """Show the sky as it is, north up and with its noise, framed and scaled for the source."""
     patch = source.patch
     side = math.ceil(
