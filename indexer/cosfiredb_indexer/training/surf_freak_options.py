@@ -1,0 +1,60 @@
+"""The choices that the SURF-FREAK paper varies."""
+
+from dataclasses import dataclass
+
+from cosfiredb.errors import InputError
+
+VARIANTS = ("words-fusion", "feature-fusion", "weighted-fusion", "surf", "freak")
+PAPER_WORDS = (20, 50, 100, 200, 400, 600, 800, 1000, 1200)
+PAPER_PERCENTS = (10, 25, 50, 75, 100)
+PAPER_SURF_WEIGHT = 0.4
+MAX_WORDS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class SurfFreakOptions:
+    """How pictures become histograms.
+
+    Attributes
+    ----------
+    variant
+        ``words-fusion`` has a dictionary for each descriptor and joins the histograms.
+        ``feature-fusion`` joins the descriptors of each keypoint and has one dictionary, and
+        ``weighted-fusion`` weighs them first. ``surf`` and ``freak`` use one descriptor alone.
+    words
+        The size of each dictionary.
+    feature_percent
+        The share of each picture's features that is used.
+    surf_weight
+        SURF's weight in ``weighted-fusion``. None is the paper's best.
+    upright
+        Whether ``words-fusion`` has a third dictionary, of FREAK patterns that are not turned to
+        the local gradient. The paper has none.
+    """
+
+    variant: str = VARIANTS[0]
+    words: int = 800
+    feature_percent: float = 100.0
+    surf_weight: float | None = None
+    upright: bool = True
+
+    def __post_init__(self) -> None:
+        if self.variant not in VARIANTS:
+            raise InputError(f"There is no variant {self.variant!r}. Use {', '.join(VARIANTS)}.")
+        if not 2 <= self.words <= MAX_WORDS:
+            raise InputError(f"A dictionary has 2 to {MAX_WORDS} words, not {self.words}.")
+        if not 1 <= self.feature_percent <= 100:
+            raise InputError(
+                f"The feature percentage runs from 1 to 100, not {self.feature_percent:g}."
+            )
+        if self.surf_weight is not None and self.variant != "weighted-fusion":
+            raise InputError("A SURF weight needs the variant weighted-fusion.")
+        if self.surf_weight is not None and not 0 <= self.surf_weight <= 1:
+            raise InputError(f"The SURF weight runs from 0 to 1, not {self.surf_weight:g}.")
+
+    @property
+    def paired_weight(self) -> float:
+        """SURF's weight where the two descriptors of a keypoint are joined."""
+        if self.variant != "weighted-fusion":
+            return 0.5
+        return PAPER_SURF_WEIGHT if self.surf_weight is None else float(self.surf_weight)

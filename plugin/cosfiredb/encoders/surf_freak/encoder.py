@@ -1,0 +1,93 @@
+"""The descriptor of Jabeen et al.: a histogram of a picture's visual words."""
+
+from dataclasses import asdict, dataclass, field
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cosfiredb.encoders.protocol import Arrays, Description, Settings
+from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
+from cosfiredb.encoders.surf_freak.features import KINDS, SURF, Features, extract, take_share
+from cosfiredb.encoders.surf_freak.grey import to_grey
+from cosfiredb.errors import RejectedSourceError
+from cosfiredb.images import preparation
+from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.isolation import Linking
+from cosfiredb.images.preparation import Preparation
+
+NO_KEYPOINTS = "SURF finds no keypoints"
+
+
+@dataclass(frozen=True)
+class SurfFreakEncoder:
+    """Counts words in each of its dictionaries, and joins the histograms.
+
+    Each histogram is scaled to the same sum, and the descriptor is their square root. The dot
+    product of two descriptors is then the paper's Hellinger kernel, Σ sqrt(h h').
+
+    Attributes
+    ----------
+    feature_percent
+        The share of a picture's features that is counted.
+    settings
+        How maps are prepared. Pictures are not.
+    """
+
+    kind: ClassVar[str] = "surf-freak"
+    dictionaries: tuple[Dictionary, ...]
+    feature_percent: float = 100.0
+    settings: Preparation = field(default_factory=Preparation)
+
+    def __post_init__(self) -> None:
+        if not self.kinds or not set(self.kinds) <= set(KINDS):
+            raise ValueError(f"its dictionaries are not among {', '.join(KINDS)}")
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return tuple(dictionary.space.kind for dictionary in self.dictionaries)
+
+    def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
+        return preparation.window_px(beam_px=beam_px, size_px=size_px)
+
+    def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
+        grey = to_grey(cutout, self.settings, preview=preview)
+        features = extract(grey.pixels, self.kinds)
+        measures = {"blank_fraction": grey.blank_fraction}
+        if SURF in features:
+            measures["keypoints"] = len(features[SURF])
+        return Description(self.histogram(features), measures, grey.preview)
+
+    def histogram(self, features: Features) -> NDArray[np.float32]:
+        """Return the descriptor, of length 1. Without keypoints, FREAK's grid alone makes it."""
+        parts = []
+        for kind, dictionary in zip(self.kinds, self.dictionaries, strict=True):
+            counts = dictionary.count(take_share(features[kind], kind, self.feature_percent))
+            parts.append(counts / max(counts.sum(), 1))
+        shares = np.concatenate(parts)
+        if not shares.any():
+            raise RejectedSourceError(NO_KEYPOINTS)
+        return np.asarray(np.sqrt(shares / shares.sum()), np.float32)
+
+    def to_parts(self) -> tuple[Settings, Arrays]:
+        spaces = []
+        arrays: Arrays = {}
+        for one in self.dictionaries:
+            kind = one.space.kind
+            spaces.append({"kind": kind, "surf_weight": one.space.surf_weight})
+            arrays |= {f"{kind}/axes": one.space.axes, f"{kind}/words": one.words}
+        maps = asdict(self.settings) | {"linking": self.settings.linking._asdict()}
+        return {"spaces": spaces, "percent": self.feature_percent, "preparation": maps}, arrays
+
+    @classmethod
+    def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
+        dictionaries = tuple(
+            Dictionary(
+                Space(**space, axes=arrays[f"{space['kind']}/axes"]),
+                arrays[f"{space['kind']}/words"],
+            )
+            for space in settings["spaces"]
+        )
+        maps = settings["preparation"]
+        linking = Linking(**maps["linking"])
+        return cls(dictionaries, settings["percent"], Preparation(**maps | {"linking": linking}))
