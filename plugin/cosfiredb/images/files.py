@@ -60,6 +60,7 @@ class InputFile:
                     self._original.seek(0)
                     self._packed, self._size = unpacker(self._original), 0
                     self._plain = io.BytesIO()
+        self.is_packed = self._packed is not None
 
     def _open(self, path: str | os.PathLike[str]) -> IO[bytes]:
         if "\0" in os.fspath(path):

@@ -1,0 +1,97 @@
+"""Ids for rows that have none, and for rows whose id an earlier row has."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cosfiredb.images.reading import IMAGE_SUFFIXES
+from cosfiredb_indexer.catalogues.cells import Numbers, keep
+
+Hashes = NDArray[np.int64]
+
+_IMAGE_SUFFIX = rf"(?i)(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?:\.\w{{2,3}})?$"
+
+
+def ids_from_positions(ra_deg: Numbers, dec_deg: Numbers) -> pa.Array:
+    """Names like J123000.000-003000.00. They are fine enough that no two sources share one."""
+
+    def digits(units: Numbers, places: int) -> list[pa.Array]:
+        seconds, fraction = np.divmod(np.rint(units * 3600 * 10**places).astype(int), 10**places)
+        packed = seconds // 3600 * 10000 + seconds // 60 % 60 * 100 + seconds % 60
+        whole, part = (pa.array(numbers).cast(pa.string()) for numbers in (packed, fraction))
+        return [pc.utf8_lpad(whole, 6, "0"), ".", pc.utf8_lpad(part, places, "0")]
+
+    ra, dec = np.nan_to_num(ra_deg), np.nan_to_num(dec_deg)
+    sign = pc.if_else(dec < 0, "-", "+")
+    names = pc.binary_join_element_wise("J", *digits(ra / 15, 3), sign, *digits(abs(dec), 2), "")
+    return keep(names, np.isfinite(ra_deg))
+
+
+def ids_from_paths(paths: pa.Array) -> pa.Array:
+    """Each path without its suffix. The folders stay, since two of them may hold the same name."""
+    return pc.replace_substring_regex(paths, rf"^\./|{_IMAGE_SUFFIX}", "")
+
+
+class _Seen:
+    """A set of hashes, kept as a few sorted arrays: 8 bytes a row, where a Python set takes 70."""
+
+    def __init__(self) -> None:
+        self._runs: list[Hashes] = []
+
+    def add(self, hashes: Hashes) -> NDArray[np.bool_]:
+        """Add these, and say which were there already or come earlier among them."""
+        distinct, first = np.unique(hashes, return_index=True)
+        is_new = np.ones(len(distinct), bool)
+        for run in self._runs:
+            is_new &= run[np.minimum(np.searchsorted(run, distinct), len(run) - 1)] != distinct
+        run = distinct[is_new]
+        while self._runs and len(self._runs[-1]) <= 2 * len(run):
+            run = np.concatenate([self._runs.pop(), run])
+            run.sort(kind="stable")
+        if len(run):
+            self._runs.append(run)
+        repeats = np.ones(len(hashes), bool)
+        repeats[first[is_new]] = False
+        return repeats
+
+
+def _hashes(cells: pa.Array) -> Hashes:
+    return np.fromiter(map(hash, cells.to_numpy(zero_copy_only=False)), np.int64, len(cells))
+
+
+class UniqueIds:
+    """Keeps the ids of one pass over a catalogue distinct, without losing a source."""
+
+    def __init__(self) -> None:
+        self._ids, self._sources = _Seen(), _Seen()
+        self._uses: dict[str, int] = {}
+        self.renamed = 0
+        self.example = ""
+
+    def settle(
+        self, ids: pa.Array, ra_deg: Numbers, dec_deg: Numbers, paths: pa.Array | None
+    ) -> tuple[pa.Array, NDArray[np.bool_]]:
+        """The ids to use, and which rows only repeat an earlier one's id, position and path."""
+        hashes = source = _hashes(ids)
+        parts = [np.nan_to_num(angle, nan=999).view(np.int64) for angle in (ra_deg, dec_deg)]
+        for part in parts + ([_hashes(paths)] if paths is not None else []):
+            source = (source ^ part) * 0x5851F42D4C957F2D
+            source ^= source >> 29
+        repeats = self._sources.add(source)
+        clashes = self._ids.add(hashes) & ~repeats
+        if not clashes.any():
+            return ids, repeats
+        typed = ids.filter(clashes).to_pylist()
+        names, pending = list(typed), list(range(len(typed)))
+        while pending:  # more than once only if the catalogue itself has ids like a~2
+            for place in pending:
+                self._uses[typed[place]] = use = self._uses.get(typed[place], 1) + 1
+                names[place] = f"{typed[place]}~{use}"
+            taken = self._ids.add(np.array([hash(names[place]) for place in pending]))
+            pending = [pending[at] for at in np.flatnonzero(taken)]
+        self.renamed += len(names)
+        self.example = self.example or names[0]
+        return pc.replace_with_mask(ids, pa.array(clashes), pa.array(names)), repeats

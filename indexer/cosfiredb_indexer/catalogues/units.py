@@ -1,0 +1,67 @@
+"""Units of flux and angle, in the spellings that catalogues use.
+
+astropy's parsers each accept one standard. Catalogues mix them all, and add JY/BEAM and DEGREES.
+"""
+
+import math
+import re
+
+_MJY_PER = {
+    name: mjy
+    for names, mjy in (
+        ("jy jansky janskys janskies", 1e3),
+        ("mjy millijy millijansky", 1.0),
+        ("ujy µjy μjy mujy microjy microjansky", 1e-3),
+        ("njy", 1e-6),
+        ("kjy", 1e6),
+    )
+    for name in names.split()
+}
+_ARCSEC_PER = {
+    name: arcsec
+    for names, arcsec in (
+        ("deg degs degree degrees °", 3600.0),
+        ("arcmin arcmins arcminute arcminutes amin ' ′", 60.0),
+        ("arcsec arcsecs arcsecond arcseconds asec '' \" ″", 1.0),
+        ("mas", 1e-3),
+        ("rad radian radians", 3600 * 180 / math.pi),
+        ("h hr hrs hour hours hourangle", 15 * 3600.0),
+    )
+    for name in names.split()
+}
+_PER_BEAM = re.compile(r"(?:/|_?per_?|_)(?:beam|bm)|\.?beam(?:\*\*|\^)?\(?-1\)?\.?", re.IGNORECASE)
+_POWER = re.compile(r"(?:1e|10\*\*|10\^|10(?=[+-]))\(?([+-]?[0-9]{1,2})\)?[.*]?")
+_OTHER_UNITS = re.compile(
+    r"[hd]+:?m+:?s+(\.s+)?|[kmg]?hz|k?m/s|[km]?pc|mag|pix(el)?s?|j2000|icrs|%|k|s|w/hz",
+    re.IGNORECASE,
+)
+
+
+def bare_unit(text: str) -> str:
+    """A unit without its brackets or quotes; empty where a dash stands for none."""
+    text = text.strip()
+    if len(text) > 2 and text[0] + text[-1] in ("[]", "()", '""', "{}"):
+        text = text[1:-1].strip()
+    return text if text.strip("-") else ""
+
+
+def _scaled(unit: str, known: dict[str, float]) -> float | None:
+    power = _POWER.match(unit)
+    value = known.get(unit[power.end() if power else 0 :].lower())
+    return value and value * 10.0 ** (int(power[1]) if power else 0)
+
+
+def mjy_per(unit: str) -> float | None:
+    """The mJy (or mJy/beam) in a unit, or None if it is no flux density."""
+    unit = _PER_BEAM.sub("", bare_unit(unit).replace(" ", ""))
+    # MJY is how an upper-case header writes mJy. MJy may be that, or a billion times more.
+    return None if unit == "MJy" else _scaled(unit, _MJY_PER)
+
+
+def arcsec_per(unit: str) -> float | None:
+    """The arcsec in a unit, or None if it is no angle."""
+    return _scaled(bare_unit(unit).replace(" ", ""), _ARCSEC_PER)
+
+
+def is_unit(text: str) -> bool:
+    return bool(mjy_per(text) or arcsec_per(text) or _OTHER_UNITS.fullmatch(bare_unit(text)))
