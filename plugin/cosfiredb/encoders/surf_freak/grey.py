@@ -49,6 +49,17 @@ def to_grey(cutout: Cutout, preparation: Preparation, *, preview: bool = False) 
     return Grey(pixels, blank_fraction, _picture_preview(pixels) if preview else None)
 
 
+def shrink(cutout: Cutout) -> Cutout:
+    """Return a large picture at the size that features are taken at, to keep many in memory."""
+    if not cutout.is_picture or cutout.pixels.size <= AREA_PX:
+        return cutout
+    try:
+        pixels = to_grey(cutout, Preparation()).pixels[::-1] / np.float32(255)
+    except RejectedSourceError:
+        pixels = np.zeros((1, 1), np.float32)  # It is rejected again when it is described.
+    return Cutout(pixels, is_picture=True)
+
+
 def _fill_blanks(pixels: Pixels) -> tuple[Pixels, float]:
     valid = np.isfinite(pixels)
     if valid.all():
