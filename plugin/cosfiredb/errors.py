@@ -52,6 +52,10 @@ class ClusterError(CosfireError):
     """A Dask cluster cannot be reached, or cannot run our work."""
 
 
+class SampError(CosfireError):
+    """No SAMP hub is running, or no program on it takes a table."""
+
+
 class MissingExtraError(CosfireError):
     """A feature needs an optional dependency that is not installed."""
 
