@@ -96,10 +96,27 @@ def parse_position(text: str) -> tuple[float, float]:
             f"{text[:MAX_TEXT]!r} is not a position. "
             "Write RA and Dec like '187.5 -0.5' (degrees) or '12:30:00 -00:30:00'."
         )
-    return checked_position(*position)
+    return _checked(*position)
 
 
-def checked_position(ra_deg: float, dec_deg: float) -> tuple[float, float]:
+def as_position(value: Any) -> tuple[float, float]:
+    """Return (ra, dec) in degrees from text, a SkyCoord, or a pair of numbers, angles or text."""
+    if isinstance(value, str):
+        return parse_position(value)
+    if hasattr(value, "icrs") and value.isscalar:
+        return float(value.icrs.ra.deg), float(value.icrs.dec.deg)
+    try:
+        ra, dec = value
+    except (TypeError, ValueError):
+        raise QueryError(
+            f"{value!r:.80} is not a position. Give (ra, dec) in degrees, or text."
+        ) from None
+    if isinstance(ra, str) or isinstance(dec, str):
+        return parse_position(f"{ra}, {dec}")
+    return _checked(parse_angle(ra), parse_angle(dec))
+
+
+def _checked(ra_deg: float, dec_deg: float) -> tuple[float, float]:
     """Return a position with RA in [0, 360), or raise if it is not on the sky."""
     if not (-360 <= ra_deg <= 360 and -90 <= dec_deg <= 90):
         raise QueryError(

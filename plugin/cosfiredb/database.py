@@ -1,0 +1,394 @@
+"""The public face: open or create a database, then search, change and maintain it."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
+
+from numpy.typing import ArrayLike
+
+from cosfiredb.codes import MAX_VECTOR_BYTES, CodeLayout
+from cosfiredb.errors import InputError, ModelError, QueryError, StorageError
+from cosfiredb.query.readable import Readable
+from cosfiredb.query.recall import measure_recall
+from cosfiredb.query.searching import whole_number
+from cosfiredb.query.selection import Filters, Selection
+from cosfiredb.ranges import Indices
+from cosfiredb.storage import checking, reindexing
+from cosfiredb.storage import manifest as keys
+from cosfiredb.storage.batch import Batch, Derive, OnConflict
+from cosfiredb.storage.checking import Findings
+from cosfiredb.storage.compaction import compact
+from cosfiredb.storage.draft import Draft
+from cosfiredb.storage.editing import thumbnail_keys
+from cosfiredb.storage.environment import RECORDS
+from cosfiredb.storage.manifest import FORMAT, Manifest, name_key
+from cosfiredb.storage.reindexing import Report
+from cosfiredb.storage.snapshot import write_snapshot
+from cosfiredb.storage.store import Store, is_database, make_folder, read_states
+from cosfiredb.storage.view import MISSING, View
+
+if TYPE_CHECKING:
+    from cosfiredb.encoders.model import Model
+
+PathLike = str | os.PathLike[str]
+
+MAX_BITS = 8192
+
+
+def _resolved(path: PathLike) -> Path:
+    return Path(os.path.realpath(Path(path).expanduser()))
+
+
+def _report_nothing(stage: str, done: int, total: int) -> None:
+    pass
+
+
+def _matching(view: View, filters: Mapping[str, Any]) -> Indices:
+    return Selection(view, filters).places()
+
+
+@lru_cache(2)
+def _stored_model(content: bytes, name: str) -> "Model":
+    from cosfiredb.encoders.model import Model
+
+    return Model.from_bytes(content, name=name)
+
+
+class Frozen(Readable):
+    """A database as it was at one commit, from `Database.frozen`."""
+
+    def __init__(self, database: "Database", view: View) -> None:
+        self._database, self._view = database, view
+
+    def _current(self) -> View:
+        return self._view
+
+    @property
+    def model(self) -> "Model":
+        return self._database.model
+
+
+class Database(Readable):
+    """An open database, from `open` or `create`. Threads may share it, and it survives a fork.
+
+    Attributes
+    ----------
+    derive
+        Functions of (batch, codes, vectors, table) that return further columns for the sources
+        being added, so that those are stored in the same commit.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._model: Model | None = None
+        self.path: Path = store.folder
+        self.layout: CodeLayout = store.first_manifest.layout
+        self.fingerprint: str | None = store.first_manifest.fingerprint
+        self.derive: list[Derive] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<cosfiredb.Database {str(self.path)!r}, {self.layout.bits} bits>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the same database, open for reading."""
+        return open, (self.path,)
+
+    def close(self) -> None:
+        self._store.close()
+
+    def _current(self) -> View:
+        return self._store.view()
+
+    def frozen(self) -> Frozen:
+        """Return a reader that keeps seeing this commit, whatever is written afterwards."""
+        return Frozen(self, self._current())
+
+    @property
+    def model(self) -> "Model":
+        if self._model is None:
+            with self._store.read() as reader:
+                content = reader.get(keys.MODEL_KEY)
+            if content is None:
+                raise ModelError(
+                    f"{self.path} holds its owner's codes and no model, so it cannot encode "
+                    "images. Search it by code, id or position."
+                )
+            self._model = _stored_model(content, f"the model in {self.path}")
+        return self._model
+
+    def info(self) -> dict[str, Any]:
+        """Describe the database, in JSON values."""
+        manifest = self._current().manifest
+        lists, size = manifest.lists, sum(f.size for one in manifest.entries for f in one.files)
+        with suppress(OSError):
+            size += (self.path / RECORDS).stat().st_size
+        return {
+            "path": str(self.path),
+            "format": FORMAT,
+            "version": manifest.version,
+            "sources": sum(manifest.surveys.values()),
+            "surveys": dict(manifest.surveys),
+            "bits": self.layout.bits,
+            "class_bits": self.layout.class_bits,
+            "vector_bytes": self.layout.vector_bytes,
+            "model": self.fingerprint,
+            "index": "ivf" if lists else "flat",
+            "ivf": lists
+            and {
+                "lists": lists.count,
+                "nprobe": lists.nprobe,
+                "recall": dict(lists.recalls).get(lists.nprobe, 1.0),
+                "measured_on": lists.measured_on,
+            },
+            "segments": len(manifest.entries),
+            "thumbnails": manifest.thumbnails,
+            "disk_bytes": size,
+            "columns": [
+                {"name": one.name, "type": one.kind, "unit": one.unit} for one in manifest.columns
+            ],
+        }
+
+    def thumbnails(self, ids: Any, *, survey: Any = None) -> list[bytes | None]:
+        """Return each source's JPEG, or None if it has none or is not here."""
+        with self._store.reading() as (view, reader):
+            places = view.locate(ids, survey, missing_ok=True)
+            wanted = iter(thumbnail_keys(view.split(places[places != MISSING]).numbers()))
+            return [None if place == MISSING else reader.get(next(wanted)) for place in places]
+
+    def state(self, prefix: str = "") -> dict[str, Any]:
+        """Return the stored JSON values whose names start with ``prefix``."""
+        with self._store.read() as reader:
+            return read_states(reader, prefix)
+
+    def get_states(self, names: Iterable[str]) -> dict[str, Any]:
+        """Return the stored JSON values of those names that have one."""
+        wanted = [name_key(keys.STATE, name) for name in names]
+        with self._store.read() as reader:
+            return dict(json.loads(content) for content in map(reader.get, wanted) if content)
+
+    def get_state(self, key: str, default: Any = None) -> Any:
+        return self.get_states([key]).get(key, default)
+
+    def blob(self, name: str) -> bytes | None:
+        with self._store.read() as reader:
+            return reader.get(name_key(keys.BLOB, name))
+
+    def writer_waiting(self) -> bool:
+        """Say whether another writer is waiting, so that a long job can close and let it in."""
+        return self._store.require_writer().is_wanted()
+
+    @contextmanager
+    def batch(self) -> Iterator[Batch]:
+        """Group changes into one durable commit, which an exception in the block abandons.
+
+        Inside the block, this thread's calls of `add` and the like join the batch.
+        """
+        store = self._store
+        with store.writing:
+            if store.open_batch is not None:
+                yield store.open_batch
+                return
+            with Draft(store, base=store.view()) as draft:
+                batch = store.open_batch = Batch(draft, match=_matching, derive=self.derive)
+                try:
+                    yield batch
+                    batch.require_whole()
+                finally:
+                    batch.end()
+                    store.open_batch = None
+            if draft.manifest is not draft.committed:
+                compact(store)
+
+    def add(
+        self,
+        table: Any,
+        *,
+        codes: ArrayLike,
+        vectors: ArrayLike | None = None,
+        thumbnails: Sequence[bytes | None] | None = None,
+        survey: str | None = None,
+        on_conflict: OnConflict = "error",
+        fingerprint: str | None = None,
+    ) -> int:
+        """Add sources in one commit. See `Batch.add`."""
+        with self.batch() as batch:
+            return batch.add(
+                table,
+                codes=codes,
+                vectors=vectors,
+                thumbnails=thumbnails,
+                survey=survey,
+                on_conflict=on_conflict,
+                fingerprint=fingerprint,
+            )
+
+    def update(
+        self,
+        table: Any,
+        *,
+        survey: str | None = None,
+        codes: ArrayLike | None = None,
+        vectors: ArrayLike | None = None,
+    ) -> int:
+        """Change sources in one commit. See `Batch.update`."""
+        with self.batch() as batch:
+            return batch.update(table, survey=survey, codes=codes, vectors=vectors)
+
+    def remove(
+        self, ids: Any = None, *, missing_ok: bool = False, **filters: Unpack[Filters]
+    ) -> int:
+        """Remove sources, by id or by filter, in one commit. See `Batch.remove`."""
+        with self.batch() as batch:
+            return batch.remove(ids, missing_ok=missing_ok, **filters)
+
+    def set_scores(self, name: str, rows: ArrayLike, values: ArrayLike) -> None:
+        """Set a column of floats in one commit. See `Batch.set_scores`."""
+        with self.batch() as batch:
+            batch.set_scores(name, rows, values)
+
+    def put_state(self, key: str, value: Any) -> None:
+        with self.batch() as batch:
+            batch.put_state(key, value)
+
+    def put_blob(self, name: str, content: bytes | None) -> None:
+        with self.batch() as batch:
+            batch.put_blob(name, content)
+
+    @contextmanager
+    def _maintaining(self) -> Iterator[Store]:
+        with self._store.writing:
+            self._store.require_writer()
+            if self._store.open_batch is not None:
+                raise StorageError("A batch is open. Reindex or repair after it has ended.")
+            yield self._store
+
+    def reindex(
+        self,
+        index: Literal["flat", "ivf"] | None = None,
+        *,
+        lists: int | None = None,
+        report: Report = _report_nothing,
+    ) -> None:
+        """Merge segments and purge removed sources. No exact result changes.
+
+        ``index`` is the type to have afterwards; by default the present one. For "ivf" it trains
+        ``lists`` inverted lists and measures their recall.
+        """
+        with self._maintaining() as store:
+            index = index or ("ivf" if lists or store.latest_manifest().lists else "flat")
+            if index not in ("flat", "ivf") or (index == "flat" and lists is not None):
+                raise QueryError("The index is 'flat', or 'ivf' with an optional number of lists.")
+            lists = None if lists is None else whole_number("lists", lists, 1)
+            if index == "flat":
+                reindexing.drop_lists(store)
+            elif not len(self):
+                raise StorageError(f"{self.path} is empty, and IVF learns from sources. Add some.")
+            else:
+                report("Training", 0, 1)
+                reindexing.train_lists(store, lists)
+                report("Training", 1, 1)
+            reindexing.rewrite(store, report)
+            if trained := store.latest_manifest().lists:
+                report("Measuring recall", 0, 1)
+                with Draft(store) as draft:
+                    draft.edit(lists=measure_recall(store.view(), trained))
+                report("Measuring recall", 1, 1)
+
+    def snapshot(self, path: PathLike) -> int:
+        """Copy the latest commit to a new folder, even under a writer. Return its version."""
+        return write_snapshot(self._store, _resolved(path)).version
+
+    def check(self, *, repair: bool = False, report: Report = _report_nothing) -> Findings:
+        """Verify everything. ``repair`` rebuilds damaged segments, and needs ``mode="w"``."""
+        if not repair:
+            return checking.check(self._store, repair=False, report=report)
+        with self._maintaining() as store:
+            return checking.check(store, repair=True, report=report)
+
+
+def exists(path: PathLike) -> bool:
+    """Say whether a folder holds a database."""
+    return is_database(_resolved(path))
+
+
+def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = 0.0) -> Database:
+    """Open a database. With ``mode="w"``, wait up to ``wait_s`` for another writer to close."""
+    if mode not in ("r", "w"):
+        raise InputError(f"mode is {mode!r}. Give 'r' to read, or 'w' to write too.")
+    return Database(Store(_resolved(path), writable=mode == "w", wait_s=wait_s))
+
+
+def _own_layout(bits: int, class_bits: int, vector_bytes: int) -> CodeLayout:
+    numbers = (bits, class_bits, vector_bytes)
+    if all(hasattr(one, "__index__") for one in numbers):
+        fits = 8 <= bits <= MAX_BITS and 0 <= class_bits <= bits
+        if fits and bits % 8 == class_bits % 8 == 0 and 0 <= vector_bytes <= MAX_VECTOR_BYTES:
+            return CodeLayout(*map(int, numbers))
+    raise InputError(
+        f"bits={bits}, class_bits={class_bits}, vector_bytes={vector_bytes} is not a layout. Give "
+        f"multiples of 8 up to {MAX_BITS} for bits, and at most {MAX_VECTOR_BYTES} vector bytes."
+    )
+
+
+def create(
+    path: PathLike,
+    *,
+    bits: int | None = None,
+    model: "Model | PathLike | None" = None,
+    class_bits: int = 0,
+    vector_bytes: int = 0,
+    exist_ok: bool = False,
+    wait_s: float = 0.0,
+) -> Database:
+    """Create a database, and return it open for writing.
+
+    Parameters
+    ----------
+    bits, class_bits, vector_bytes
+        The layout of a caller's own codes; see `CodeLayout`.
+    model
+        The model, or its file, that will make the codes. Without it or ``bits``, the default.
+    exist_ok
+        Open a database that is already there, provided that it has the given layout or model.
+    """
+    folder = _resolved(path)
+    is_new = not is_database(folder)
+    if isinstance(model, str | os.PathLike) or (is_new and model is None and bits is None):
+        from cosfiredb.encoders.model import load_model
+
+        model = load_model(model)
+    wanted = None
+    if model is not None:
+        if bits not in (None, model.layout.bits):
+            raise ModelError(
+                f"The model makes {model.layout.bits} bits, not {bits}. Leave bits out."
+            )
+        wanted = Manifest(model.layout, model.fingerprint)
+    elif bits is not None:
+        wanted = Manifest(_own_layout(bits, class_bits, vector_bytes), None)
+    if is_new and wanted:
+        is_new = make_folder(folder, wanted, model.to_bytes() if model else None, wait_s)
+    if not is_new and not exist_ok:
+        raise StorageError(f'{folder} already exists. Open it with mode="w", or name a new folder.')
+    database = open(folder, "w", wait_s=wait_s)
+    if wanted and (wanted.layout, wanted.fingerprint) != (database.layout, database.fingerprint):
+        database.close()
+        own, other = (
+            f"model {one.fingerprint}" if one.fingerprint else f"no model ({one.layout.bits} bits)"
+            for one in (database, wanted)
+        )
+        raise ModelError(
+            f"{folder} holds codes from {own}, which cannot be compared with codes from {other}. "
+            "Use its own model, or a new database."
+        )
+    return database

@@ -1,0 +1,1 @@
+"""Filters, planning, ranking and re-ranking, over a view of the store."""

@@ -1,0 +1,185 @@
+"""From what a caller searches by (images, ids, positions, codes) to examples."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cosfiredb.errors import InputError, NotFoundError, QueryError, RejectedSourceError
+from cosfiredb.query.selection import Selection, number
+from cosfiredb.query.target import Example
+from cosfiredb.ranges import Indices
+from cosfiredb.sky.geometry import separation_deg
+from cosfiredb.sky.parsing import as_position
+from cosfiredb.storage.tables import byte_rows
+from cosfiredb.storage.view import View
+
+if TYPE_CHECKING:
+    from cosfiredb.encoders.model import Encoded, Model
+
+MATCH_RADIUS_ARCSEC = 30.0
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple | set) else [value]
+
+
+def _named_images(image: Any) -> list[tuple[str, Any]]:
+    from cosfiredb.images.reading import find_images, image_stem
+
+    sources: list[Any] = []
+    for one in _listed(image):
+        is_path = isinstance(one, str | os.PathLike)
+        found = find_images([one]) if is_path else [one]
+        if not found:
+            raise InputError(f"{one} holds no images. Give FITS, PNG or JPEG files.")
+        sources += found
+    if not sources:
+        raise QueryError("The list of images is empty. Give at least one.")
+    seen: Counter[str] = Counter()
+    named = []
+    for source in sources:
+        stem = image_stem(source) if isinstance(source, os.PathLike) else "image"
+        seen[stem] += 1
+        named.append((stem if seen[stem] == 1 else f"{stem}~{seen[stem]}", source))
+    return named
+
+
+def encode_images(
+    model: "Model", image: Any, *, thumbnails: bool = False, strict: bool = False, **reading: Any
+) -> tuple[list[str], "Encoded", dict[str, str]]:
+    """Return the names and codes of the usable images, and why each other one was skipped.
+
+    If none is usable, or if ``strict`` and one is not, its error is raised.
+    """
+    from cosfiredb.images.cutout import Cutout
+    from cosfiredb.images.reading import read_cutout
+
+    read: list[tuple[str, Any]] = []
+    failures: dict[str, InputError] = {}
+
+    def cutouts() -> Iterator[Cutout]:
+        for name, source in _named_images(image):
+            try:
+                cutout = source if isinstance(source, Cutout) else read_cutout(source, **reading)
+            except InputError as error:
+                failures[name] = error
+                continue
+            read.append((name, source if isinstance(source, os.PathLike) else "The image"))
+            yield cutout
+
+    encoded = model.encode(cutouts(), thumbnails=thumbnails)
+    for place, reason in encoded.rejected.items():
+        name, source = read[place]
+        failures[name] = RejectedSourceError(
+            f"{source} cannot be searched for: {reason.rstrip('.')}. Give a cutout of one source."
+        )
+    if failures and (strict or not len(encoded.kept)):
+        raise next(iter(failures.values()))
+    skipped = {name: str(error) for name, error in failures.items()}
+    return [read[place][0] for place in encoded.kept], encoded, skipped
+
+
+def nearest_place(view: View, position: Any, radius_arcsec: float, survey: Any) -> int:
+    ra, dec = as_position(position)
+    radius = number("The matching radius", radius_arcsec)
+    cone = (ra, dec, max(radius / 3600, 1e-12))
+    places = Selection(view, {"cone": cone, "survey": survey}).places()
+    if not len(places):
+        raise NotFoundError(
+            f"No source lies within {radius:g} arcsec of RA {ra:.5f}, Dec {dec:+.5f}. "
+            "Check the position, or widen the matching radius."
+        )
+    picked = view.split(places)
+    apart = separation_deg(*picked.coordinates(), ra, dec)
+    return int(places[np.lexsort((picked.hashes(), apart))[0]])
+
+
+def _positions(position: Any) -> list[Any]:
+    """Tell one position, which may itself be a pair, from a list of them."""
+    if hasattr(position, "icrs"):
+        return [position] if position.isscalar else list(position)
+    if isinstance(position, str) or not np.iterable(position):
+        return [position]
+    parts = list(position)
+    if any(
+        not isinstance(part, str) and (np.ndim(part) or hasattr(part, "icrs")) for part in parts
+    ):
+        return parts
+    if all(isinstance(part, str) for part in parts):
+        try:
+            as_position(parts)
+        except QueryError:
+            return parts
+    return [parts]
+
+
+def _code_rows(code: Any, width: int) -> Any:
+    def row(one: Any) -> Any:
+        try:
+            one = bytes.fromhex(one) if isinstance(one, str) else one
+        except ValueError:
+            raise QueryError(
+                f"{one!r:.40} is not a code. Write its bytes in hexadecimal."
+            ) from None
+        return np.frombuffer(one, np.uint8) if isinstance(one, bytes) else one
+
+    rows = [row(one) for one in code] if isinstance(code, list | tuple) else row(code)
+    is_one = not np.iterable(rows) or not len(rows) or np.isscalar(rows[0])
+    return byte_rows([rows] if is_one else rows, "codes", None, width, np.uint8)
+
+
+@dataclass
+class ExampleReader:
+    """Resolves the examples of one search, and notes the images that it had to skip."""
+
+    view: View
+    model: Callable[[], "Model"]
+    survey: Any = None
+    radius_arcsec: float = MATCH_RADIUS_ARCSEC
+    reading: dict[str, Any] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+
+    def images(self, image: Any, *, strict: bool = False) -> list[Example]:
+        names, encoded, skipped = encode_images(self.model(), image, strict=strict, **self.reading)
+        self.skipped |= skipped
+        return [Example(*one) for one in zip(names, encoded.codes, encoded.vectors, strict=True)]
+
+    def ids(self, ids: Any) -> list[Example]:
+        return self._stored(self.view.locate(ids, self.survey))
+
+    def positions(self, position: Any) -> list[Example]:
+        places = [
+            nearest_place(self.view, one, self.radius_arcsec, self.survey)
+            for one in _positions(position)
+        ]
+        return self._stored(np.array(places, np.int64))
+
+    def _stored(self, places: Indices) -> list[Example]:
+        picked = self.view.split(places)
+        names = picked.read(self.view.columns["id"]).to_pylist()
+        rows = zip(names, picked.codes(), picked.vectors(), places.tolist(), strict=True)
+        return [Example(*row) for row in rows]
+
+    def codes(self, code: Any, vector: Any) -> list[Example]:
+        layout = self.view.layout
+        codes = _code_rows(code, layout.bits // 8)
+        vectors: Any = [None] * len(codes)
+        if vector is not None:
+            is_one = np.iterable(vector) and len(vector) and np.isscalar(vector[0])
+            rows = [vector] if is_one else vector
+            vectors = byte_rows(rows, "vectors", len(codes), layout.vector_bytes, np.int8)
+        names = ["code"] if len(codes) == 1 else [f"code-{n + 1}" for n in range(len(codes))]
+        return [Example(*one) for one in zip(names, codes, vectors, strict=True)]
+
+    def mixed(self, examples: Any) -> list[Example]:
+        """Read ids and images. Text is always an id, so a service can pass it on unchecked."""
+        is_column = isinstance(examples, np.ndarray) and examples.ndim == 1
+        found: list[Example] = []
+        for one in list(examples) if is_column else _listed(examples):
+            is_id = isinstance(one, str | int | np.integer)
+            found += self.ids(one) if is_id else self.images(one, strict=True)
+        return found

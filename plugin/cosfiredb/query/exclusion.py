@@ -1,0 +1,94 @@
+"""Leaving hits out by position: known objects, and repeats of one galaxy."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cosfiredb.errors import QueryError
+from cosfiredb.ranges import Indices, Mask
+from cosfiredb.sky.geometry import Degrees, separation_deg, unit_vectors
+from cosfiredb.storage.schema import widen
+from cosfiredb.storage.tables import Given, key_texts, read_columns
+from cosfiredb.storage.view import MISSING, View
+
+# Catalogues often number their rows alike, so an equal id this far away is another object.
+_SAME_ID_WITHIN_ARCSEC = 600
+
+
+def _tree(ra_deg: Degrees, dec_deg: Degrees) -> Any:
+    from scipy.spatial import KDTree
+
+    return KDTree(unit_vectors(ra_deg, dec_deg))
+
+
+def _chord(radius_arcsec: float) -> float:
+    return 2 * math.sin(math.radians(min(radius_arcsec / 3600, 180)) / 2) + 1e-15
+
+
+def _columns_of(known: Any) -> dict[str, Given]:
+    if hasattr(known, "icrs"):
+        ra, dec = np.atleast_1d(known.icrs.ra.deg, known.icrs.dec.deg)
+        return read_columns({"ra": ra, "dec": dec})
+    is_table = hasattr(known, "keys") or hasattr(known, "schema")
+    is_table |= bool(getattr(getattr(known, "dtype", None), "names", None))
+    is_table |= isinstance(known, list) and any(isinstance(row, dict) for row in known[:1])
+    return read_columns(known) if is_table else {"id": Given(key_texts(known, "id"))}
+
+
+class KnownObjects:
+    """Sources that have one of some ids, or lie near one of some positions."""
+
+    def __init__(self, view: View, known: Any, radius_arcsec: float) -> None:
+        columns = _columns_of(known)
+        has_positions = {"ra", "dec"} <= columns.keys()
+        if not has_positions and "id" not in columns:
+            raise QueryError("The table to exclude has no id and no ra and dec. Give it either.")
+        ra = dec = np.full(len(next(iter(columns.values())).values), np.nan)
+        if has_positions:
+            ra, dec = (columns[name].values.to_numpy(False) for name in ("ra", "dec"))
+        placed = np.isfinite(ra + dec)
+        self._tree = _tree(ra[placed], dec[placed]) if placed.any() else None
+        self._chord = _chord(radius_arcsec)
+
+        found = [np.empty(0, np.int64)]
+        if "id" in columns:
+            ids = widen(columns["id"].values, "text").fill_null("")
+            own = columns.get("survey")
+            surveys = None if own is None else widen(own.values, "text").to_numpy(False)
+            for survey, places in view.find_everywhere(ids):
+                rows = np.flatnonzero(places != MISSING)
+                if surveys is not None:  # only a survey of this database can rule a match out
+                    others = view.manifest.surveys.keys() - {survey}
+                    rows = rows[[name not in others for name in surveys[rows]]]
+                apart = separation_deg(ra[rows], dec[rows], *view.split(places[rows]).coordinates())
+                found.append(places[rows][~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
+        self._places = np.unique(np.concatenate(found))
+
+    def matches(self, places: Indices, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+        known: Mask = self._places.searchsorted(places, "right") > self._places.searchsorted(places)
+        if self._tree is not None:
+            placed = np.isfinite(ra_deg + dec_deg)
+            points = unit_vectors(ra_deg[placed], dec_deg[placed])
+            known[placed] |= np.isfinite(
+                self._tree.query(points, distance_upper_bound=self._chord)[0]
+            )
+        return known
+
+
+def distinct(ra_deg: Degrees, dec_deg: Degrees, radius_arcsec: float, limit: int) -> Indices:
+    """Go down a ranking, and keep up to ``limit`` rows that are not near one already kept."""
+    placed = np.flatnonzero(np.isfinite(ra_deg + dec_deg))
+    tree, chord = _tree(ra_deg[placed], dec_deg[placed]), _chord(radius_arcsec)
+    point_of = np.full(len(ra_deg), -1)
+    point_of[placed] = np.arange(len(placed))
+    dropped = np.zeros(len(ra_deg), bool)
+    kept: list[int] = []
+    for row, point in enumerate(point_of.tolist()):
+        if len(kept) == limit:
+            break
+        if not dropped[row]:
+            kept.append(row)
+            if point >= 0:
+                dropped[placed[tree.query_ball_point(tree.data[point], chord)]] = True
+    return np.array(kept, np.int64)

@@ -1,0 +1,282 @@
+"""Everything that can be asked of a database's sources."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import ArrayLike
+
+from cosfiredb.codes import Codes, Vectors
+from cosfiredb.errors import NotFoundError, QueryError
+from cosfiredb.query import searching
+from cosfiredb.query.examples import (
+    MATCH_RADIUS_ARCSEC,
+    ExampleReader,
+    encode_images,
+    nearest_place,
+)
+from cosfiredb.query.searching import Options, whole_number
+from cosfiredb.query.selection import Filters, Selection
+from cosfiredb.query.tables import arrow_schema, chosen_columns, to_arrow, to_astropy
+from cosfiredb.ranges import Indices, slices
+from cosfiredb.storage.schema import Column
+from cosfiredb.storage.tables import key_texts
+from cosfiredb.storage.view import MISSING, Picked, View
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+    from cosfiredb.encoders.model import Encoded, Model
+
+CHUNK_ROWS = 65_536
+
+
+class Chunk(NamedTuple):
+    """Some sources. Each keeps its number in ``rows`` until it is updated or replaced."""
+
+    rows: Indices
+    codes: Codes
+    vectors: Vectors
+    table: pa.Table
+
+
+class Readable(ABC):
+    """The reading methods. Each call sees one commit, and any number may run at once."""
+
+    @abstractmethod
+    def _current(self) -> View: ...
+
+    @property
+    @abstractmethod
+    def model(self) -> "Model":
+        """The model that made the codes."""
+
+    @contextmanager
+    def _viewing(self) -> Iterator[View]:
+        view = self._current()
+        try:
+            yield view
+        except (IndexError, ValueError, OverflowError, MemoryError, pa.ArrowException):
+            # Large files are not checksummed on opening, so their damage first shows here.
+            for segment in view.segments:
+                segment.verify()
+            raise
+
+    def __len__(self) -> int:
+        return self._current().count
+
+    def __bool__(self) -> bool:
+        return True
+
+    @property
+    def version(self) -> int:
+        """Goes up by one with each commit that changes sources."""
+        return self._current().manifest.version
+
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        return dict(self._current().columns)
+
+    @property
+    def surveys(self) -> dict[str, int]:
+        """The number of sources in each survey."""
+        return dict(self._current().manifest.surveys)
+
+    def search(
+        self,
+        *,
+        image: Any = None,
+        id: Any = None,
+        position: Any = None,
+        code: Any = None,
+        vector: ArrayLike | None = None,
+        like: Any = None,
+        unlike: Any = None,
+        k: int | None = 10,
+        offset: int = 0,
+        max_distance: int | None = None,
+        rerank: bool = True,
+        approximate: bool = False,
+        nprobe: int | None = None,
+        distinct_arcsec: float | None = None,
+        match_radius_arcsec: float = MATCH_RADIUS_ARCSEC,
+        id_survey: str | None = None,
+        plane: int | None = None,
+        beam_arcsec: float | None = None,
+        columns: Iterable[str] | None = None,
+        **filters: Unpack[Filters],
+    ) -> "Table":
+        """Find the sources that look most like a given one, among those that pass the filters.
+
+        Parameters
+        ----------
+        image, id, position, code
+            What to search for: one of these, or a list for a batch of queries. An image is a
+            path, a folder, a file's bytes, an array or a ``Cutout``. A stored source, named by id
+            or position, is left out of its own hits. ``vector`` goes with ``code``.
+        like, unlike
+            Ids and images that together make one query. Text is always an id.
+        k, offset
+            The page of hits to return, for each query.
+        max_distance
+            The greatest Hamming distance. With ``k=None``, every source within it is returned.
+        rerank
+            Whether stored vectors refine the order. ``distance`` stays the Hamming distance.
+        approximate, nprobe
+            Use the IVF index, if there is one, and probe this many of its lists.
+        distinct_arcsec
+            Drop each hit that lies this close to a better one.
+        match_radius_arcsec, id_survey
+            How near to ``position`` the source must be, and the survey that holds it or the id.
+        plane, beam_arcsec
+            The plane of a cube, and the beam of an image whose header has none.
+        columns
+            The catalogue columns to return; all by default.
+
+        Returns
+        -------
+        astropy.table.Table
+            query, rank, id, ra, dec, distance, survey and the catalogue's columns. Its ``meta``
+            gives the model, the database's version, and whether the search was exact.
+        """
+        options = Options(k, offset, max_distance, rerank, approximate, nprobe, distinct_arcsec)
+        like, unlike = (
+            None if isinstance(x, list | tuple) and not x else x for x in (like, unlike)
+        )
+        together = like is not None or unlike is not None
+        given = sum(one is not None for one in (image, id, position, code, like))
+        if given != 1 and not (together and given):
+            raise QueryError(
+                "Say what to search for with one of image, id, position, code or like."
+            )
+        if vector is not None and code is None:
+            raise QueryError("A vector goes with a code. Give both.")
+        with self._viewing() as view:
+            selection = Selection(view, filters)
+            shown = chosen_columns(view, columns, "id", "ra", "dec", "survey")
+            reading = {"plane": plane, "beam_arcsec": beam_arcsec}
+            read = ExampleReader(view, lambda: self.model, id_survey, match_radius_arcsec, reading)
+            liked = [] if image is None else read.images(image)
+            liked += [] if id is None else read.ids(id)
+            liked += [] if position is None else read.positions(position)
+            liked += [] if code is None else read.codes(code, vector)
+            liked += [] if like is None else read.mixed(like)
+            if together and not liked:
+                raise QueryError("There is nothing to be like. Give at least one example.")
+            unliked = [] if unlike is None else read.mixed(unlike)
+            hits = searching.search(selection, liked, unliked if together else None, options, shown)
+            hits.meta["skipped"] = read.skipped
+            return hits
+
+    def encode(
+        self,
+        image: Any,
+        *,
+        plane: int | None = None,
+        beam_arcsec: float | None = None,
+        thumbnails: bool = False,
+    ) -> tuple[list[str], "Encoded"]:
+        """Encode images as a search does. Return the names of the usable ones, and their codes."""
+        reading: dict[str, Any] = {"plane": plane, "beam_arcsec": beam_arcsec}
+        return encode_images(self.model, image, thumbnails=thumbnails, **reading)[:2]
+
+    def get(self, ids: Any, *, survey: Any = None, columns: Iterable[str] | None = None) -> "Table":
+        """Return the records of one id or several, in that order."""
+        with self._viewing() as view:
+            return to_astropy(view.split(view.locate(ids, survey)), chosen_columns(view, columns))
+
+    def codes(self, ids: Any, *, survey: Any = None) -> tuple[Codes, Vectors]:
+        """Return the stored codes and vectors of one id or several, a row each."""
+        with self._viewing() as view:
+            picked = view.split(view.locate(ids, survey))
+            return picked.codes(), picked.vectors()
+
+    def lookup(self, ids: Any, *, survey: Any = None, columns: Sequence[str] = ()) -> pa.Table:
+        """Say quickly which of many ids exist: ``place`` in ``ids``, ``id``, and ``columns``."""
+        with self._viewing() as view:
+            return view.lookup(ids, survey, columns)
+
+    def nearest(
+        self, position: Any, *, radius_arcsec: float = MATCH_RADIUS_ARCSEC, survey: Any = None
+    ) -> "Table":
+        """Return the record of the source that is nearest on the sky."""
+        with self._viewing() as view:
+            place = nearest_place(view, position, radius_arcsec, survey)
+            return to_astropy(view.split(np.array([place])), chosen_columns(view, None))
+
+    def count(self, **filters: Unpack[Filters]) -> int:
+        """Count the sources that pass the filters."""
+        with self._viewing() as view:
+            if all(value is None for value in filters.values()):
+                return view.count
+            selection = Selection(view, filters)
+            return sum(len(selection.matching(index)) for index in range(len(view.segments)))
+
+    def select(
+        self,
+        *,
+        columns: Iterable[str] | None = None,
+        limit: int | None = None,
+        **filters: Unpack[Filters],
+    ) -> "Table":
+        """Return the records that pass the filters, in the order that they were added."""
+        limit = None if limit is None else whole_number("limit", limit, 0)
+        with self._viewing() as view:
+            shown = chosen_columns(view, columns)
+            return to_astropy(view.split(Selection(view, filters).places(limit)), shown)
+
+    def _pieces(
+        self, columns: Iterable[str] | None, chunk_rows: int, filters: Filters
+    ) -> Iterator[tuple[Picked, pa.Table]]:
+        """Check the arguments now, and return an iterator over the view of this moment."""
+        view, step = self._current(), whole_number("chunk_rows", chunk_rows, 1)
+        selection, shown = Selection(view, filters), chosen_columns(view, columns)
+        surveys = filters.get("survey")
+        names = view.manifest.surveys if surveys is None else key_texts(surveys, "survey").tolist()
+        schema = arrow_schema(view, shown, names)
+
+        def pieces() -> Iterator[Indices]:
+            waiting, is_first = np.empty(0, np.int64), True
+            for places in selection.in_order():
+                waiting = np.concatenate([waiting, places])
+                whole = len(waiting) - len(waiting) % step
+                yield from (waiting[part] for part in slices(whole, step))
+                waiting, is_first = waiting[whole:], is_first and not whole
+            if is_first or len(waiting):
+                yield waiting
+
+        return ((picked, to_arrow(picked, shown, schema)) for picked in map(view.split, pieces()))
+
+    def scan(
+        self,
+        *,
+        columns: Iterable[str] | None = None,
+        chunk_rows: int = CHUNK_ROWS,
+        **filters: Unpack[Filters],
+    ) -> Iterator[pa.Table]:
+        """Like `select` in bounded memory: one Arrow table or more, all with the same schema."""
+        return (table for _, table in self._pieces(columns, chunk_rows, filters))
+
+    def chunks(
+        self,
+        *,
+        columns: Iterable[str] | None = (),
+        chunk_rows: int = CHUNK_ROWS,
+        **filters: Unpack[Filters],
+    ) -> Iterator[Chunk]:
+        """Like `scan`, with row numbers, codes and vectors."""
+        return (
+            Chunk(picked.numbers(), picked.codes(), picked.vectors(), table)
+            for picked, table in self._pieces(columns, chunk_rows, filters)
+        )
+
+    def take(self, rows: ArrayLike, *, columns: Iterable[str] | None = None) -> "Table":
+        """Return the records that have these row numbers, in that order."""
+        with self._viewing() as view:
+            places = view.places_of(np.asarray(rows, np.int64).reshape(-1))
+            if (places == MISSING).any():
+                raise NotFoundError("A source has been removed or replaced. Read the rows again.")
+            return to_astropy(view.split(places), chosen_columns(view, columns))

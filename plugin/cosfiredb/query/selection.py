@@ -1,0 +1,189 @@
+"""Which rows of a view a query may return: its filter, its regions and its exclusions."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, TypedDict
+
+import numpy as np
+
+from cosfiredb.errors import QueryError
+from cosfiredb.query.evaluation import nothing, passing, sieve
+from cosfiredb.query.exclusion import KnownObjects
+from cosfiredb.query.expressions import Condition, Constant, Field, Logic, Node
+from cosfiredb.query.filters import parse_filter
+from cosfiredb.ranges import Indices, Mask, slices
+from cosfiredb.sky.regions import Box, Cone, Footprint, GalacticLatitude, Region
+from cosfiredb.storage.columns import Which
+from cosfiredb.storage.parallel import share
+from cosfiredb.storage.tables import key_texts
+from cosfiredb.storage.view import View, places_in
+
+# Past this share of a segment, reading it in order is quicker than picking rows out of it.
+SPARSE = 0.05
+EXCLUDE_RADIUS_ARCSEC = 10.0
+
+_SLICE_ROWS = 1 << 19
+_REGIONS: dict[str, Any] = {
+    "cone": Cone,
+    "box": Box,
+    "moc": Footprint,
+    "galactic_latitude": GalacticLatitude,
+}
+
+
+class Filters(TypedDict, total=False):
+    """The arguments that select sources. A source must pass all that are given.
+
+    Attributes
+    ----------
+    where
+        A SQL-like condition on any columns.
+    cone
+        (ra, dec, radius). Bare angles are degrees; text such as "2arcmin" works too.
+    box
+        (ra_min, ra_max, dec_min, dec_max). It crosses RA 0 if ra_min is the larger.
+    moc
+        A ``mocpy.MOC``, or the path or bytes of a MOC file.
+    galactic_latitude
+        The least \\|b\\| in degrees, or (least, greatest).
+    survey
+        One name or several.
+    exclude, exclude_radius_arcsec
+        Known objects to leave out: ids, or a table with ``id``, or ``ra`` and ``dec``, or both.
+    """
+
+    where: str | None
+    cone: Any
+    box: Any
+    moc: Any
+    galactic_latitude: Any
+    survey: Any
+    exclude: Any
+    exclude_radius_arcsec: float | None
+
+
+def number(name: str, value: Any) -> float:
+    """Check an argument that must be a number of 0 or more."""
+    try:
+        if 0 <= float(value) < math.inf:
+            return float(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise QueryError(f"{name} is {value!r:.40}. Give a number of 0 or more.")
+
+
+def _survey_condition(view: View, survey: Any) -> Node | None:
+    names = key_texts(survey, "survey").to_pylist()
+    known = view.manifest.surveys
+    if unknown := [name for name in names if name not in known]:
+        raise QueryError(
+            f"There is no survey {unknown[0]!r:.100}. "
+            f"Choose from: {', '.join(map(repr, known)) or 'none yet'}."
+        )
+    if known.keys() <= set(names):
+        return None
+    if not names:
+        return Logic("or", ())
+    return Condition("in", (Field(view.columns["survey"]), *map(Constant, names)))
+
+
+class Selection:
+    def __init__(self, view: View, filters: Mapping[str, Any]) -> None:
+        if unknown := filters.keys() - Filters.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+        given = {name: value for name, value in filters.items() if value is not None}
+        self.view = view
+        conditions = [
+            parse_filter(given["where"], view.columns) if "where" in given else None,
+            _survey_condition(view, given["survey"]) if "survey" in given else None,
+        ]
+        present = tuple(one for one in conditions if one is not None)
+        self._where = Logic("and", present) if present[1:] else next(iter(present), None)
+        self._regions: list[Region] = [
+            kind.parse(given[name]) for name, kind in _REGIONS.items() if name in given
+        ]
+        self._covers = [region.cover() for region in self._regions]
+        self._known = None
+        if "exclude" in given:
+            radius = given.get("exclude_radius_arcsec", EXCLUDE_RADIUS_ARCSEC)
+            self._known = KnownObjects(
+                view, given["exclude"], number("exclude_radius_arcsec", radius)
+            )
+        self.narrows = bool(present or self._regions)
+
+    def accepted(self, index: int, positions: Indices) -> Mask | None:
+        """Test rows of a segment exactly. None means that all pass."""
+        segment = self.view.segments[index]
+        keep = None if segment.dead is None else ~segment.dead[positions]
+        tests = [self._meets_where(index, positions)] if self._where else []
+        if self._regions or self._known:
+            ra, dec = segment.coordinates(positions)
+            tests += [region.contains(ra, dec) for region in self._regions]
+            if self._known:
+                tests.append(~self._known.matches(places_in(index, positions), ra, dec))
+        for test in tests:
+            keep = test if keep is None else keep & test
+        return keep
+
+    def _meets_where(self, index: int, which: Which) -> Mask:
+        assert self._where is not None
+        segment = self.view.segments[index]
+        count = which.stop - which.start if isinstance(which, slice) else len(which)
+        return passing(self._where, lambda column: segment.read(column, which), count)
+
+    def from_sky_index(self, index: int, *, at_most: float) -> Indices | None:
+        """Return the rows in the cells of the smallest region, if they are few enough."""
+        segment = self.view.segments[index]
+        spans = [segment.sky_spans(*cover) for cover in self._covers]
+        counts = [(stops - starts).sum() for starts, stops in spans]
+        if not spans or min(counts) > at_most * len(segment):
+            return None
+        return segment.sky_positions(*spans[counts.index(min(counts))])
+
+    def candidates(self, index: int) -> Indices:
+        """Return rows of a segment, among them all that pass, and not many others."""
+        segment = self.view.segments[index]
+        in_region = self.from_sky_index(index, at_most=SPARSE if self._where else 1)
+        if in_region is not None:
+            return in_region
+        if self._where is None:
+            return np.arange(len(segment))
+        rough = sieve(self._where, segment)
+        if rough is nothing:
+            return np.empty(0, np.int64)
+
+        def find(rows: slice) -> Indices:
+            mask = rough(rows) if rough else None
+            if mask is None or np.count_nonzero(mask) > SPARSE * len(mask):
+                mask = self._meets_where(index, rows)
+            return np.flatnonzero(mask) + rows.start
+
+        return np.concatenate(share(find, slices(len(segment), _SLICE_ROWS)))
+
+    def matching(self, index: int) -> Indices:
+        """Return exactly the rows of a segment that pass."""
+        positions = self.candidates(index)
+
+        def test(rows: slice) -> Indices:
+            keep = self.accepted(index, positions[rows])
+            return positions[rows] if keep is None else positions[rows][keep]
+
+        return np.concatenate([positions[:0], *share(test, slices(len(positions), 1 << 17))])
+
+    def in_order(self) -> Iterator[Indices]:
+        """Yield the places that pass, a segment at a time, in the order that they were added."""
+        for index, segment in enumerate(self.view.segments):
+            positions = self.matching(index)
+            if len(positions):
+                pairs = segment.offsets[positions].astype(np.uint64) << np.uint64(32)
+                pairs |= positions.astype(np.uint64)
+                pairs.sort()
+                yield places_in(index, pairs.astype(np.uint32).astype(np.int64))
+
+    def places(self, limit: int | None = None) -> Indices:
+        found = [np.empty(0, np.int64)]
+        for places in self.in_order():
+            found.append(places)
+            if limit is not None and sum(map(len, found)) >= limit:
+                break
+        return np.concatenate(found)[:limit]

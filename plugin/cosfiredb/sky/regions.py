@@ -1,0 +1,197 @@
+"""Regions of the sky. Each has a coarse step, its HEALPix cells, and an exact one."""
+
+import math
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from cosfiredb.errors import LimitError, QueryError
+from cosfiredb.ranges import Indices, Mask, joined
+from cosfiredb.sky import healpix
+from cosfiredb.sky.geometry import Degrees, galactic_latitude_deg, separation_deg
+from cosfiredb.sky.parsing import as_position, parse_angle
+
+MAX_MOC_BYTES = 256 << 20
+_MOC_ORDER = 29
+
+
+class Region(Protocol):
+    def contains(self, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+        """Test positions exactly. A NaN position is in no region."""
+        ...
+
+    def cover(self) -> tuple[Indices, Indices]:
+        """Return sorted, separate ranges of index cells that hold the whole region."""
+        ...
+
+
+def _parts(value: Any, name: str, form: str, *counts: int) -> list[Any]:
+    """Split an argument that came as a sequence or as one line of text."""
+    if isinstance(value, str):
+        value = value.replace(",", " ").split()
+    parts = list(value) if np.iterable(value) else [value]
+    if len(parts) not in counts:
+        raise QueryError(f"{name} has {len(parts)} values. Give it as {form}.")
+    return parts
+
+
+@dataclass(frozen=True)
+class Cone:
+    ra_deg: float
+    dec_deg: float
+    radius_deg: float
+
+    def __post_init__(self) -> None:
+        if not self.radius_deg > 0:
+            raise QueryError(
+                f"A cone's radius is {self.radius_deg:g} degrees. Give one above 0, like 2arcmin."
+            )
+
+    @classmethod
+    def parse(cls, value: Any) -> "Cone":
+        """Read (ra, dec, radius) or (position, radius)."""
+        counts = range(2, 8) if isinstance(value, str) else (2, 3)
+        *centre, radius = _parts(value, "cone", "(ra, dec, radius)", *counts)
+        if len(centre) == 2:
+            return cls(*as_position(centre), parse_angle(radius))
+        return cls(*as_position(" ".join(centre) if centre[1:] else centre[0]), parse_angle(radius))
+
+    def contains(self, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+        return separation_deg(ra_deg, dec_deg, self.ra_deg, self.dec_deg) <= self.radius_deg
+
+    def cover(self) -> tuple[Indices, Indices]:
+        dec, radius, half_width = self.dec_deg, self.radius_deg, 180.0
+        if abs(dec) + radius < 90:
+            ratio = math.sin(math.radians(radius)) / math.cos(math.radians(dec))
+            half_width = math.degrees(math.asin(min(ratio, 1)))
+        grid = healpix.grid_over(
+            self.ra_deg, half_width, max(dec - radius, -90), min(dec + radius, 90)
+        )
+        apart = separation_deg(grid.ra_deg, grid.dec_deg, self.ra_deg, dec)
+        return joined(*grid.ranges(apart <= radius + grid.reach_deg))
+
+
+@dataclass(frozen=True)
+class Box:
+    """From ``ra_min_deg`` eastwards for ``width_deg``, so it may cross RA 0. Edges count."""
+
+    ra_min_deg: float
+    width_deg: float
+    dec_min_deg: float
+    dec_max_deg: float
+
+    def __post_init__(self) -> None:
+        if self.dec_min_deg > self.dec_max_deg:
+            raise QueryError(
+                f"A box runs from Dec {self.dec_min_deg:g} down to {self.dec_max_deg:g}. "
+                "Give it as (ra_min, ra_max, dec_min, dec_max)."
+            )
+
+    @classmethod
+    def parse(cls, value: Any) -> "Box":
+        west, east, south, north = _parts(value, "box", "(ra_min, ra_max, dec_min, dec_max)", 4)
+        ra_min, dec_min = as_position((west, south))
+        ra_max, dec_max = as_position((east, north))
+        whole_circle = ra_min == ra_max and str(west) != str(east) and west != east
+        return cls(ra_min, 360 if whole_circle else (ra_max - ra_min) % 360, dec_min, dec_max)
+
+    def contains(self, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+        in_ra = (ra_deg - self.ra_min_deg) % 360 <= self.width_deg
+        inside: Mask = in_ra & (dec_deg >= self.dec_min_deg) & (dec_deg <= self.dec_max_deg)
+        return inside
+
+    def cover(self) -> tuple[Indices, Indices]:
+        half = self.width_deg / 2
+        grid = healpix.grid_over(self.ra_min_deg + half, half, self.dec_min_deg, self.dec_max_deg)
+        return joined(*grid.ranges())
+
+
+@dataclass(frozen=True)
+class GalacticLatitude:
+    """Both sides of the galactic plane, with ``min_deg <= |b| <= max_deg``."""
+
+    min_deg: float
+    max_deg: float = 90.0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.min_deg <= self.max_deg <= 90:
+            raise QueryError(
+                f"Galactic latitude runs from {self.min_deg:g} to {self.max_deg:g}. "
+                "It limits |b|, so give a minimum and then a maximum between 0 and 90 degrees."
+            )
+
+    @classmethod
+    def parse(cls, value: Any) -> "GalacticLatitude":
+        limits = _parts(value, "galactic_latitude", "a minimum, or (minimum, maximum)", 1, 2)
+        return cls(*map(parse_angle, limits))
+
+    def contains(self, ra_deg: Degrees, dec_deg: Degrees, margin_deg: float = 0) -> Mask:
+        latitude = np.abs(galactic_latitude_deg(ra_deg, dec_deg))
+        return (latitude >= self.min_deg - margin_deg) & (latitude <= self.max_deg + margin_deg)
+
+    def cover(self) -> tuple[Indices, Indices]:
+        grid = healpix.grid_over(180, 180, -90, 90)
+        return joined(*grid.ranges(self.contains(grid.ra_deg, grid.dec_deg, grid.reach_deg)))
+
+
+@dataclass(frozen=True, eq=False)
+class Footprint:
+    """An IVOA multi-order coverage map (MOC), as sorted ranges of cells of order 29."""
+
+    starts: Indices
+    stops: Indices
+
+    @classmethod
+    def parse(cls, value: Any) -> "Footprint":
+        """Read a ``mocpy.MOC``, or the path or the bytes of its FITS, JSON or ASCII form."""
+        if isinstance(value, bytes):
+            value = _load_moc(value, "The MOC")
+        elif isinstance(value, str | os.PathLike):
+            try:
+                with Path(value).open("rb") as file:
+                    content = file.read(min(os.fstat(file.fileno()).st_size, MAX_MOC_BYTES + 1))
+            except OSError as error:
+                raise QueryError(
+                    f"Cannot read the MOC {value}: {error.strerror}. Check the path."
+                ) from error
+            value = _load_moc(content, os.fspath(value))
+        if not hasattr(value, "contains_lonlat"):
+            raise QueryError("moc is not a sky footprint. Give a MOC file or a mocpy.MOC.")
+        ranges = np.asarray(value.to_depth29_ranges, np.int64).reshape(-1, 2)
+        return cls(ranges[:, 0].copy(), ranges[:, 1].copy())
+
+    def contains(self, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+        inside: Mask = np.isfinite(ra_deg + dec_deg)
+        cells = healpix.cells(ra_deg[inside], dec_deg[inside], _MOC_ORDER)
+        begun, ended = (ends.searchsorted(cells, "right") for ends in (self.starts, self.stops))
+        inside[inside.copy()] = begun > ended
+        return inside
+
+    def cover(self) -> tuple[Indices, Indices]:
+        shift = 2 * (_MOC_ORDER - healpix.INDEX_ORDER)
+        return joined(self.starts >> shift, ((self.stops - 1) >> shift) + 1)
+
+
+def _load_moc(content: bytes, name: str) -> Any:
+    from mocpy import MOC
+
+    if len(content) > MAX_MOC_BYTES:
+        raise LimitError(f"{name} is over {MAX_MOC_BYTES >> 20} MB. Degrade it to a lower order.")
+    try:
+        if content.startswith(b"SIMPLE"):
+            with tempfile.NamedTemporaryFile(suffix=".fits") as file:
+                file.write(content)
+                file.flush()
+                return MOC.load(file.name, format="fits")
+        text = content.decode("utf-8-sig").strip()
+        if not text:
+            raise ValueError("it is empty")
+        return MOC.from_string(text, format="json" if text.startswith("{") else "ascii")
+    except (OSError, ValueError) as error:
+        raise QueryError(
+            f"{name} is not a sky MOC ({str(error)[:80]}). Give one in FITS, JSON or ASCII form."
+        ) from error

@@ -1,0 +1,1 @@
+"""Records in LMDB, and the immutable segment files derived from them. See docs/format.md."""

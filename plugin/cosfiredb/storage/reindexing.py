@@ -1,0 +1,75 @@
+"""Rewrite a database into as few segments as fit, ordered for a flat or an IVF index."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from cosfiredb.ranges import Indices
+from cosfiredb.storage import hamming
+from cosfiredb.storage.compaction import fit_together, merge
+from cosfiredb.storage.draft import Draft
+from cosfiredb.storage.manifest import CENTROIDS_KEY, Entry, Lists
+from cosfiredb.storage.store import Store
+from cosfiredb.storage.view import View, places_in
+
+Report = Callable[[str, int, int], None]
+
+MAX_LISTS = 2**16
+_TRAINING_ROWS_A_LIST = 40
+
+
+def sample_places(view: View, count: int, *, seed: int) -> Indices:
+    """Draw up to ``count`` different sources."""
+    drawn = np.random.default_rng(seed).choice(view.count, min(count, view.count), replace=False)
+    found, start = [np.empty(0, np.int64)], 0
+    for index, segment in enumerate(view.segments):
+        own = drawn[(drawn >= start) & (drawn < start + segment.entry.live)] - start
+        found.append(places_in(index, segment.alive(np.arange(len(segment)))[own]))
+        start += segment.entry.live
+    return np.concatenate(found)
+
+
+def train_lists(store: Store, count: int | None) -> None:
+    """Replace the centroids. Segments ordered by the old ones count as flat until rewritten."""
+    view = store.view()
+    count = min(count or max(round(math.sqrt(view.count) / 2), 1), view.count, MAX_LISTS)
+    sample = view.split(sample_places(view, count * _TRAINING_ROWS_A_LIST, seed=0)).codes()
+    # Sorting puts lists of one class side by side, so that an exact search still reads long runs.
+    centroids = np.unique(hamming.train_lists(hamming.pad(sample), count), axis=0)
+    with Draft(store) as draft:
+        draft.changes[CENTROIDS_KEY] = centroids.tobytes()
+        # Until its recall is measured, the index probes every list, and so is exact.
+        draft.edit(lists=Lists(draft.manifest.generation, len(centroids), len(centroids)))
+
+
+def drop_lists(store: Store) -> None:
+    with Draft(store) as draft:
+        if draft.manifest.lists:
+            draft.changes[CENTROIDS_KEY] = None
+            draft.edit(lists=None)
+
+
+def _neighbours(entries: Sequence[Entry]) -> list[list[Entry]]:
+    groups: list[list[Entry]] = []
+    for entry in entries:
+        if groups and fit_together([*groups[-1], entry]):
+            groups[-1].append(entry)
+        else:
+            groups.append([entry])
+    return groups
+
+
+def rewrite(store: Store, report: Report) -> None:
+    """Commit one new segment at a time, so that the disk needs room for only one more."""
+    manifest = store.latest_manifest()
+    lists_id = manifest.lists.id if manifest.lists else None
+    done, total = 0, sum(entry.rows for entry in manifest.entries)
+    for group in _neighbours(manifest.entries):
+        report("Rewriting", done, total)
+        first = group[0]
+        if group[1:] or first.removed or first.overlays or first.lists_id != lists_id:
+            with Draft(store) as draft:
+                merge(draft, group, listed=True)
+        done += sum(entry.rows for entry in group)
+    report("Rewriting", total, total)

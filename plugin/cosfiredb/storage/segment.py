@@ -1,0 +1,145 @@
+"""One immutable segment, with the tombstones that it had at one moment.
+
+A *position* is a row's place in the segment's arrays. A *row number* is given to a source when it
+is added, and survives compaction.
+"""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cosfiredb.codes import Codes, Vectors
+from cosfiredb.ranges import Indices, Mask, expand
+from cosfiredb.storage.arrays import ArrayFile
+from cosfiredb.storage.blocks import Get, removals
+from cosfiredb.storage.columns import StoredColumn, Which, arrow_indices
+from cosfiredb.storage.grouping import Runs
+from cosfiredb.storage.identity import Hashes
+from cosfiredb.storage.manifest import Entry
+from cosfiredb.storage.schema import ARROW_TYPES, Column, widen
+
+
+class Segment:
+    def __init__(self, folder: Path, entry: Entry, get: Get, earlier: "Segment | None") -> None:
+        """Map a segment's files. ``earlier`` is an older state of it, whose work is reused."""
+        mapped = earlier.files if earlier else {}
+        self.entry = entry
+        self.files: Mapping[str, ArrayFile] = {
+            file.name: mapped.get(file.name) or ArrayFile(folder, file) for file in entry.files
+        }
+        self._arrays = arrays = self.files[entry.file.name]
+        self.codes: Codes = arrays["codes"]
+        self.probe: Codes | None = arrays.get("probe")
+        self.vectors: Vectors = arrays["vectors"]
+        self.hashes: Hashes = arrays["hashes"]
+        self.offsets: NDArray[np.uint32] = arrays["rows"]
+        self._columns: dict[str, StoredColumn | None] = {}
+
+        self.dead: Mask | None = earlier.dead if earlier else None
+        known = earlier.entry.removed if earlier else 0
+        if entry.removed > known:
+            self.dead = np.zeros(entry.rows, bool) if self.dead is None else self.dead.copy()
+            for _, pairs in removals(get, entry, known):
+                self.dead[pairs[:, 0]] = True
+
+    def __len__(self) -> int:
+        return self.entry.rows
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(*(self._arrays[f"run_{name}"] for name in Runs._fields))
+
+    def verify(self) -> None:
+        for file in self.files.values():
+            file.verify()
+
+    def alive(self, positions: Indices) -> Indices:
+        return positions if self.dead is None else positions[~self.dead[positions]]
+
+    def row_numbers(self, which: Which) -> Indices:
+        return self.offsets[which].astype(np.int64) + self.entry.first_row
+
+    def stored(self, name: str) -> StoredColumn | None:
+        """Return a column, or None if it is null in every row here."""
+        if name not in self._columns:
+            file = self.files[self.entry.overlays.get(name, self.entry.file).name]
+            self._columns[name] = (
+                StoredColumn(file, name) if name in file.notes["columns"] else None
+            )
+        return self._columns[name]
+
+    def read(self, column: Column, which: Which) -> pa.Array:
+        """Return some rows of a column, in the type that it now has in the whole database."""
+        stored = self.stored(column.name)
+        if stored is None:
+            return pa.nulls(len(self.offsets[which]), ARROW_TYPES[column.kind])
+        values = stored.read(which)
+        return values if stored.kind == column.kind else widen(values, column.kind)
+
+    def coordinates(self, which: Which) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        ra, dec = self.stored("ra"), self.stored("dec")
+        if ra is None or dec is None:
+            unknown = np.full(len(self.offsets[which]), np.nan)
+            return unknown, unknown
+        return ra.values[which], dec.values[which]
+
+    def sky_spans(self, starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
+        """Return where ranges of HEALPix cells lie in the sky index."""
+        cells = self._arrays["sky_sorted"]
+        return cells.searchsorted(starts.astype("u4")), cells.searchsorted(stops.astype("u4"))
+
+    def sky_positions(self, starts: Indices, stops: Indices) -> Indices:
+        return self._arrays["sky_positions"].take(expand(starts, stops)).astype(np.int64)
+
+    def holding(self, tops: NDArray[np.uint32]) -> tuple[Indices, Indices]:
+        """Match the sorted top halves of key hashes. Return places in ``tops``, and positions."""
+        known = self._arrays["key_sorted"]
+        starts = known.searchsorted(tops)
+        which = np.flatnonzero(known.take(starts, mode="clip") == tops)
+        starts, stops = starts[which], known.searchsorted(tops[which], "right")
+        positions = self._arrays["key_positions"].take(expand(starts, stops)).astype(np.int64)
+        return np.repeat(which, stops - starts), positions
+
+    def has_keys(self, positions: Indices, surveys: pa.Array, ids: pa.Array, at: Indices) -> Mask:
+        """Say whether the rows at ``positions`` really have the keys at ``at``."""
+        same = np.ones(len(positions), bool)
+        for name, texts in (("survey", surveys), ("id", ids)):
+            own = self.read(Column(name, "text"), positions)
+            same &= pc.equal(own, texts.take(arrow_indices(at))).to_numpy(zero_copy_only=False)
+        return same
+
+
+class LivePart:
+    """The rows of a segment that have not been removed, as input to a new segment."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._segment = segment
+        self._live: Which = slice(None) if segment.dead is None else np.flatnonzero(~segment.dead)
+
+    def __len__(self) -> int:
+        return self._segment.entry.live
+
+    @property
+    def numbers(self) -> Indices:
+        return self._segment.row_numbers(self._live)
+
+    @property
+    def hashes(self) -> Hashes:
+        return self._segment.hashes[self._live]
+
+    @property
+    def codes(self) -> Codes:
+        return self._segment.codes[self._live]
+
+    @property
+    def vectors(self) -> Vectors:
+        return self._segment.vectors[self._live]
+
+    def column(self, name: str) -> pa.Array | None:
+        stored = self._segment.stored(name)
+        return None if stored is None else stored.read(self._live)

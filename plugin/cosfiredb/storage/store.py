@@ -1,0 +1,167 @@
+"""An open database folder: its LMDB file, its latest view and, for a writer, its lock."""
+
+import json
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from cosfiredb.errors import CorruptError, StorageError
+from cosfiredb.storage import manifest as keys
+from cosfiredb.storage.environment import RECORDS, Environment, Reader, create_records, sync
+from cosfiredb.storage.failures import damaged_records, explained
+from cosfiredb.storage.locking import WriterLock
+from cosfiredb.storage.manifest import FORMAT, Manifest
+from cosfiredb.storage.view import SEGMENTS, View
+
+_MISSED_FILES_TRIES = 50
+_stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
+
+
+def _forget_writers() -> None:
+    for store in _stores:
+        store.writing, store.open_batch = threading.RLock(), None
+
+
+os.register_at_fork(after_in_child=_forget_writers)
+
+
+def is_database(folder: Path) -> bool:
+    with explained(folder):
+        return (folder / RECORDS).is_file() or any((folder / SEGMENTS).glob("*.segment"))
+
+
+def make_folder(folder: Path, manifest: Manifest, model: bytes | None, wait_s: float) -> bool:
+    """Create a database. Return False if another process has just done so."""
+    with explained(folder):
+        leftovers = ("*.lock", "watch.*", f"{RECORDS}.partial", ".*", "lost+found")
+        in_use = folder.exists() and (
+            not folder.is_dir()
+            or any(not any(map(path.match, leftovers)) for path in folder.iterdir())
+        )
+        if is_database(folder):
+            return False
+        if in_use:
+            raise StorageError(
+                f"{folder} exists and is not a cosfiredb database. Name a new or empty folder."
+            )
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = WriterLock(folder, wait_s=wait_s)
+        try:
+            if is_database(folder):
+                return False
+            first = {keys.FORMAT_KEY: str(FORMAT).encode(), keys.MODEL_KEY: model}
+            create_records(folder, iter([first | manifest.records()]))
+            sync(folder.parent)
+        finally:
+            lock.release()
+    return True
+
+
+def read_states(reader: Reader, prefix: str) -> dict[str, Any]:
+    start = keys.name_key(keys.STATE, prefix)[: len(keys.STATE) + keys.NAME_BYTES]
+    pairs = (json.loads(reader.need(key)) for key, _ in reader.keys(start, start + keys.END * 64))
+    return {name: value for name, value in pairs if name.startswith(prefix)}
+
+
+class Store:
+    def __init__(self, folder: Path, *, writable: bool, wait_s: float = 0) -> None:
+        if not is_database(folder):
+            cause = "is not a cosfiredb database" if folder.exists() else "does not exist"
+            raise StorageError(
+                f"{folder} {cause}. Check the path, or make one with 'cosfiredb ingest'."
+            )
+        if not (folder / RECORDS).is_file():
+            raise damaged_records(folder, "it is missing")
+        self.folder = folder
+        self.writing = threading.RLock()
+        self.open_batch: Any = None
+        self._view: View | None = None
+        self._manifest: tuple[bytes, Manifest] | None = None
+        self._lock: WriterLock | None = None
+        self._environment = Environment.acquire(folder)
+        self._release = weakref.finalize(self, self._environment.release)
+        self._release.atexit = False
+        _stores.add(self)
+        try:
+            with self.read() as reader:
+                self.first_manifest = self.manifest(reader)
+            if writable:
+                self._lock = WriterLock(folder, wait_s=wait_s)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        with self.writing:
+            if self._lock:
+                self._lock.release()
+            self._release()
+            self._view = None
+
+    def _require_open(self) -> None:
+        if not self._release.alive:
+            raise StorageError(f"{self.folder} is closed. Open it again.")
+
+    @property
+    def environment(self) -> Environment:
+        self._require_open()
+        return self._environment
+
+    def read(self) -> AbstractContextManager[Reader]:
+        return self.environment.read()
+
+    def manifest(self, reader: Reader) -> Manifest:
+        generation, known = reader.get(keys.GENERATION_KEY), self._manifest
+        if known is None or known[0] != generation:
+            found = reader.get(keys.FORMAT_KEY)
+            if not found:
+                raise damaged_records(self.folder, "it has no cosfiredb format number")
+            if int(found) > FORMAT:
+                raise StorageError(
+                    f"{self.folder} has format {int(found)}, from a newer cosfiredb; this one "
+                    f"reads up to format {FORMAT}. Upgrade cosfiredb."
+                )
+            manifest = Manifest.from_json(reader.need(keys.MANIFEST_KEY))
+            known = self._manifest = reader.need(keys.GENERATION_KEY), manifest
+        return known[1]
+
+    def latest_manifest(self) -> Manifest:
+        with self.read() as reader:
+            return self.manifest(reader)
+
+    @contextmanager
+    def reading(self) -> Iterator[tuple[View, Reader]]:
+        """Yield the latest view, with a reader of the same moment."""
+        for _ in range(_MISSED_FILES_TRIES):
+            view = self._view  # taken first, so that it is never newer than the reader
+            with self.read() as reader:
+                manifest = self.manifest(reader)
+                if view is None or view.manifest.generation != manifest.generation:
+                    try:
+                        view = self._view = View(self.folder, manifest, reader.need, view)
+                    except CorruptError:
+                        # Compaction may have deleted a file between the manifest and the map.
+                        if self.latest_manifest().generation == manifest.generation:
+                            raise
+                        continue
+                yield view, reader
+                return
+        with self.read() as reader:
+            yield View(self.folder, self.manifest(reader), reader.need, None), reader
+
+    def view(self) -> View:
+        with self.reading() as (view, _):
+            return view
+
+    def require_writer(self) -> WriterLock:
+        """Return the lock. A forked child has to take it anew."""
+        self._require_open()
+        if self._lock is None:
+            raise StorageError(f'{self.folder} is open read-only. Open it with mode="w".')
+        if not self._lock.held:
+            self._lock = WriterLock(self.folder)
+        return self._lock

@@ -1,0 +1,215 @@
+"""A database at one moment. A view never changes, so any number of threads can read it.
+
+A *place* names a row of a view: its segment's index in the top 32 bits, and its position below.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cosfiredb.codes import Codes, Vectors
+from cosfiredb.errors import NotFoundError, QueryError
+from cosfiredb.ranges import Indices
+from cosfiredb.storage.blocks import Get
+from cosfiredb.storage.columns import arrow_indices
+from cosfiredb.storage.identity import Hashes, key_hashes
+from cosfiredb.storage.manifest import CENTROIDS_KEY, Lists, Manifest
+from cosfiredb.storage.parallel import share
+from cosfiredb.storage.schema import ARROW_TYPES, Column, find_column
+from cosfiredb.storage.segment import Segment
+from cosfiredb.storage.tables import key_texts, survey_texts
+
+SEGMENTS = "segments"
+MISSING = -1
+
+
+def places_in(index: int, positions: Indices) -> Indices:
+    return positions + (index << 32)
+
+
+def read_centroids(get: Get, lists: Lists | None) -> Codes | None:
+    return lists and np.frombuffer(get(CENTROIDS_KEY), np.uint8).reshape(lists.count, -1)
+
+
+class View:
+    def __init__(self, folder: Path, manifest: Manifest, get: Get, earlier: "View | None") -> None:
+        self.folder, self.manifest, self.layout = folder, manifest, manifest.layout
+        self.columns: Mapping[str, Column] = {column.name: column for column in manifest.columns}
+        mapped = {one.entry.file: one for one in earlier.segments} if earlier else {}
+        self.segments: list[Segment] = []
+        for entry in manifest.entries:
+            segment = mapped.get(entry.file)
+            if segment is None or segment.entry != entry:
+                segment = Segment(folder / SEGMENTS, entry, get, segment)
+            self.segments.append(segment)
+        self.centroids = read_centroids(get, manifest.lists)
+        self.derived: dict[str, Any] = {}  # what queries work out once for each view
+
+    @cached_property
+    def count(self) -> int:
+        return sum(self.manifest.surveys.values())
+
+    def split(self, places: Indices) -> "Picked":
+        return Picked(self, places)
+
+    def find(self, surveys: pa.Array, ids: pa.Array, hashes: Hashes | None = None) -> Indices:
+        """Return the place of each key, or ``MISSING``."""
+        places = np.full(len(ids), MISSING, np.int64)
+        if not self.segments:
+            return places
+        wanted = key_hashes(surveys, ids) if hashes is None else hashes
+        order = np.argsort(wanted)
+        tops = (wanted[order] >> np.uint64(32)).astype(np.uint32)
+
+        def look(index: int) -> None:
+            segment = self.segments[index]
+            which, positions = segment.holding(tops)
+            at = order[which]
+            same = segment.hashes[positions] == wanted[at]
+            if segment.dead is not None:
+                same &= ~segment.dead[positions]
+            if same.any():
+                at, positions = at[same], positions[same]
+                same = segment.has_keys(positions, surveys, ids, at)
+                places[at[same]] = places_in(index, positions[same])
+
+        share(look, range(len(self.segments)), worthwhile=len(ids) > 10_000)
+        return places
+
+    def find_everywhere(self, ids: pa.Array) -> Iterator[tuple[str, Indices]]:
+        for survey in self.manifest.surveys:
+            yield survey, self.find(survey_texts(survey, len(ids)), ids)
+
+    def locate(self, ids: Any, survey: Any = None, *, missing_ok: bool = False) -> Indices:
+        """Return the places of ids. Without a survey, an id must be in one, or be ``survey:id``."""
+        ids = key_texts(ids, "id")
+        if survey is not None:
+            places = self.find(survey_texts(survey, len(ids)), ids)
+        else:
+            places = np.full(len(ids), MISSING, np.int64)
+            for name, found in self.find_everywhere(ids):
+                if (twice := (found != MISSING) & (places != MISSING)).any():
+                    id_ = ids[int(twice.argmax())].as_py()
+                    raise QueryError(
+                        f"The id {id_!r} is in more than one survey. "
+                        f"Name the survey, or write it like {f'{name}:{id_}'!r}."
+                    )
+                places = np.maximum(places, found)
+            self._locate_prefixed(ids, places)
+        if not missing_ok and (lost := places == MISSING).any():
+            others = f" (nor {lost.sum() - 1} more of those given)" if lost.sum() > 1 else ""
+            among = f" of survey {survey!r}" if isinstance(survey, str) else ""
+            raise NotFoundError(
+                f"No source{among} has the id {ids[int(lost.argmax())].as_py()!r:.100}{others}. "
+                "Ids are exact text; 'cosfiredb export' lists them."
+            )
+        return places
+
+    def _locate_prefixed(self, ids: pa.Array, places: Indices) -> None:
+        lost = np.flatnonzero(places == MISSING)
+        texts = ids.take(arrow_indices(lost)).to_pylist()
+        for survey in self.manifest.surveys if texts else ():
+            at = [n for n, text in enumerate(texts) if text.startswith(f"{survey}:")]
+            bare = pa.array([texts[n][len(survey) + 1 :] for n in at], pa.string())
+            found = self.find(survey_texts(survey, len(at)), bare)
+            places[lost[at]] = np.maximum(places[lost[at]], found)
+
+    def places_of(self, numbers: Indices) -> Indices:
+        """Return the place of each row number, or ``MISSING``."""
+        places = np.full(len(numbers), MISSING, np.int64)
+        for index, segment in enumerate(self.segments):
+            first, end = segment.entry.first_row, segment.entry.end_row
+            own = np.flatnonzero((numbers >= first) & (numbers < end))
+            if len(own):
+                live = segment.alive(np.arange(len(segment)))
+                by_row = np.full(end - first, MISSING, np.int64)
+                by_row[segment.offsets[live]] = places_in(index, live)
+                places[own] = by_row[numbers[own] - first]
+        return places
+
+    def lookup(self, ids: Any, survey: Any, names: Sequence[str]) -> pa.Table:
+        """Return ``place`` (in ``ids``), ``id`` and some columns, for the ids that exist."""
+        places = self.locate(ids, survey, missing_ok=True)
+        at = np.flatnonzero(places != MISSING)
+        picked = self.split(places[at])
+        table = {"place": pa.array(at)}
+        for name in ("id", *names):
+            column = find_column(self.columns, name)
+            is_known = column is not None and column.kind != "empty"
+            table[name] = picked.read(column) if column and is_known else pa.nulls(len(at))
+        return pa.table(table)
+
+
+class Picked:
+    """Some rows of a view, in a given order, grouped once so that each read is a few gathers."""
+
+    def __init__(self, view: View, places: Indices) -> None:
+        self.view, self._count = view, len(places)
+        order = np.argsort(places)
+        in_order = places[order]
+        ends = in_order.searchsorted(np.arange(len(view.segments) + 1) << 32).tolist()
+        positions = in_order & 0xFFFFFFFF
+        self.groups = [
+            (segment, order[start:stop], positions[start:stop])
+            for segment, start, stop in zip(view.segments, ends, ends[1:], strict=False)
+            if stop > start
+        ]
+        self._order = order
+
+    def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def _back(self) -> pa.Array:
+        back = np.empty_like(self._order)
+        back[self._order] = np.arange(self._count)
+        return arrow_indices(back)
+
+    def numbers(self) -> Indices:
+        found = np.empty(self._count, np.int64)
+        for segment, at, positions in self.groups:
+            found[at] = segment.row_numbers(positions)
+        return found
+
+    def hashes(self) -> Hashes:
+        found = np.empty(self._count, np.uint64)
+        for segment, at, positions in self.groups:
+            found[at] = segment.hashes[positions]
+        return found
+
+    def codes(self) -> Codes:
+        found = np.empty((self._count, self.view.layout.bits // 8), np.uint8)
+        for segment, at, positions in self.groups:
+            found[at] = segment.codes.take(positions, axis=0)[:, : found.shape[1]]
+        return found
+
+    def vectors(self) -> Vectors:
+        found = np.empty((self._count, self.view.layout.vector_bytes), np.int8)
+        for segment, at, positions in self.groups:
+            found[at] = segment.vectors.take(positions, axis=0)
+        return found
+
+    def floats(self, column: Column) -> NDArray[np.floating[Any]]:
+        """Return a numeric column as floats, with NaN for null. This is quicker than `read`."""
+        found = np.full(self._count, np.nan, np.float32 if column.kind == "float32" else np.float64)
+        for segment, at, positions in self.groups:
+            stored = segment.stored(column.name)
+            if stored is not None and stored.kind in ("float", "float32"):
+                found[at] = stored.values[positions]
+            elif stored is not None:
+                found[at] = segment.read(column, positions).to_numpy(zero_copy_only=False)
+        return found
+
+    def coordinates(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        return self.floats(self.view.columns["ra"]), self.floats(self.view.columns["dec"])
+
+    def read(self, column: Column) -> pa.Array:
+        pieces = [segment.read(column, positions) for segment, _, positions in self.groups]
+        if not pieces:
+            return pa.nulls(0, ARROW_TYPES[column.kind])
+        return (pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)).take(self._back)
