@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from cosfiredb.images.files import InputFile
 from cosfiredb_indexer.catalogues.cells import Numbers, is_missing, to_numbers, to_text
+from cosfiredb_indexer.catalogues.columns import Columns
 from cosfiredb_indexer.catalogues.formats.raw import Batch
 from cosfiredb_indexer.catalogues.ids import UniqueIds, ids_from_paths, ids_from_positions
 from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, CatalogueOptions
-from cosfiredb_indexer.catalogues.recognition import Recogniser
+from cosfiredb_indexer.catalogues.recognition import recognise
 from cosfiredb_indexer.catalogues.tables import (
     CHUNK_ROWS,
     bounded_batches,
@@ -71,16 +72,8 @@ class Catalogue:
         self._table = table = open_table(file, decimal=DECIMAL_MARKS.get(options.decimal or ""))
         first = next(bounded_batches(table, _SAMPLE_ROWS), None)
         sample = first.columns if first else [pa.array([], field.kind) for field in table.fields]
-        recogniser = Recogniser(file.name, table, sample, options)
-        self._roles = roles = recogniser.roles()
-        self.recognised = recogniser.recognised
+        self._roles, self.recognised = recognise(Columns(file.name, table, sample, options))
         self._standing_messages = list(self.recognised.messages)
-
-        self._texts = {
-            ours: place
-            for ours, place in (("path", roles.path), ("label", roles.label))
-            if place is not None
-        }
         self._others = [place for place in range(len(table.fields)) if not self._is_ours(place)]
         own = [table.fields[place] for place in self._others]
         names = unique_names([field.name for field in own], reserved=_RESERVED)
@@ -88,7 +81,7 @@ class Catalogue:
             [
                 pa.field("id", pa.string()),
                 *(pa.field(name, pa.float64(), metadata={"unit": u}) for name, u in _UNITS.items()),
-                *(pa.field(name, pa.string()) for name in self._texts),
+                *(pa.field(name, pa.string()) for name in self._roles.texts),
                 *(field.to_arrow(name) for field, name in zip(own, names, strict=True)),
                 pa.field("_row", pa.int64()),
             ]
@@ -97,8 +90,8 @@ class Catalogue:
     def _is_ours(self, place: int) -> bool:
         """Whether one of our columns has this one's name and contents, and so stands for it."""
         roles = self._roles
-        sources = {"id": roles.id, **self._texts}
-        sources |= {ours: used[0][0] for ours, used in roles.measures.items() if used}
+        sources = {"id": roles.id, **roles.texts}
+        sources |= {ours: used[0].place for ours, used in roles.measures.items() if used}
         if roles.positions and roles.positions.form == "pair":
             sources["ra"], sources["dec"] = roles.positions.places
         return sources.get(self._table.fields[place].name.lower()) == place
@@ -133,7 +126,7 @@ class Catalogue:
             place: typed_cells(self._file, table, table.fields[place], batch.columns[place])
             for place in self._others
         }
-        texts = {ours: to_text(batch.columns[place]) for ours, place in self._texts.items()}
+        texts = {ours: to_text(batch.columns[place]) for ours, place in self._roles.texts.items()}
         reasons = _Reasons(count)
         faults = np.zeros(count, bool)
         faults[list(batch.faults)] = True
@@ -197,7 +190,8 @@ class Catalogue:
         self, ours: str, batch: Batch, typed: dict[int, pa.Array], unread: "_Unread", done: int
     ) -> Numbers:
         result = np.full(len(batch), np.nan)
-        for place, factor in self._roles.measures[ours]:
+        for measure in self._roles.measures[ours]:
+            place = measure.place
             field, cells = self._table.fields[place], batch.columns[place]
             source = cells if field.kind == pa.string() else typed.get(place, cells)
             values = to_numbers(source, self._table.decimal, either_mark=True)
@@ -206,7 +200,7 @@ class Catalogue:
                     unread.add(ours, field.name, len(wrong), done + row + 1, cells[row].as_py())
             absent = values <= 0 if ours == "size_arcsec" else np.isin(values, _STAND_INS)
             with np.errstate(over="ignore"):
-                values = values * factor
+                values = values * measure.factor
             result = np.where(np.isnan(result) & ~absent & np.isfinite(values), values, result)
         return result
 

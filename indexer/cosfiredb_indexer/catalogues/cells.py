@@ -80,6 +80,7 @@ def _parse(cells: pa.Array, decimal: str, either_mark: bool) -> pa.Array:
 
 def _mend(cells: pa.Array, either_mark: bool) -> pa.Array:
     """Respell numbers from papers, spreadsheets and Fortran."""
+    cells = pc.replace_substring_regex(cells, "[\xa0\u202f\u2009’]", "'")  # between thousands
     cells = pc.replace_substring(pc.utf8_normalize(cells, "NFKC"), "\0", ",")
     cells = pc.replace_substring_regex(cells, "^[−–]", "-")
     cells = pc.replace_substring_regex(cells, r"(\.\d*)[dD]([+-]\d+)$", r"\1e\2")

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 
 from cosfiredb_indexer.catalogues.units import arcsec_per, is_unit, mjy_per
 
@@ -20,14 +21,11 @@ IDS = _words(
     "uuid sourceid srcid objid objectid identifier designation mainid first nvss gleam gleamx "
     "tgssadr tgss racsdr1 racs vlass lotss iltj wenss sumss vlssr emu islandid source object"
 )
-J2000_PAIRS = _pairs(
-    "raj2000/dej2000 raj2000/decj2000 ra2000/dec2000 ra2000/de2000 raicrs/deicrs raicrs/decicrs "
-    "alphaj2000/deltaj2000 radegcont/decdegcont"
-)
 EQUATORIAL_PAIRS = _pairs(
-    "ra/dec ra/de ra/decl radeg/decdeg radeg/dedeg rightascension/declination radiora/radiodec "
-    "sourcera/sourcedec rasource/decsource rahmscont/decdmscont rahms/decdms rahms/dedms "
-    "rastr/decstr"
+    "ra/dec raj2000/dej2000 raj2000/decj2000 ra2000/dec2000 ra2000/de2000 raicrs/deicrs "
+    "raicrs/decicrs alphaj2000/deltaj2000 radegcont/decdegcont ra/de ra/decl radeg/decdeg "
+    "radeg/dedeg rightascension/declination radiora/radiodec sourcera/sourcedec "
+    "rasource/decsource rahmscont/decdmscont rahms/decdms rahms/dedms rastr/decstr"
 )
 B1950_PAIRS = _pairs("rab1950/deb1950 rab1950/decb1950 ra1950/dec1950 ra1950/de1950")
 GALACTIC_PAIRS = _pairs("glon/glat gallon/gallat gall/galb galacticl/galacticb lii/bii gl/gb l/b")
@@ -53,7 +51,6 @@ PATHS = _words("path file filename filepath image cutout")
 
 KNOWN = frozenset(IDS + FLUXES + PEAKS + COMPOSITE_SIZES + SIZES + PATHS + WHOLE_POSITIONS).union(
     ("label", "class", "score", "survey"),
-    *J2000_PAIRS,
     *EQUATORIAL_PAIRS,
     *B1950_PAIRS,
     *GALACTIC_PAIRS[:-1],
@@ -71,7 +68,7 @@ def split_name(name: str) -> tuple[str, str]:
     >>> split_name("Total flux (mJy)"), split_name("size_arcsec"), split_name("_RA.icrs")
     (('totalflux', 'mJy'), ('size', 'arcsec'), ('raicrs', ''))
     """
-    name, unit = name.strip()[:MAX_NAME_CHARS], ""
+    name, unit = unicodedata.normalize("NFKC", name[:MAX_NAME_CHARS]).strip(), ""
     bracketed, suffixed = _BRACKETED.fullmatch(name), _SUFFIXED.fullmatch(name)
     if bracketed and is_unit(bracketed[2]) and bracketed[2].lower() not in ("j2000", "icrs", "s"):
         name, unit = bracketed.groups()

@@ -16,15 +16,16 @@ from typing import IO, Any, Self
 
 from cosfiredb.errors import IncompleteError, InputError, LimitError
 
-MAX_UNPACKED_BYTES = 64 * 2**30
+MAX_UNPACKED_BYTES = 16 * 2**30
 # Up to this size data sit in memory. Past it they are mapped, so the kernel can drop the pages.
 IN_MEMORY_BYTES = 16 * 2**20
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 _STEP_BYTES = 2**18
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ\x00": lzma.open,
+# Each with the most that its format can shrink data by.
+_UNPACKERS: dict[bytes, tuple[Callable[[IO[bytes]], Any], int]] = {
+    b"\x1f\x8b": (gzip.open, 1032),
+    b"BZh": (bz2.open, 10**7),
+    b"\xfd7zXZ\x00": (lzma.open, 10**4),
 }
 
 
@@ -55,9 +56,11 @@ class InputFile:
             self._plain: IO[bytes] = self._original
             magic = self._original.read(6)
             self._size = self._original.seek(0, os.SEEK_END)
-            for prefix, unpacker in _UNPACKERS.items():
+            self._most = self._size  # that it can possibly hold
+            for prefix, (unpacker, best_ratio) in _UNPACKERS.items():
                 if magic.startswith(prefix):
                     self._original.seek(0)
+                    self._most = best_ratio * self._size
                     self._packed, self._size = unpacker(self._original), 0
                     self._plain = io.BytesIO()
         self.is_packed = self._packed is not None
@@ -90,11 +93,7 @@ class InputFile:
     def size(self, up_to: int | None = None) -> int:
         """The unpacked size. Unpacking stops once `up_to` bytes are known to be there."""
         while self._packed is not None and (up_to is None or self._size < up_to):
-            if max(self._size, up_to or 0) > self._limit:
-                raise LimitError(
-                    f"{self.name} unpacks to more than the limit of {self._limit:,} bytes. "
-                    "Unpack it first, or use a smaller file."
-                )
+            self._check_limit(self._size)
             with self._errors():
                 block = self._packed.read(_STEP_BYTES)
                 self._plain.seek(self._size)
@@ -105,6 +104,26 @@ class InputFile:
             if not block:
                 self._packed = None
         return self._size
+
+    def _check_limit(self, nbytes: int) -> None:
+        if nbytes > self._limit:
+            raise LimitError(
+                f"{self.name} unpacks to more than the limit of {self._limit:,} bytes. "
+                "Unpack it first, or use a smaller file."
+            )
+
+    def check_length(self, promised: int) -> None:
+        """Raise unless there are as many bytes as a header promises, if possible without work."""
+        if self.is_packed:
+            self._check_limit(promised)
+        if promised > self._most or self.size(promised) < promised:
+            raise self.incomplete(
+                f"it has fewer than the {promised:,} bytes that its header promises"
+            )
+
+    def check_checksum(self) -> None:
+        """Unpack on to the checksum at the end, unless much is left that nobody has asked for."""
+        self.size(min(self._size + IN_MEMORY_BYTES, self._limit))
 
     def read(self, offset: int, count: int) -> bytes:
         """Up to `count` bytes."""
@@ -124,8 +143,7 @@ class InputFile:
         """Promised bytes, memory-mapped if they are many."""
         if count <= IN_MEMORY_BYTES:
             return self.read_exactly(offset, count)
-        if self.size(offset + count) < offset + count:
-            raise self.incomplete("it has fewer bytes than its header promises")
+        self.check_length(offset + count)
         if isinstance(self._plain, io.BytesIO):
             return memoryview(self._plain.getvalue())[offset : offset + count]
         start = offset - offset % mmap.ALLOCATIONGRANULARITY

@@ -16,7 +16,7 @@ from cosfiredb.images.beams import Beam, beams_in_cards, beams_in_history
 from cosfiredb.images.files import IN_MEMORY_BYTES, InputFile
 from cosfiredb.images.fits_columns import column_cells, read_rows, table_columns
 from cosfiredb.images.hdus import DTYPES, Hdu, Header, scan_hdus
-from cosfiredb.images.projection import Projection, celestial_axes
+from cosfiredb.images.projection import celestial_axes, read_projection
 
 MAX_TILE_PIXELS = 2**26
 _BAND_PIXELS = 2**20
@@ -43,7 +43,7 @@ class FitsPlane:
         self._hdu, self.header = self._find_image()
         lengths = self._hdu.axes
         sky = celestial_axes(self.header, len(lengths))
-        self.projection = Projection(self.header, sky, name=file.name) if sky else None
+        self.projection = read_projection(self.header, sky, name=file.name) if sky else None
         x_axis, y_axis = sky or [axis for axis, n in enumerate(lengths) if n > 1][:2]
         self.shape = (lengths[y_axis], lengths[x_axis])
         check_pixel_count(file.name, self.shape, max_pixels)
@@ -112,7 +112,7 @@ class FitsPlane:
     def check_whole(self) -> None:
         """Raise unless every pixel is in the file, and a compressed file's checksum is right."""
         self._hdu.check_whole(self._file)
-        self._file.size()
+        self._file.check_checksum()
 
     def _index(self, rows: slice) -> tuple[int | slice, ...]:
         axes = reversed(range(len(self._hdu.axes)))

@@ -71,9 +71,7 @@ class Hdu:
 
     def check_whole(self, file: InputFile) -> None:
         """Raise unless all the data are in the file. Some writers leave off the last padding."""
-        end = self.offset + self.nbytes
-        if (size := file.size(end)) < end:
-            raise file.incomplete(f"its header promises {end:,} bytes, and it has {size:,}")
+        file.check_length(self.offset + self.nbytes)
 
 
 def scan_hdus(file: InputFile) -> Iterator[Hdu]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from cosfiredb.errors import InputError, LimitError
-from cosfiredb.images.files import InputFile
+from cosfiredb.images.files import IN_MEMORY_BYTES, InputFile
 from cosfiredb.images.fits import check_pixel_count, plane_index
 
 MAX_PICTURE_PIXELS = 64_000_000
@@ -36,6 +36,8 @@ class ArrayPlane:
 def read_picture(file: InputFile, *, max_pixels: int) -> ArrayPlane:
     """A PNG or JPEG as it is shown, in grey from 0 to 1."""
     limit = min(max_pixels, MAX_PICTURE_PIXELS)
+    if file.size(most := 8 * limit + IN_MEMORY_BYTES) >= most:
+        raise LimitError(f"{file.name} is a picture of over {most:,} bytes. Make it smaller.")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of odd EXIF tags, and of sizes that we refuse anyway

@@ -61,12 +61,6 @@ class Projection:
         )
         self._matrix = self._to_deg[:, None] * _linear_part(header, numbers, self._lon)
         self.frame = _frame(header, self._types[self._lon])
-        (a, b), (c, d) = self._matrix.tolist()
-        if not 1e-24 < abs(a * d - b * c) < 1e4:
-            raise self._unusable("its pixel scale (CDELT or CD) is missing, zero or absurd")
-
-    def _unusable(self, cause: str) -> InputError:
-        return InputError(f"{self._name} has an unusable WCS: {cause}. Mend its header.")
 
     @property
     def steps_deg(self) -> Degrees:
@@ -82,7 +76,9 @@ class Projection:
                 return self._build_wcs()
             except (ValueError, RuntimeError, MemoryError) as error:
                 lines = str(error).strip().splitlines() or ["it is not valid"]
-                raise self._unusable(lines[-1].rstrip(".")) from error
+                raise InputError(
+                    f"{self._name} has an unusable WCS ({lines[-1].rstrip('.')}). Mend its header."
+                ) from error
 
     def _build_wcs(self) -> Any:
         from astropy.wcs import WCS, Sip
@@ -150,6 +146,14 @@ class Projection:
         radius = 1.01 * float(np.max(separation_deg(ra[8, 8], dec[8, 8], ra, dec)))
         # Past a hemisphere the farthest point may lie between the samples.
         return Footprint(float(ra[8, 8]), float(dec[8, 8]), radius if radius < 90 else 180.0)
+
+
+def read_projection(header: Header, axes: tuple[int, int], *, name: str) -> Projection | None:
+    """None if the pixel scale is missing or absurd. The pixels can still serve as a cutout."""
+    with np.errstate(all="ignore"):
+        projection = Projection(header, axes, name=name)
+    (a, b), (c, d) = projection.steps_deg.tolist()
+    return projection if 1e-24 < abs(a * d - b * c) < 1e4 else None
 
 
 def _linear_part(header: Header, numbers: tuple[int, int], lon: int) -> Degrees:

@@ -106,7 +106,7 @@ class SkyImage:
         """(x, y) of ICRS positions, on the image or off it; NaN off the projection."""
         if self.projection is None:
             raise InputError(
-                f"{self.name} has no celestial WCS, so positions cannot be found on it. "
+                f"{self.name} has no usable celestial WCS, so positions cannot be found on it. "
                 "Give it as a cutout, or name it in the catalogue's path column."
             )
         return self.projection.to_pixels(ra_deg, dec_deg)

@@ -43,7 +43,7 @@ def read_fits(file: InputFile) -> RawTable:
     if hdu is None:
         raise InputError(f"{file.name} holds no table. If it is an image, pass it as one.")
     hdu.check_whole(file)
-    file.size()
+    file.check_checksum()
     header = hdu.header
     if header.text("ZTABLE") == "T":
         raise InputError(f"{file.name} is a tile-compressed table. Unpack it first, with funpack.")

@@ -5,16 +5,17 @@ import re
 from dataclasses import dataclass, field, replace
 
 from cosfiredb.errors import InputError
+from cosfiredb_indexer.catalogues.formats.raw import MAX_COLUMNS, MAX_ROW_BYTES, check_column_count
 from cosfiredb_indexer.catalogues.names import KNOWN, name_key
 from cosfiredb_indexer.catalogues.units import bare_unit, is_unit
 
 SPACES = " "  # any run of blanks
 ONE_COLUMN = "\x1f"  # a separator that no file has
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
-RULE = r"[-=+|:;,\s#]*(?:---|===)[-=+|:;,\s]*|(?:```|~~~)\w*"
 MAX_LINES_ABOVE = 100  # that are not comments
 _SAMPLE_LINES = 50
-_NUMERIC = re.compile(r"[+-]?[.,]?[0-9][0-9.,: ]*(?:[eE][+-]?[0-9]+)?")
+# A number, sexagesimal or IAU name: what marks a line as a row and not as names.
+_NUMERIC = re.compile(r"[+-]?[.,]?[0-9][0-9.,: ]*(?:[eE][+-]?[0-9]+)?|.{0,20}J[0-9]{4}.*")
 _TOKEN = re.compile(r'"((?:[^"]|"")*)"(?=\s|$)|(\S+)')
 
 # Aegean's screen output has six columns headed "err", and two each headed "RA" and "DEC".
@@ -73,10 +74,14 @@ def split_line(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def is_rule(line: str) -> bool:
+    return ("---" in line or "===" in line) and not line.strip("-=+|:;,# \t")
+
+
 def is_filler(line: str) -> bool:
-    """Whether a line is blank, a row of bare separators, a rule or a code fence."""
+    """Whether a line is blank, a row of bare separators or dashes, a rule or a code fence."""
     line = line.strip()
-    return not line.strip(',;|"\t \0\x1a') or re.fullmatch(RULE, line) is not None
+    return not line.strip('-,;|"\t \0\x1a') or is_rule(line) or line.startswith(("```", "~~~"))
 
 
 def is_comment(line: str) -> bool:
@@ -98,15 +103,16 @@ def find_layout(lines: list[str], name: str) -> Layout:
     """Choose the separator and the line of names that best explain the first lines of a file."""
     content = [n for n, line in enumerate(lines) if not is_filler(line) and not is_comment(line)]
     content = content[: MAX_LINES_ABOVE + _SAMPLE_LINES]
-    comments = [n for n in range(content[-1] if content else len(lines)) if is_comment(lines[n])]
+    # Of the comments, only those just above a row, or at the end, can be the names.
+    near = {n for row in content or [len(lines)] for n in range(max(0, row - 20), row)}
+    comments = sorted(n for n in near if is_comment(lines[n]))[-MAX_LINES_ABOVE:]
     for n in comments:
         if _AEGEAN.match(lines[n]):
-            return Layout(
-                SPACES, _AEGEAN_NAMES.split(), n + 1 + is_comment("".join(lines[n + 1 : n + 2]))
-            )
-    # Of the comments, only those just above a row can be its names.
-    near = [n for n in comments if not content or any(0 < row - n <= 20 for row in content)]
-    starts = sorted(content[:MAX_LINES_ABOVE] + near[-MAX_LINES_ABOVE:])
+            return Layout(SPACES, _AEGEAN_NAMES.split(), n + 2)
+    for n in content[-1:]:
+        counts = [len(split_line(lines[n], separator)) for separator in SEPARATORS]
+        check_column_count(name, max(counts) if max(counts) > 1 else len(lines[n].split()))
+    starts = sorted(content[:MAX_LINES_ABOVE] + comments)
 
     def best(*separators: str) -> _Candidate | None:
         found = [c for mark in separators for c in _candidates(lines, starts, content, mark)]
@@ -118,7 +124,7 @@ def find_layout(lines: list[str], name: str) -> Layout:
         raise InputError(
             f"{name} has no line of column names above its rows. Add one, such as: id,ra,dec"
         )
-    layout = _with_units(chosen.layout, lines)
+    layout = _with_units(_with_spans(chosen.layout, lines), lines)
     if not chosen.fits and not layout.spans:
         raise InputError(
             f"{name}: line {chosen.layout.first_line} names {len(layout.names)} columns, but the "
@@ -158,12 +164,12 @@ def _candidates(
             continue
         # A lone # before a separator heads a column of row numbers.
         names = split_line(re.sub(r"^\s*#+", " ", line), separator)
-        words = [name for name in names if name]
+        words = [name for name in names[: MAX_COLUMNS + 1] if name]
         known = len({name_key(word) for word in words} & KNOWN)
         numeric = sum(_NUMERIC.fullmatch(word) is not None for word in words)
         if len(words) < 1 + (separator != ONE_COLUMN) or numeric > 3 * known:
             continue
-        if separator == ONE_COLUMN and not known and (commented or n != content[0]):
+        if separator == ONE_COLUMN and not known and (n not in content[:1] or re.search(r"\d", line)):
             continue
         rows = rows or {row: split_line(lines[row], separator) for row in content}
         below = [cells for row, cells in rows.items() if row > n][:_SAMPLE_LINES]
@@ -205,36 +211,34 @@ def _with_spaced_position(
     return layout, share
 
 
+def _with_spans(layout: Layout, lines: list[str]) -> Layout:
+    """A broken rule under the names marks out columns whose cells may hold spaces, or nothing."""
+    at = layout.first_line
+    for line in filter(is_rule, lines[at : at + 2] if layout.separator == SPACES else []):
+        spans = [found.span() for found in re.finditer(r"\S+", line)]
+        names = [lines[at - 1][start:stop].strip() for start, stop in spans]
+        if len(spans) > 1 and " ".join(names).split() == lines[at - 1].split():
+            spans[-1] = (spans[-1][0], MAX_ROW_BYTES)
+            return Layout(SPACES, names, at, header=names, spans=spans)
+    return layout
+
+
 def _with_units(layout: Layout, lines: list[str]) -> Layout:
-    """Take in a line of units, and a rule that marks out columns, below the names."""
-    names_line, at = lines[layout.first_line - 1], layout.first_line
-    below = [*lines[at : at + 2], "", ""]
-    if layout.separator == SPACES:
-        for line in below[:2]:
-            spans = [m.span() for m in re.finditer(r"\S+", line)]
-            if re.fullmatch(r"[-= ]+", line) and "---" in line.replace("=", "-"):
-                names = [names_line[start:stop].strip() for start, stop in spans]
-                if len(spans) > 1 and " ".join(names).split() == names_line.split():
-                    spans[-1] = (spans[-1][0], 2**30)
-                    layout = Layout(SPACES, names, at, header=names, spans=spans)
-    at += is_filler(below[0]) and bool(below[0].strip())
-    line = "".join(lines[at : at + 1]).replace("#", " ", 1)
+    """Take in a line of units below the names."""
+    at = layout.first_line
+    line, after = [*lines[at : at + 2], "", ""][:2]
+    if is_rule(line):
+        at, line, after = at + 1, after, ""
+    line = re.sub(r"^(\s*)#", r"\1 ", line)
     cells = layout.split(line)
     words = [cell for cell in cells if bare_unit(cell)]
-    # Under VizieR's names, whatever stands above the rule is units.
-    is_ruled = at == layout.first_line and "---" in below[1] and not is_comment(below[1])
-    is_ruled = (
-        is_ruled and is_filler(below[1]) and not is_filler("".join(lines[at - 2 : at - 1]) or "x")
-    )
-    units = sum(is_unit(word) or word[0] + word[-1] in ("[]", "()") for word in words)
-    if any(map(_NUMERIC.fullmatch, words)) or not words:
-        return layout
-    if not (
-        is_ruled or (2 * units >= len(words) and any(len(w) > 1 and is_unit(w) for w in words))
-    ):
+    known = [word for word in words if is_unit(word) or word[0] + word[-1] in ("[]", "()")]
+    # A source can be called K, so a single letter is not enough to go on.
+    looks_so = 2 * len(known) >= len(words) and any(len(word) > 1 for word in known)
+    if any(map(_NUMERIC.fullmatch, words)) or not (looks_so or (known and is_rule(after))):
         return layout
     if layout.separator == SPACES and not layout.spans and len(cells) != len(layout.names):
-        cells = _units_by_alignment(names_line.replace("#", " ", 1), line)
+        cells = _units_by_alignment(lines[layout.first_line - 1].replace("#", " ", 1), line)
     elif any(cells[len(layout.names) :]):
         cells = []
     return replace(layout, first_line=at + 1, units=cells)

@@ -46,7 +46,7 @@ def read_parquet(file: InputFile) -> RawTable:
         # Without a buffer a whole row group is read at once, and that may be the whole file.
         parquet = pq.ParquetFile(file.stream(), pre_buffer=False, buffer_size=2**18)
         schema, about = parquet.schema_arrow, parquet.metadata
-        check_column_count(file, len(schema))
+        check_column_count(file.name, len(schema))
         described = _descriptions(file, about.metadata or {})
         # astropy stores a masked column as two.
         masks = {

@@ -16,6 +16,7 @@ MAX_COLUMNS = 2000
 MAX_ROW_BYTES = 2**20
 MAX_HEADER_BYTES = 4 * 2**20
 BATCH_BYTES = 8 * 2**20
+BATCH_CELLS = 2**19  # where each is a Python object
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class RawTable:
     decimal: str = "."
 
 
-def check_column_count(file: InputFile, count: int) -> None:
+def check_column_count(name: str, count: int) -> None:
     if count > MAX_COLUMNS:
-        raise LimitError(f"{file.name} has over {MAX_COLUMNS:,} columns. Keep those you need.")
+        raise LimitError(f"{name} has over {MAX_COLUMNS:,} columns. Keep those you need.")
 
 
 def row_too_long(file: InputFile) -> LimitError:

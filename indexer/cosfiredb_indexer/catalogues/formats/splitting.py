@@ -4,6 +4,7 @@ Regular blocks go through Arrow. A block with comments, ragged rows or unusual q
 Python line by line, which is slower and can say what is wrong with each row.
 """
 
+import functools
 import io
 import re
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from cosfiredb.images.files import InputFile
 from cosfiredb_indexer.catalogues.cells import keep, matches, tidy
 from cosfiredb_indexer.catalogues.formats.layout import SPACES, Layout, is_comment, is_filler
 from cosfiredb_indexer.catalogues.formats.raw import (
+    BATCH_CELLS,
     MAX_ROW_BYTES,
     Batch,
     Cursor,
@@ -27,6 +29,7 @@ from cosfiredb_indexer.catalogues.formats.raw import (
 )
 
 BLOCK_CHARS = 2**22
+_MAX_QUOTED_CHARS = 2**14  # in a row that runs over several lines
 _TOTALS = r"(?i)^(?:grand )?(?:totals?|sum):?$"
 
 
@@ -50,9 +53,9 @@ def split_rows(file: InputFile, layout: Layout) -> Iterator[Batch]:
         while block := text.read(BLOCK_CHARS):
             block += _next_line(file, text)
             _check_line_lengths(file, block)
-            batch = split_regular(block, layout) or split_irregular(file, block, text, layout)
-            if len(batch):
-                yield _without_totals(batch)
+            regular = split_regular(block, layout)
+            for batch in [regular] if regular else split_irregular(file, block, text, layout):
+                yield _without_totals(batch) if len(block) < BLOCK_CHARS else batch
 
 
 def _next_line(file: InputFile, text: TextIO) -> str:
@@ -74,8 +77,11 @@ def split_regular(block: str, layout: Layout) -> Batch | None:
     """The quick way, or None if the block needs more care."""
     if layout.spans or layout.spaced_position is not None:
         return None
-    spaced = layout.separator == SPACES
-    columns = _split_spaces(block, layout) if spaced else _split_marks(block, layout)
+    # Single spaces, as in ECSV, are a separator like any other.
+    is_padded = layout.separator == SPACES and (
+        layout.ends_in_comment or any(gap in f"\n{block}\n" for gap in ("  ", "\t", "\n ", " \n"))
+    )
+    columns = _split_spaces(block, layout) if is_padded else _split_marks(block, layout)
     if columns is None:
         return None
     # Comments, rules, empty rows and repeated names all show in the first column that is named.
@@ -120,10 +126,11 @@ def _split_spaces(block: str, layout: Layout) -> list[pa.Array] | None:
     return columns + [pa.nulls(len(rows), pa.string())] * (count - lengths[0])
 
 
-def split_irregular(file: InputFile, block: str, text: TextIO, layout: Layout) -> Batch:
+def split_irregular(file: InputFile, block: str, text: TextIO, layout: Layout) -> Iterator[Batch]:
     """The careful way. It reads on from `text` if the block ends inside quotes."""
     rows: list[list[str]] = []
-    faults, count = {}, len(layout.names)
+    faults: dict[int, str] = {}
+    count = len(layout.names)
     lines = iter(block.split("\n"))
     for line in lines:
         if is_filler(line):
@@ -137,12 +144,19 @@ def split_irregular(file: InputFile, block: str, text: TextIO, layout: Layout) -
         fitted = layout.fit(cells)
         if cells == layout.header or (commented and not _is_row_of_data(fitted, layout)):
             continue
-        if commented:
-            faults[len(rows)] = "starts with #, which marks a comment"
-        elif fitted is None:
-            faults[len(rows)] = f"has {len(cells)} cells for {count} columns"
-        rows.append([""] * count if commented or fitted is None else fitted)
-    columns = zip(*rows, strict=True) if rows else [()] * count
+        if commented or fitted is None:
+            wrong = "starts with #" if commented else f"has {len(cells)} cells for {count} columns"
+            faults[len(rows)], fitted = f"{wrong}: {line.strip()[:60]!r}", [""] * count
+        rows.append(fitted)
+        if len(rows) * count >= BATCH_CELLS:
+            yield _to_batch(rows, faults)
+            rows, faults = [], {}
+    if rows:
+        yield _to_batch(rows, faults)
+
+
+def _to_batch(rows: list[list[str]], faults: dict[int, str]) -> Batch:
+    columns = zip(*rows, strict=True)
     return Batch([tidy(pa.array(cells, pa.string())) for cells in columns], faults)
 
 
@@ -157,25 +171,34 @@ def _close_quotes(
     file: InputFile, line: str, lines: Iterator[str], text: TextIO, layout: Layout
 ) -> str:
     """A row with the further lines that a quoted cell runs over."""
-    mark = re.escape(layout.separator)
-    closed = rf' *+"(?:[^"]|"")*+"[^{mark}]*+| *+(?!")[^{mark}]*+'
-    is_closed = re.compile(rf"(?:{closed})(?:{mark}(?:{closed}))*+").fullmatch
+    is_closed = _row_pattern(layout.separator, strict=False).fullmatch
     row = line
     while not is_closed(row):
         more = next(lines, None)
         if more is None and (more := _next_line(file, text) or None):
             more = more.removesuffix("\n")
-        # Left alone, an open quote would swallow the rows below it.
-        swallows = more is not None and len(layout.split(more.replace('"', ""))) >= len(
-            layout.names
-        )
-        if more is None or (swallows and not is_closed(f"{row}\n{more}")) or len(row) > 2**14:
+        row += f"\n{more}"
+        # Left alone, a stray quote would swallow the rows below it, up to the next quote.
+        if (
+            more is None
+            or len(row) > _MAX_QUOTED_CHARS
+            or len(layout.split(more.partition('"')[0])) >= len(layout.names)
+            or (is_closed(row) and not _row_pattern(layout.separator, strict=True).fullmatch(row))
+        ):
             raise InputError(
                 f"{file.name} has a quote that is not closed, in the row that starts "
                 f"{line[:40]!r}. Close it or remove it."
             )
-        row += "\n" + more
     return row
+
+
+@functools.cache
+def _row_pattern(separator: str, *, strict: bool) -> re.Pattern[str]:
+    """A row whose quotes all close; if strict, only at the ends of cells."""
+    mark = re.escape(separator)
+    after = "" if strict else f"[^{mark}]*+"
+    cell = rf' *+(?:"(?:[^"]|"")*+"{after}|(?!")[^{mark}]*+)'
+    return re.compile(rf"{cell}(?:{mark}{cell})*+")
 
 
 def _without_totals(batch: Batch) -> Batch:

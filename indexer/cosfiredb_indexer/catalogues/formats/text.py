@@ -70,7 +70,7 @@ def read_text(file: InputFile, decimal: str | None) -> RawTable:
     if lines[0].startswith("# %ECSV"):
         return _read_ecsv(file, lines)
     layout = find_layout(lines, file.name)
-    check_column_count(file, len(layout.names))
+    check_column_count(file.name, len(layout.names))
     preamble = "\n".join(lines[: layout.first_line])
 
     # A first pass settles each column's type, so that it is the same in every batch.
@@ -122,7 +122,7 @@ def _decimal_mark(file: InputFile, batch: Batch) -> str:
     votes, doubtful = {}, {}
     for mark in ".,":
         doubtful[mark] = matches(cells, rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
-        numbers = matches(cells, rf"^[+-]?[\d:]*[{mark}]\d+(?:[eE][+-]?\d+)?$")
+        numbers = matches(cells, rf"^[+-]?[\d:.,'\xa0]*[{mark}]\d+(?:[eE][+-]?\d+)?$")
         votes[mark] = int((numbers & ~doubtful[mark]).sum())
     if not any(votes.values()) and doubtful[","].any():
         raise InputError(
@@ -148,7 +148,7 @@ def _read_ecsv(file: InputFile, lines: list[str]) -> RawTable:
         raise file.incomplete("it has no line of column names")
     description = "\n".join(line[2:] for line in lines[1:at] if not line.startswith("##"))
     fields, separator = describe_columns(file, description)
-    check_column_count(file, len(fields))
+    check_column_count(file.name, len(fields))
     names = split_line(lines[at], separator) if separator in _HOW_SPLIT else []
     if [name.lower() for name in names] != [field.name.strip().lower() for field in fields]:
         raise InputError(

@@ -21,6 +21,7 @@ from cosfiredb.images.projection import header_frame
 from cosfiredb_indexer.catalogues.cells import tidy
 from cosfiredb_indexer.catalogues.formats.raw import (
     BATCH_BYTES,
+    BATCH_CELLS,
     MAX_HEADER_BYTES,
     MAX_ROW_BYTES,
     Batch,
@@ -132,7 +133,7 @@ class _Parser:
         if tag == "FIELD":
             self.columns.append(_Column.parse(given))
             self._in_field = True
-            check_column_count(self._file, len(self.columns))
+            check_column_count(self._file.name, len(self.columns))
         elif tag == "VALUES" and self._in_field:
             self.columns[-1].null = given.get("null", "")
         elif tag == "COOSYS":
@@ -201,8 +202,8 @@ class _Parser:
             self._systems[""] = next(iter(self._systems.values()))
         return [replace(c.field, frame=self._systems.get(c.ref)) for c in self.columns]
 
-    def take_batch(self) -> Batch:
-        rows, self.rows, count = self.rows, [], len(self.columns)
+    def take_batch(self, most: int) -> Batch:
+        rows, self.rows, count = self.rows[:most], self.rows[most:], len(self.columns)
         faults = {
             place: f"has {len(row)} cells for {count} columns"
             for place, row in enumerate(rows)
@@ -234,13 +235,15 @@ def read_votable(file: InputFile) -> RawTable:
     """The first table in the file."""
     check_votable_whole(file)
 
+    fields = describe_votable(file)
+
     def batches(rows: int) -> Iterator[Batch]:
         parser, nbytes = _Parser(file), 0
+        rows = min(rows, BATCH_CELLS // len(fields))
         while not parser.ended:
             nbytes += parser.feed()
-            is_full = len(parser.rows) >= rows or nbytes > BATCH_BYTES // 2
-            if parser.rows and (is_full or parser.ended):
-                yield parser.take_batch()
+            while len(parser.rows) >= (1 if parser.ended or nbytes > BATCH_BYTES else rows):
+                yield parser.take_batch(rows)
                 nbytes = 0
 
-    return RawTable("VOTable", describe_votable(file), batches)
+    return RawTable("VOTable", fields, batches)
