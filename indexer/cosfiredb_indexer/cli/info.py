@@ -1,0 +1,79 @@
+"""cosfiredb info"""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import click
+from rich.filesize import decimal
+
+import cosfiredb
+from cosfiredb.results.text import printable
+from cosfiredb_indexer.ingest.status import read_status
+
+_FILES_SHOWN = 10
+_MARGIN = 12
+
+
+@click.command("info")
+@click.argument("db", type=click.Path(path_type=Path))
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts and monitoring.")
+def command(db: Path, as_json: bool) -> None:
+    """Describe a database: its sources, columns, model and size, and the daemon's status.
+
+    \b
+    Examples:
+      cosfiredb info lotss.db
+      cosfiredb info lotss.db --json | jq .daemon.failed_files
+    """
+    with cosfiredb.open(db) as database:
+        info = database.info() | {"daemon": read_status(db)}
+    if as_json:
+        click.echo(json.dumps(info, indent=2))
+        return
+    for label, text in (*_about_database(info), *_about_daemon(info["daemon"])):
+        click.echo(f"{label:<{_MARGIN}}{printable(text)}")
+
+
+def _about_database(info: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Database", f"{info['path']} (format {info['format']}, version {info['version']:,})"
+    yield "Sources", f"{info['sources']:,}"
+    yield from _wrapped("Surveys", [f"{name}: {n:,}" for name, n in info["surveys"].items()])
+    yield "Model", info["model"] or "none: its codes were added from Python"
+    parts = f"{info['bits']} bits, {info['class_bits']} of them for class"
+    yield (
+        "Codes",
+        parts + (f"; {info['vector_bytes']}-byte vectors" if info["vector_bytes"] else ""),
+    )
+    yield "Index", f"{info['index']}; segments: {info['segments']:,}"
+    yield "Thumbnails", f"{info['thumbnails']:,}"
+    yield "Disk", decimal(info["disk_bytes"])
+    shown = [column for column in info["columns"] if not column["name"].startswith("_")]
+    names = [f"{c['name']}[{c['unit']}]" if c["unit"] else c["name"] for c in shown]
+    yield from _wrapped("Columns", names)
+
+
+def _wrapped(label: str, items: list[str]) -> Iterator[tuple[str, str]]:
+    text = ", ".join(items) or "none"
+    lines = textwrap.wrap(text, 100 - _MARGIN, break_long_words=False, break_on_hyphens=False)
+    return ((label if number == 0 else "", line) for number, line in enumerate(lines))
+
+
+def _about_daemon(status: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
+    if status is None:
+        yield "Daemon", "none has watched this database"
+        return
+    state = f"{status['state']} (pid {status['pid']})" if status["running"] else "stopped"
+    yield "Daemon", f"{state}; inbox {status['inbox']}; as of {status['updated']}"
+    if status["error"]:
+        yield "Error", status["error"]
+    yield "Files", ", ".join(f"{status[name]:,} {name}" for name in ("done", "waiting", "failed"))
+    yield "Rate", f"{status['rate_per_s']:,.0f} sources/s; {status['sources']:,} since it started"
+    for name in ("waiting", "failed"):
+        files = list(status[f"{name}_files"].items())[:_FILES_SHOWN]
+        lines = [reason if path in reason else f"{path}: {reason}" for path, reason in files]
+        if status[name] > len(lines):
+            lines.append(f"and {status[name] - len(lines):,} more; see --json and the log")
+        yield from ((name.title() if number == 0 else "", one) for number, one in enumerate(lines))

@@ -1,0 +1,149 @@
+"""cosfiredb ingest"""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cosfiredb.results.text import printable
+from cosfiredb_indexer import ingest as library
+from cosfiredb_indexer.cli.ingest_options import check_one_executor, ingest_options
+
+if TYPE_CHECKING:
+    from cosfiredb_indexer.ingest import Summary
+
+_ERRORS_SHOWN = 20
+_LOG_EVERY_SECONDS = 30
+_INTERRUPTED = 130
+
+
+@click.command("ingest")
+@click.argument("db", type=click.Path(path_type=Path))
+@click.argument("images", nargs=-1, type=click.Path(readable=False), metavar="[IMAGE_OR_FOLDER]...")
+@click.option(
+    "--catalogue",
+    "--catalog",
+    metavar="FILE",
+    help="The sources to cut from the images, or a table whose path column names cutouts.",
+)
+@click.option("--dry-run", is_flag=True, help="Show what is recognised, and write no database.")
+@click.option(
+    "--rejected",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write the rejected rows and their reasons to this table.",
+)
+@click.option("--replace", is_flag=True, help="Cut and store again the sources already present.")
+@click.option(
+    "--wait",
+    "wait_s",
+    type=click.FloatRange(0),
+    default=10,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for another writer.",
+)
+@ingest_options
+def command(
+    db: Path,
+    images: tuple[str, ...],
+    catalogue: str | None,
+    dry_run: bool,
+    rejected: Path | None,
+    **settings: Any,
+) -> None:
+    """Index images and catalogues, creating DB if needed. Running it again adds nothing twice.
+
+    \b
+    Examples:
+      cosfiredb ingest lotss.db mosaics/ --catalogue sources.fits
+      cosfiredb ingest first.db --catalogue cutouts.csv    # it has a path column
+      cosfiredb ingest vlass.db cutouts/ --survey vlass    # each image is one source
+
+    The exit status is 1 if a file could not be read, or if every row was outside or rejected.
+    """
+    check_one_executor(settings)
+    if not images and catalogue is None:
+        raise click.UsageError("Name images, a --catalogue, or both.")
+    if rejected:
+        _check_output(rejected, catalogue)
+    if dry_run:
+        summary = _dry_run(images, catalogue, settings)
+    else:
+        try:
+            with _progress() as report:
+                summary = library.ingest(db, images, catalogue=catalogue, report=report, **settings)
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Run it again to carry on from the last commit.", err=True)
+            sys.exit(_INTERRUPTED)
+        if not summary.failed or summary.accepted or summary.rejected:
+            _say([f"{db}: {summary.lines()[0]}", *summary.reason_lines()])
+        _say(summary.notes, err=True)
+    if rejected:
+        from cosfiredb.results.writers import write_table
+
+        write_table(summary.rejected_rows(), rejected)
+    _exit(summary)
+
+
+def _check_output(rejected: Path, catalogue: str | None) -> None:
+    """Refuse now what would otherwise fail, or do harm, after hours of work."""
+    from cosfiredb.results.writers import check_table_path
+
+    if catalogue and rejected.resolve() == Path(catalogue).resolve():
+        raise click.UsageError("--rejected names the catalogue itself. Choose another file.")
+    check_table_path(rejected)
+
+
+def _dry_run(images: tuple[str, ...], catalogue: str | None, settings: dict[str, Any]) -> "Summary":
+    reading = {name: settings[name] for name in ("options", "plane", "beam_arcsec")}
+    found = library.dry_run(images, catalogue=catalogue, **reading)
+    summary = found.summary
+    _say(found.recognised)
+    _say([f"{rows:,} rows on {path}" for path, rows in found.rows_by_mosaic.items()])
+    counts = f"{summary.outside:,} outside the images, {summary.rejected:,} rejected"
+    _say([f"Dry run: {summary.ingested:,} sources to encode, {counts}", *summary.reason_lines()])
+    _say([note for note in summary.notes if note not in "".join(found.recognised)], err=True)
+    return summary
+
+
+def _exit(summary: "Summary") -> None:
+    errors = list(summary.failed.values())
+    if len(errors) > _ERRORS_SHOWN:
+        errors[_ERRORS_SHOWN:] = [f"{len(errors) - _ERRORS_SHOWN:,} more files could not be read."]
+    if not summary.ok and not errors and summary.outside:
+        errors = ["No row lies on the images. See with --dry-run which positions were read."]
+    elif not summary.ok and not errors:
+        errors = [f"Every source was rejected: {summary.reasons.most_common(1)[0][0]}"]
+    _say([f"Error: {error}" for error in errors], err=True)
+    if errors:
+        sys.exit(1)
+
+
+def _say(lines: list[str], *, err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Show bars on a terminal, and in a batch job's log a line now and then."""
+    if sys.stderr.isatty():
+        from cosfiredb_indexer.cli.progress import progress_bars
+
+        with progress_bars() as bars:
+            yield bars
+        return
+    said_at = time.monotonic()
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal said_at
+        if time.monotonic() - said_at > _LOG_EVERY_SECONDS:
+            said_at = time.monotonic()
+            click.echo(f"{stage}: {done:,} of {total:,}", err=True)
+
+    yield report
