@@ -1,0 +1,1 @@
+"""Results as files, terminal tables and galleries."""

@@ -1,0 +1,122 @@
+"""From a table of results and its database to a gallery."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cosfiredb.errors import NotFoundError, QueryError
+from cosfiredb.results.gallery import HTML_CARDS, Card, Gallery, Row, cards_to_show
+from cosfiredb.results.text import approximation_note, counted
+from cosfiredb.results.writers import json_rows
+
+if TYPE_CHECKING:
+    from astropy.table import Table
+
+    from cosfiredb.database import Database
+
+_MOST_EXAMPLES = 32
+_MOST_SKIPPED = 5
+_CARD_COLUMNS = (
+    *("id", "survey", "rank", "distance", "score", "likely_class", "label"),
+    *("flux_mjy", "size_arcsec", "ra", "dec"),
+)
+
+
+def cards_of(table: "Table", db: "Database", *, badge: str = "") -> list[Card]:
+    """Return a card for each row. Surveys are named only if the database has several."""
+    if "id" not in table.colnames:
+        raise QueryError("A gallery needs the column id. Keep it among the columns.")
+    records = json_rows({name: table[name] for name in _CARD_COLUMNS if name in table.colnames})
+    if not records:
+        return []
+    surveys = [record["survey"] for record in records] if "survey" in table.colnames else None
+    thumbnails = db.thumbnails([record["id"] for record in records], survey=surveys)
+    unsaid = {"survey": None} if len(db.surveys) < 2 else {}
+    return [
+        Card(record | unsaid, thumbnail, badge)
+        for record, thumbnail in zip(records, thumbnails, strict=True)
+    ]
+
+
+def gallery_of(
+    table: "Table",
+    db: "Database",
+    *,
+    title: str | None = None,
+    notes: Sequence[str] = (),
+    max_cards: int = HTML_CARDS,
+) -> Gallery:
+    """Show each query beside its hits or, for any other table of sources, just the sources."""
+    is_search = {"query", "rank"} <= set(table.colnames)
+    groups = _groups(table) if is_search else {("", 0): list(range(len(table)))}
+    draw_queries = getattr(table, "query_images", None)
+    pictures = draw_queries() if draw_queries else {}
+    liked, unliked = (table.meta.get(key, []) if is_search else [] for key in ("queries", "unlike"))
+    leads = dict(zip(_numbered([note["query"] for note in liked]), liked, strict=True))
+
+    rows = []
+    if leads and (unliked or not groups.keys() <= leads.keys()):
+        marked = [(note, "Like") for note in liked] + [(note, "Unlike") for note in unliked]
+        cards = [_example_card(*one, db, pictures) for one in marked[:_MOST_EXAMPLES]]
+        rows.append(Row(None, cards, "Examples", len(marked) - len(cards)))
+        leads = {}
+    elif not groups:
+        groups = {key: [] for key in leads}
+    caption = "Hits" if rows else ""
+    counts = cards_to_show([len(places) for places in groups.values()], max_cards)
+    for (key, places), count in zip(groups.items(), counts, strict=False):
+        lead = _example_card(leads[key], "Query", db, pictures) if key in leads else None
+        cards = cards_of(table[np.array(places[:count], int)], db)
+        rows.append(Row(lead, cards, caption, len(places) - count))
+
+    if title is None and not is_search:
+        title = f"Sources in {db.path.name}"
+    elif title is None:
+        subject = liked[0]["query"] if len(liked) == 1 else f"{len(liked):,} queries"
+        title = f"Sources like {subject if leads else 'the examples'}"
+    summary = f"{counted(len(table), 'hit' if is_search else 'source')} from {db.path.name}"
+    notes = [" · ".join([summary, *_provenance(table.meta)]), *notes, *_warnings(table.meta)]
+    return Gallery(title, rows, notes, len(groups) - len(counts))
+
+
+def _numbered(keys: Sequence[Any]) -> Iterator[tuple[Any, int]]:
+    seen: Counter[Any] = Counter()
+    for key in keys:
+        yield key, seen[key]
+        seen[key] += 1
+
+
+def _groups(table: "Table") -> dict[tuple[str, int], list[int]]:
+    """Two queries share a name if two surveys share an id. A repeated rank tells them apart."""
+    pairs = list(zip(table["query"].tolist(), table["rank"].tolist(), strict=True))
+    groups = defaultdict(list)
+    for place, ((name, _), repeat) in enumerate(_numbered(pairs)):
+        groups[name, repeat].append(place)
+    return dict(groups)
+
+
+def _provenance(meta: Mapping[str, Any]) -> list[str]:
+    names = {"database_version": "version", "model": "model"}
+    return [f"{name} {meta[key]}" for key, name in names.items() if meta.get(key) is not None]
+
+
+def _warnings(meta: Mapping[str, Any]) -> list[str]:
+    skipped = list(meta.get("skipped", {}))
+    lines = [approximation_note(meta)]
+    if skipped:
+        names = ", ".join(skipped[:_MOST_SKIPPED]) + (", …" if skipped[_MOST_SKIPPED:] else "")
+        lines.append(f"{counted(len(skipped), 'image')} could not be searched for: {names}")
+    return [line for line in lines if line]
+
+
+def _example_card(
+    note: Mapping[str, Any], badge: str, db: "Database", pictures: Mapping[str, bytes]
+) -> Card:
+    if "id" not in note:
+        return Card({"id": note["query"]}, pictures.get(note["query"]), badge)
+    try:
+        return cards_of(db.get(note["id"], survey=note["survey"]), db, badge=badge)[0]
+    except NotFoundError:  # It has been removed since the search.
+        return Card({"id": note["id"]}, None, badge)
