@@ -62,7 +62,7 @@ class Frozen(Readable):
     """A database as it was at one commit, from `Database.frozen`."""
 
     def __init__(self, database: "Database", view: View) -> None:
-        self._database, self._view = database, view
+        self._database, self._view, self.path = database, view, database.path
 
     def _current(self) -> View:
         return self._view
@@ -85,7 +85,7 @@ class Database(Readable):
     def __init__(self, store: Store) -> None:
         self._store = store
         self._model: Model | None = None
-        self.path: Path = store.folder
+        self.path = store.folder
         self.layout: CodeLayout = store.first_manifest.layout
         self.fingerprint: str | None = store.first_manifest.fingerprint
         self.derive: list[Derive] = []

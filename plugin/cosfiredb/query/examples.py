@@ -4,6 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -83,6 +84,11 @@ def encode_images(
     return [read[place][0] for place in encoded.kept], encoded, skipped
 
 
+def _previews(model: "Model", images: list[Any], reading: dict[str, Any]) -> dict[str, bytes]:
+    names, encoded, _ = encode_images(model, images, thumbnails=True, **reading)
+    return dict(zip(names, encoded.thumbnails or (), strict=False))
+
+
 def nearest_place(view: View, position: Any, radius_arcsec: float, survey: Any) -> int:
     ra, dec = as_position(position)
     radius = number("The matching radius", radius_arcsec)
@@ -142,11 +148,19 @@ class ExampleReader:
     radius_arcsec: float = MATCH_RADIUS_ARCSEC
     reading: dict[str, Any] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    _images: list[Any] = field(default_factory=list)
 
     def images(self, image: Any, *, strict: bool = False) -> list[Example]:
         names, encoded, skipped = encode_images(self.model(), image, strict=strict, **self.reading)
         self.skipped |= skipped
+        self._images += _listed(image)
         return [Example(*one) for one in zip(names, encoded.codes, encoded.vectors, strict=True)]
+
+    def previews(self) -> Callable[[], dict[str, bytes]] | None:
+        """Return a function that draws the query images, for when hits are shown as a gallery."""
+        return (
+            partial(_previews, self.model(), self._images, self.reading) if self._images else None
+        )
 
     def ids(self, ids: Any) -> list[Example]:
         return self._stored(self.view.locate(ids, self.survey))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
@@ -27,9 +28,8 @@ from cosfiredb.storage.tables import key_texts
 from cosfiredb.storage.view import MISSING, Picked, View
 
 if TYPE_CHECKING:
-    from astropy.table import Table
-
     from cosfiredb.encoders.model import Encoded, Model
+    from cosfiredb.results.table import Results
 
 CHUNK_ROWS = 65_536
 
@@ -45,6 +45,8 @@ class Chunk(NamedTuple):
 
 class Readable(ABC):
     """The reading methods. Each call sees one commit, and any number may run at once."""
+
+    path: Path
 
     @abstractmethod
     def _current(self) -> View: ...
@@ -108,7 +110,7 @@ class Readable(ABC):
         beam_arcsec: float | None = None,
         columns: Iterable[str] | None = None,
         **filters: Unpack[Filters],
-    ) -> "Table":
+    ) -> "Results":
         """Find the sources that look most like a given one, among those that pass the filters.
 
         Parameters
@@ -169,7 +171,7 @@ class Readable(ABC):
             unliked = [] if unlike is None else read.mixed(unlike)
             hits = searching.search(selection, liked, unliked if together else None, options, shown)
             hits.meta["skipped"] = read.skipped
-            return hits
+            return hits.attach(self, read.previews())
 
     def encode(
         self,
@@ -183,10 +185,15 @@ class Readable(ABC):
         reading: dict[str, Any] = {"plane": plane, "beam_arcsec": beam_arcsec}
         return encode_images(self.model, image, thumbnails=thumbnails, **reading)[:2]
 
-    def get(self, ids: Any, *, survey: Any = None, columns: Iterable[str] | None = None) -> "Table":
+    def _records(self, view: View, places: Indices, columns: Iterable[str] | None) -> "Results":
+        return to_astropy(view.split(places), chosen_columns(view, columns)).attach(self)
+
+    def get(
+        self, ids: Any, *, survey: Any = None, columns: Iterable[str] | None = None
+    ) -> "Results":
         """Return the records of one id or several, in that order."""
         with self._viewing() as view:
-            return to_astropy(view.split(view.locate(ids, survey)), chosen_columns(view, columns))
+            return self._records(view, view.locate(ids, survey), columns)
 
     def codes(self, ids: Any, *, survey: Any = None) -> tuple[Codes, Vectors]:
         """Return the stored codes and vectors of one id or several, a row each."""
@@ -201,11 +208,11 @@ class Readable(ABC):
 
     def nearest(
         self, position: Any, *, radius_arcsec: float = MATCH_RADIUS_ARCSEC, survey: Any = None
-    ) -> "Table":
+    ) -> "Results":
         """Return the record of the source that is nearest on the sky."""
         with self._viewing() as view:
             place = nearest_place(view, position, radius_arcsec, survey)
-            return to_astropy(view.split(np.array([place])), chosen_columns(view, None))
+            return self._records(view, np.array([place]), None)
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """Count the sources that pass the filters."""
@@ -221,12 +228,11 @@ class Readable(ABC):
         columns: Iterable[str] | None = None,
         limit: int | None = None,
         **filters: Unpack[Filters],
-    ) -> "Table":
+    ) -> "Results":
         """Return the records that pass the filters, in the order that they were added."""
         limit = None if limit is None else whole_number("limit", limit, 0)
         with self._viewing() as view:
-            shown = chosen_columns(view, columns)
-            return to_astropy(view.split(Selection(view, filters).places(limit)), shown)
+            return self._records(view, Selection(view, filters).places(limit), columns)
 
     def _pieces(
         self, columns: Iterable[str] | None, chunk_rows: int, filters: Filters
@@ -273,10 +279,10 @@ class Readable(ABC):
             for picked, table in self._pieces(columns, chunk_rows, filters)
         )
 
-    def take(self, rows: ArrayLike, *, columns: Iterable[str] | None = None) -> "Table":
+    def take(self, rows: ArrayLike, *, columns: Iterable[str] | None = None) -> "Results":
         """Return the records that have these row numbers, in that order."""
         with self._viewing() as view:
             places = view.places_of(np.asarray(rows, np.int64).reshape(-1))
             if (places == MISSING).any():
                 raise NotFoundError("A source has been removed or replaced. Read the rows again.")
-            return to_astropy(view.split(places), chosen_columns(view, columns))
+            return self._records(view, places, columns)

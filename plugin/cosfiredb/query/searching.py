@@ -18,7 +18,7 @@ from cosfiredb.storage.schema import Column
 from cosfiredb.storage.view import View
 
 if TYPE_CHECKING:
-    from astropy.table import Table
+    from cosfiredb.results.table import Results
 
 # The Hamming order is cut into blocks of this many, and each is re-ranked by itself. So a hit's
 # rank does not depend on k, and pages never overlap.
@@ -122,7 +122,7 @@ def search(
     unliked: list[Example] | None,
     options: Options,
     columns: Sequence[Column],
-) -> "Table":
+) -> "Results":
     """Search for each liked example; or, if ``unliked`` is not None, for all of them together."""
     view, lists = selection.view, selection.view.manifest.lists
     if unliked is not None and len(liked) + len(unliked) > MAX_EXAMPLES:

@@ -12,7 +12,7 @@ from cosfiredb.storage.schema import ARROW_TYPES, Column, need_column
 from cosfiredb.storage.view import Picked, View
 
 if TYPE_CHECKING:
-    from astropy.table import Table
+    from cosfiredb.results.table import Results
 
 # NumPy pads text to its longest cell, so past this a few long cells would fill the memory.
 _MOST_PADDED_CHARACTERS = 1 << 25
@@ -61,14 +61,14 @@ def to_astropy(
     *,
     extra: Mapping[int, tuple[str, NDArray[Any]]] | None = None,
     meta: Mapping[str, Any] | None = None,
-) -> "Table":
+) -> "Results":
     """Build a table. ``extra`` holds further (name, values), by the place that they are to have."""
-    from astropy.table import Table
+    from cosfiredb.results.table import Results
 
     named = [(column.name, _numpy(picked, column)) for column in columns]
     for place, one in sorted((extra or {}).items()):
         named.insert(place, one)
-    table = Table([data for _, data in named], names=[name for name, _ in named], copy=False)
+    table = Results([data for _, data in named], names=[name for name, _ in named], copy=False)
     table.meta = provenance(picked.view) | dict(meta or {})
     surveys: Any = picked.view.manifest.surveys
     if len(surveys) > 1 and len(picked) and "survey" in table.columns:
