@@ -1,0 +1,66 @@
+"""Sources that stand in more than one split, and so make a score look better than it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from cosfiredb_indexer.training.labels import SPLITS, Source
+
+LEAK_RADIUS_ARCSEC = 15.0
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A source, and its twin in an earlier split. ``separation_arcsec`` is None if unknown."""
+
+    source: Source
+    twin: Source
+    same_pixels: bool
+    separation_arcsec: float | None
+
+
+def find_leaks(
+    sources: Sequence[Source],
+    digests: Sequence[bytes] | None = None,
+    *,
+    radius_arcsec: float = LEAK_RADIUS_ARCSEC,
+) -> list[Leak]:
+    """Match splits by sky position, and by the digests of their pixels if there are any.
+
+    A source appears once for each earlier split (train, then validation) that holds its twin.
+    """
+    points = _unit_vectors(sources)
+    placed = np.isfinite(points).all(axis=1)
+    splits = np.array([source.split for source in sources])
+    leaks = []
+    for earlier, later in combinations(SPLITS, 2):
+        known, asked = (np.flatnonzero((splits == name) & placed) for name in (earlier, later))
+        chords, nearest = KDTree(points[known]).query(points[asked])
+        close = _arcsec(chords) <= radius_arcsec if len(known) else np.zeros(len(asked), bool)
+        twins = dict(zip(asked[close].tolist(), known[nearest[close]].tolist(), strict=True))
+        if digests is not None:
+            copies = {digests[place]: place for place in np.flatnonzero(splits == earlier)}
+            for place in np.flatnonzero(splits == later):
+                if digests[place] in copies:
+                    twins[place] = copies[digests[place]]
+        for place, twin in sorted(twins.items()):
+            same = digests is not None and digests[place] == digests[twin]
+            apart = float(_arcsec(np.linalg.norm(points[place] - points[twin])))
+            leaks.append(
+                Leak(sources[place], sources[twin], same, None if np.isnan(apart) else apart)
+            )
+    return leaks
+
+
+def _unit_vectors(sources: Sequence[Source]) -> NDArray[np.float64]:
+    positions = np.array([(source.ra, source.dec) for source in sources], np.float64)
+    ra, dec = np.radians(positions.reshape(-1, 2)).T
+    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
+
+
+def _arcsec(chords: NDArray[np.float64] | np.floating) -> NDArray[np.float64]:
+    return np.asarray(3600 * np.degrees(2 * np.arcsin(np.minimum(chords / 2, 1))))

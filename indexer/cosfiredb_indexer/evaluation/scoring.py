@@ -1,0 +1,171 @@
+"""One evaluation: which sources ask, which answer, and how each model does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cosfiredb.errors import InputError
+from cosfiredb_indexer.evaluation import metrics
+from cosfiredb_indexer.evaluation.coded import Coded
+from cosfiredb_indexer.evaluation.leaks import LEAK_RADIUS_ARCSEC, Leak, find_leaks
+from cosfiredb_indexer.evaluation.metrics import Ranking, Scores
+from cosfiredb_indexer.evaluation.retrieval import ranker
+from cosfiredb_indexer.training.examples import Report, report_nothing
+from cosfiredb_indexer.training.labels import TEST, TRAIN, VALIDATION, Source
+
+PRECISION_AT = 20
+MAX_K = 1000
+MAX_CLASSES = 500
+# Past these, a seeded random sample stands for the whole.
+MAX_QUERIES, MAX_REFERENCES, MAX_FULL_RANKING_HITS = 10_000, 99_000, 10_000_000
+
+
+@dataclass(frozen=True)
+class ModelScores:
+    """How one model did.
+
+    Attributes
+    ----------
+    top
+        Every query's hits, down to rank k or ``PRECISION_AT``.
+    full
+        All the references in order, for the first queries: as many as the limit on hits allows.
+    within, between
+        Mean Hamming distances by class: among the queries, and from queries to references.
+    """
+
+    bits: int
+    top: Ranking
+    full: Ranking
+    within: Scores
+    between: Scores
+    distinct_codes: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Every model's scores on the same queries.
+
+    Attributes
+    ----------
+    split
+        The queries' split. None if each source was a query against all the others.
+    labels, leaked
+        For each query: its class, and whether it is also a reference.
+    """
+
+    k: int
+    split: str | None
+    sources: int
+    references: int
+    classes: Sequence[str]
+    labels: NDArray[np.str_]
+    leaked: NDArray[np.bool_]
+    leaks: Sequence[Leak]
+    models: Mapping[str, ModelScores]
+    notes: Sequence[str]
+
+
+def evaluate(
+    models: Mapping[str, Coded],
+    *,
+    k: int = 100,
+    split: str | None = None,
+    rerank: bool = True,
+    leak_radius_arcsec: float = LEAK_RADIUS_ARCSEC,
+    report: Report = report_nothing,
+) -> Evaluation:
+    """Search the training sources for each source of ``split``, with each model's codes.
+
+    ``split`` defaults to test, or else validation. Where the sources are not split, each is
+    searched for among all the others. A hit is relevant if it has its query's label.
+    """
+    notes: list[str] = []
+    aligned = _align(models, notes)
+    first = next(iter(aligned.values()))
+    classes = _classes(first.sources)
+    split, asking, answering = _roles(first.sources, split, notes)
+    labels = first.labels
+    if lone := sorted(set(labels[asking]) - _findable(labels[answering], split)):
+        notes.append(f"Queries of {', '.join(lone)} have nothing to find, and score 0.")
+    leaks = find_leaks(first.sources, first.digests, radius_arcsec=leak_radius_arcsec)
+    in_training = {leak.source for leak in leaks if leak.twin.split == TRAIN}
+    leaked = np.array([first.sources[place] in in_training for place in asking])
+    deep = min(len(asking), MAX_FULL_RANKING_HITS // len(answering))
+    if deep < len(asking):
+        notes.append(f"mAP@R and the precision-recall curve use a sample of {deep:,} queries.")
+
+    scores = {}
+    for done, (name, coded) in enumerate(aligned.items()):
+        report("Searching", done, len(aligned))
+        queries, references = coded.take(asking), coded.take(answering)
+        # Unsplit queries are the first of the references, in the same order.
+        own_rows = None if split else np.arange(len(asking))
+        with ranker(references, rerank=rerank) as rank:
+            top = rank(queries, k=max(k, PRECISION_AT), own_rows=own_rows)
+            deep_rows = None if split else np.arange(deep)
+            full = rank(queries.take(range(deep)), k=len(answering), own_rows=deep_rows)
+        within = between = metrics.class_distances(queries.codes, queries.labels, classes)
+        if split:
+            against = (references.codes, references.labels)
+            between = metrics.class_distances(
+                queries.codes, queries.labels, classes, against=against
+            )
+        distinct = metrics.distinct_codes(coded.codes)
+        scores[name] = ModelScores(coded.layout.bits, top, full, within, between, distinct)
+    report("Searching", len(aligned), len(aligned))
+    return Evaluation(
+        k, split, len(labels), len(answering), classes, labels[asking], leaked, leaks, scores, notes
+    )
+
+
+def _align(models: Mapping[str, Coded], notes: list[str]) -> dict[str, Coded]:
+    """Keep the sources that every model encoded, in one order that the input's cannot affect."""
+    places = {
+        name: {source: place for place, source in enumerate(coded.sources)}
+        for name, coded in models.items()
+    }
+    shared = sorted(set.intersection(*map(set, places.values())), key=repr)
+    if partial := len(set().union(*places.values())) - len(shared):
+        notes.append(f"{partial:,} sources that only some models encoded are left out.")
+    order = np.random.default_rng(0).permutation(len(shared))
+    return {name: models[name].take(places[name][shared[at]] for at in order) for name in models}
+
+
+def _classes(sources: Sequence[Source]) -> list[str]:
+    classes = sorted({str(source.label) for source in sources})
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(
+            f"Evaluation needs labels of 2 to {MAX_CLASSES} classes, and found {len(classes):,}. "
+            "Give a catalogue with a label column (see --label-column), or a folder for each class."
+        )
+    return classes
+
+
+def _roles(
+    sources: Sequence[Source], split: str | None, notes: list[str]
+) -> tuple[str | None, NDArray[np.intp], NDArray[np.intp]]:
+    """Return the queries' split, their places, and the places of the references."""
+    splits = np.array([source.split for source in sources])
+    present = set(splits.tolist())
+    if split and not {split, TRAIN} <= present:
+        lacking = split if split not in present else TRAIN
+        raise InputError(f"No labelled source is in the {lacking} split. Leave out --split.")
+    if TRAIN in present and len(present) > 1:
+        split = split or (TEST if TEST in present else VALIDATION)
+        asking, answering = np.flatnonzero(splits == split), np.flatnonzero(splits == TRAIN)
+    else:
+        asking = answering = np.arange(len(sources))
+        notes.append("If a model was trained on these sources, its scores are too high.")
+    if len(asking) > MAX_QUERIES:
+        notes.append(f"The queries are a sample of {len(asking):,}.")
+    if len(answering) > MAX_REFERENCES:
+        notes.append(f"The references are a sample of {len(answering):,}.")
+    return split, asking[:MAX_QUERIES], answering[:MAX_REFERENCES]
+
+
+def _findable(reference_labels: NDArray[np.str_], split: str | None) -> set[str]:
+    names, counts = np.unique(reference_labels, return_counts=True)
+    return set(names[counts > (0 if split else 1)].tolist())
