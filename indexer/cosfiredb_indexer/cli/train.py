@@ -155,7 +155,7 @@ def _read(
 
         def sources() -> Iterator[tuple[Source, Cutout]]:
             for done, (source, cutout) in enumerate(inputs.read(window_px, summary=summary), 1):
-                report("Reading sources", done, done + 1)
+                report("Reading sources", done, 0)
                 yield source, shrink(cutout) if shrink else cutout
             report("Reading sources", done, done)
 

@@ -52,7 +52,7 @@ def encode_inputs(
             if source.label is not None:
                 sources.append(source)
                 digests.append(hashlib.sha256(np.ascontiguousarray(cutout.pixels).data).digest())
-                report("Encoding", len(sources), len(sources) + 1)
+                report("Encoding", len(sources), 0)
                 yield cutout
 
     encoded = model.encode(cutouts())
