@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from cosfiredb.results.files import replacing
+from cosfiredb.results.terminal import printable
 from cosfiredb_indexer.evaluation.metrics import Scores
 from cosfiredb_indexer.evaluation.scoring import Evaluation
 from cosfiredb_indexer.evaluation.tables import class_scores, distance_matrices
@@ -61,7 +62,7 @@ def _class_curves(ax: Axes, evaluation: Evaluation, name: str) -> None:
     labels = evaluation.labels[: len(full.totals)]
     for label in np.unique(labels):
         precision, recall = full[labels == label].precision_recall_curve()
-        ax.plot(100 * recall, 100 * precision, label=label[:_MAX_NAME])
+        ax.plot(100 * recall, 100 * precision, label=_short(label))
     _label_curves(ax, f"{name}: by class")
     if len(evaluation.classes) <= _MAX_NUMBERED_CLASSES:
         ax.legend()
@@ -94,6 +95,10 @@ def _matrix(ax: Axes, distances: Scores, classes: Sequence[str]) -> None:
 
 
 def _name_ticks(ax: Axes, classes: Sequence[str]) -> tuple[range, list[str]]:
-    names = [name[:_MAX_NAME] for name in classes] if len(classes) <= _MAX_NAMED_CLASSES else []
+    names = [_short(name) for name in classes] if len(classes) <= _MAX_NAMED_CLASSES else []
     ax.set_xticks(range(len(names)), names, rotation=45, ha="right")
     return range(len(names)), names
+
+
+def _short(name: str) -> str:
+    return printable(name)[:_MAX_NAME]
