@@ -3,7 +3,7 @@
 import itertools
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,7 +22,7 @@ _WATCHED = 500
 _RETRY_SECONDS = 3600  # the fault may have been the filesystem's
 
 
-def event(name: str, level: int = logging.INFO, **fields: object) -> None:
+def event(name: str, level: int = logging.INFO, /, **fields: object) -> None:
     """Log something that happened, as a name and its fields."""
     log.log(level, name, extra={"fields": fields})
 
@@ -104,8 +104,8 @@ class Arrivals:
 
     def is_new(self, path: str) -> bool:
         """Whether a file is in none of the books."""
-        books = (self.inbox, self.taken, self._trouble, *self.queued.values())
-        return not any(path in book for book in books)
+        books: list[Container[object]] = [self.taken, self._trouble, *self.queued.values()]
+        return path not in self.inbox and not any(path in book for book in books)
 
     def is_current(self, kind: str, path: str, stamp: Stamp) -> bool:
         """Whether the ledger has this version of a file, read with today's options."""

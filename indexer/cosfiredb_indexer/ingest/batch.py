@@ -55,7 +55,18 @@ def _encode_best(
             cuts.append((place, fit, image))
             yield cutout
 
-    encoded = model.encode(cutouts(), thumbnails=thumbnails)
+    try:
+        encoded = model.encode(cutouts(), thumbnails=thumbnails)
+    except (ArithmeticError, LookupError, ValueError) as error:
+        # One strange source among millions must not end the run, or keep its batch out.
+        if len(places) > 1:
+            return [
+                again
+                for place in places
+                for again in _encode_best(cutter, [place], model, thumbnails, result)
+            ]
+        result.rejected[places[0]] = f"the encoder failed on it ({error!r})"
+        return []
     kept = [(place, fit, image.digest) for place, fit, image in (cuts[at] for at in encoded.kept)]
     if kept:  # Descriptors are most of the bytes, and are not stored.
         result.parts.append((kept, replace(encoded, descriptors=np.empty((0, 0), np.float32))))

@@ -59,10 +59,12 @@ class Cluster:
         return self._ask(lambda: self._client.submit(_run, work, *self._shared, pure=False))
 
     def wait(self, future: Any, seconds: float) -> bool:
-        try:
-            self._ask(lambda: self._distributed.wait(future, timeout=seconds))
-        except TimeoutError:
-            return False
+        # Polled, since Dask's own wait needs us to be the program's default client.
+        deadline = time.monotonic() + seconds
+        while not self._ask(future.done):
+            if time.monotonic() > deadline:
+                return False
+            time.sleep(0.002)
         return True
 
     def result(self, future: Any) -> Any:
@@ -75,7 +77,7 @@ class Cluster:
             return question()
         except self._distributed.KilledWorker as error:
             raise WorkerLostError from error
-        except (TimeoutError, ClusterError):
+        except ClusterError:
             raise
         except Exception as error:
             raise ClusterError(

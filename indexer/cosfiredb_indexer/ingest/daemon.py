@@ -225,10 +225,10 @@ class _Daemon:
         waiting, failed = self._arrivals.trouble()
         if self._matcher:
             waiting = self._matcher.waiting() | waiting
-        waiting = {path: reason for path, reason in waiting.items() if path not in failed}
-        known = {
-            path for own in self._arrivals.entries.values() for path, e in own.items() if e.turn
-        }
+            known = self._matcher.met | self._arrivals.taken
+        else:
+            entries = self._arrivals.entries[IMAGES].items()
+            known = {path for path, entry in entries if entry.turn == _CUTOUT_IS_IN}
         seconds = sum(seconds for _, seconds in self._recent)
         status = {
             "state": state,

@@ -67,7 +67,7 @@ class Inbox:
         self._turns: deque[str] = deque()
         self._in_turns: set[str] = set()
         self.settled: dict[str, Stamp] = {}
-        self.changing: dict[str, tuple[Stamp | None, float]] = {}
+        self.changing: dict[str, tuple[Stamp, float]] = {}
         self.is_there = True
 
     def __contains__(self, path: str) -> bool:
@@ -92,7 +92,7 @@ class Inbox:
             if stamp is not None and stamp == self.settled.get(path):
                 continue
             before, since = self.changing.pop(path, (None, now))
-            self.settled.pop(path, None)
+            was_settled = self.settled.pop(path, None) is not None
             if stamp is not None and stamp != before:
                 since = now
             if stamp is not None and self._has_settled(path, stamp, now - since):
@@ -103,14 +103,14 @@ class Inbox:
                 continue
             if stamp is not None:
                 self.changing[path] = stamp, since
-            if stamp is None or stamp != before:
+            if was_settled or stamp != before:
                 changes[path] = False
         return changes
 
     def doubt(self, path: str) -> None:
         """Have a file settle afresh, without waiting for its turn."""
         if self.settled.pop(path, None):
-            self.changing[path] = None, self._clock()
+            self.changing[path] = (-1, 0, 0), self._clock()  # a stamp that no file has
 
     def _has_settled(self, path: str, stamp: Stamp, still_s: float) -> bool:
         if stamp == self._known.get(path) or still_s >= 3 * self._settle_s:

@@ -73,7 +73,7 @@ def read_inputs(
         paths = [path for path in paths if path != real_path(catalogue)]
     if given and not paths:
         raise InputError(
-            f"There are no FITS, PNG or JPEG images in {', '.join(map(os.fspath, given))}. "
+            f"There are no FITS, PNG or JPEG images in {', '.join(map(str, given))}. "
             "Check the path."
         )
 

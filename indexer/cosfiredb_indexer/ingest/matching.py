@@ -39,7 +39,13 @@ class _SkyIndex:
 
 
 class Matcher:
-    """The work of a daemon that takes images with catalogues."""
+    """The work of a daemon that takes images with catalogues.
+
+    Attributes
+    ----------
+    met
+        The files that have met a partner.
+    """
 
     def __init__(self, arrivals: Arrivals) -> None:
         self._arrivals, self._pipeline = arrivals, arrivals.pipeline
@@ -47,7 +53,7 @@ class Matcher:
         turns = (entry.turn for own in arrivals.entries.values() for entry in own.values())
         self._last_turn = max(READ, max(turns, default=0))
         self._due: dict[str, None] = {}  # catalogues that may have work, in turn
-        self._met: set[str] = set()
+        self.met: set[str] = set()
         self._spools: dict[str, tuple[Stamp, Spool]] = {}
         self._lists: dict[str, set[str]] = {}
         self._listers: dict[str, set[str]] = defaultdict(set)
@@ -96,9 +102,9 @@ class Matcher:
         known = {one: self._images[one].turn for one in near if one in self._images}
         known = {one: turn for one, turn in known.items() if turn >= FIRST_TURN}
         fresh = sorted((one for one in known if known[one] > entry.turn), key=known.__getitem__)
-        self._met.difference_update(fresh)
+        self.met.difference_update(fresh)
         if met := known.keys() - {*fresh}:
-            self._met |= {path, *met}
+            self.met |= {path, *met}
         if not fresh and not entry.redo:
             del self._due[path]
             return None
@@ -189,13 +195,14 @@ class Matcher:
             turn = self._last_turn
         done = replace(entry, turn=turn, redo=False)
         self._arrivals.commit({IMAGES: changed, CATALOGUES: {path: done}})
-        self._met |= {path, *wanted}
+        if images:
+            self.met |= {path, *(image.path for image in images)}
         self._wake({one: own for one, own in changed.items() if own.turn})
 
     def waiting(self) -> dict[str, str]:
         """Return why files that were read are not done yet, by path."""
         reasons = {}
-        for path in self._arrivals.taken - self._met:
+        for path in self._arrivals.taken - self.met:
             if path not in self._catalogues:
                 reasons[path] = "it has met no catalogue yet"
             elif self._catalogues[path].cones:

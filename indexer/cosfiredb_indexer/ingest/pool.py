@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -72,12 +72,13 @@ class Pool:
             model = self._model if _FORK else self._model.to_bytes()
             process = context.Process(target=_serve, args=(theirs, model, os.getpid()), daemon=True)
             close_images()
-            with warnings.catch_warnings():  # of our threads, none holds a lock that a worker takes
+            with _interrupt_put_off(), warnings.catch_warnings():
+                # None of our threads holds a lock that a worker takes.
                 warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
                 process.start()
-            theirs.close()
-            self._processes[ours] = process
-            self._idle.put(ours)
+                theirs.close()
+                self._processes[ours] = process
+                self._idle.put(ours)
 
     def _call(self, function: Function, task: object) -> Any:
         pipe = self._idle.get()
@@ -110,6 +111,22 @@ class Pool:
         self._threads.shutdown()
         for pipe in pipes:
             pipe.close()
+
+
+@contextlib.contextmanager
+def _interrupt_put_off() -> Iterator[None]:
+    """Hold back Ctrl-C, which Python would print and forget if it came during a fork's hooks."""
+    before, pressed = signal.getsignal(signal.SIGINT), []
+    if threading.current_thread() is not threading.main_thread() or not callable(before):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *how: pressed.append(how))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if pressed:
+        before(*pressed[0])
 
 
 def _serve(pipe: Connection, model: Model | bytes, parent: int) -> None:

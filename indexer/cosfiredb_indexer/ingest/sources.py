@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from cosfiredb.images.reading import Footprint, image_stem
 from cosfiredb.sky import position_from_name, separation_deg
@@ -135,7 +136,9 @@ class MosaicSources:
             homes = self._homes[number * BLOCK_ROWS :][: len(rows)]
             yield from _sources(rows, self._choices(rows, homes), is_cutout=False)
 
-    def _choices(self, rows: pa.Table, homes: Rows) -> Iterator[list[tuple[int, ImageFile]]]:
+    def _choices(
+        self, rows: pa.Table, homes: NDArray[np.int32]
+    ) -> Iterator[list[tuple[int, ImageFile]]]:
         ra, dec = (rows[name].to_numpy()[:, None] for name in ("ra", "dec"))
         edges = {*range(0, len(rows), BATCH_ROWS), *np.flatnonzero(np.diff(homes)) + 1, len(rows)}
         for start, stop in itertools.pairwise(sorted(edges)):

@@ -1,0 +1,147 @@
+"""The verbs ingest, watch and info: what they print, and their exit status."""
+
+import csv
+import json
+
+import numpy as np
+import pytest
+from astropy.io import fits
+
+import cosfiredb
+
+
+def test_the_lotss_sources(cli, data, tmp_path):
+    mosaics = sorted((data / "lotss").glob("*mosaic.fits"))
+    catalogue = data / "lotss" / "catalog_shimwell_reduced.srl.fits"
+    arguments = ("ingest", tmp_path / "db", *mosaics, "--catalogue", catalogue)
+    dry = cli(*arguments, "--dry-run")
+    assert f"27 rows on {mosaics[0].resolve()}" in dry.stdout and "Source_Name" in dry.stdout
+    assert not (tmp_path / "db").exists()
+    for counts in ("34 ingested, 0 already present", "0 ingested, 34 already present"):
+        result = cli(*arguments, "--survey", "dr1")
+        assert result.exit_code == 0
+        assert f"{counts}, 12,059 outside the images, 0 rejected" in result.stdout
+
+    text, info = cli("info", tmp_path / "db").stdout, cli("info", tmp_path / "db", "--json").stdout
+    info = json.loads(info)
+    assert (info["sources"], info["surveys"], info["daemon"]) == (34, {"dr1": 34}, None)
+    assert all(part in text for part in ("dr1: 34", "flux_mjy[mJy]", info["model"], "flat"))
+    assert "_image" not in text
+
+
+@pytest.mark.parametrize(
+    ("image", "catalogue", "count"),
+    [
+        ("pybdsf/*ch0_I.fits", "pybdsf/*.srl.FITS", 43),
+        ("pybdsf/*ch0_I.fits", "pybdsf/*.srl", 43),
+        ("racs/image*.fits", "racs/*.txt", 5),
+        ("aegean/1904-66_SIN.fits", "aegean/1904_comp.fits", 51),
+    ],
+)
+def test_other_source_finders(cli, data, tmp_path, image, catalogue, count):
+    (image,), (catalogue,) = ((data / "formats").glob(one) for one in (image, catalogue))
+    result = cli("ingest", tmp_path / "db", image, "--catalogue", catalogue)
+    assert result.exit_code == 0 and f"{count} ingested" in result.stdout
+
+
+@pytest.fixture
+def files(sky, other_sky, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    whole = sky.mosaic(tmp_path / "m.fits").read_bytes()
+    sky.cutout(tmp_path / "cutout.fits")
+    rows = sky.catalogue(tmp_path / "c.fits").read_bytes()
+    other_sky.catalogue(tmp_path / "far.fits")
+    (tmp_path / "short.fits").write_bytes(whole[:50_000])
+    (tmp_path / "short-rows.fits").write_bytes(rows[:-4000])
+    (tmp_path / "text.fits").write_text("not an image")
+    (tmp_path / "colours.csv").write_text("name,colour\na,red\n")
+    (tmp_path / "nothing").mkdir()
+    fits.writeto(tmp_path / "blank.fits", np.full((64, 64), np.nan, np.float32))
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("absent.fits", "no such file"),
+        ("text.fits", "not a FITS"),
+        ("nothing", "no FITS"),
+        ("c.fits", "--catalogue"),
+        ("blank.fits", "Every source was rejected"),
+        ("short.fits --catalogue c.fits", "truncated"),
+        ("blank.fits --catalogue c.fits", "no celestial WCS"),
+        ("m.fits --catalogue absent.csv", "no such file"),
+        ("m.fits --catalogue short-rows.fits", "truncated"),
+        ("m.fits --catalogue colours.csv", "position"),
+        ("m.fits --catalogue far.fits", "No row lies on the images"),
+        ("--catalogue c.fits", "no path column"),
+        ("cutout.fits --model text.fits", "not a whole cosfiredb model"),
+        ("m.fits --catalogue c.fits --rejected rows.unknown", ".csv"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(cli, files, records, arguments, cause):
+    cli("ingest", "old", "cutout.fits")
+    before = (files / "old" / "data.mdb").read_bytes()
+    for db in ("old", "new"):
+        result = cli("ingest", db, *arguments.split())
+        assert result.exit_code == 1
+        assert cause in result.stderr and result.stderr.count("\n") == 1
+    assert (files / "old" / "data.mdb").read_bytes() == before
+    assert not (files / "new").exists()
+
+
+def test_the_other_files_go_in_when_one_cannot_be_read(cli, files):
+    result = cli("ingest", "db", "short.fits", "m.fits", "c.fits", "--catalogue", "c.fits")
+    assert result.exit_code == 1 and "60 ingested" in result.stdout
+    assert "short.fits" in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_an_empty_catalogue_is_no_error(cli, files):
+    (files / "empty.csv").write_text("id,ra,dec\n")
+    result = cli("ingest", "db", "m.fits", "--catalogue", "empty.csv")
+    assert result.exit_code == 0 and "empty" in result.stderr
+
+
+def test_rejected_rows_are_written_with_their_reasons(cli, files, sky):
+    ra, dec = sky.rows["RA"][0], sky.rows["DEC"][0]
+    (files / "rows.csv").write_text(f"id,ra,dec\ngood,{ra},{dec}\nnone,,\npole,10,91\n")
+    result = cli("ingest", "db", "m.fits", "--catalogue", "rows.csv", "--rejected", "bad.csv")
+    assert result.exit_code == 0 and "1 ingested" in result.stdout
+    rows = list(csv.DictReader((files / "bad.csv").read_text().splitlines()))
+    assert [(row["row"], row["id"]) for row in rows] == [("2", "none"), ("3", "pole")]
+    assert all(row["reason"].split(":")[0] in result.stdout for row in rows)
+
+
+def test_odd_file_names_stay_text(cli, files):
+    for name in ("\x1b[31mred.fits", "caf\udce9.fits"):
+        (files / "nothing" / name).write_bytes((files / "cutout.fits").read_bytes())
+    (files / "nothing" / "\x1b]0;bad\x07.fits").write_text("not an image")
+    result = cli("ingest", "db", "nothing", color=True)
+    assert "2 ingested" in result.stdout and "\x1b" not in result.output
+    with cosfiredb.open("db") as db:
+        assert "caf\\xe9" in db.select()["id"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "ingest db",
+        "ingest db m.fits --workers 0",
+        "ingest db m.fits --workers 2 --scheduler tcp://127.0.0.1:8786",
+        "ingest db m.fits --catalogue colours.csv --rejected ./colours.csv",
+        "watch db",
+    ],
+)
+def test_usage(cli, files, arguments):
+    assert cli(*arguments.split()).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("worker = 2", "unknown"), ("workers = ", "Cannot read"), ("cutouts = true", "not a folder")],
+)
+def test_a_daemon_that_cannot_start_says_why(cli, files, text, cause):
+    (files / "watch.toml").write_text(f"db = 'db'\ninbox = 'absent'\n{text}\n")
+    result = cli("watch", "--config", "watch.toml")
+    assert result.exit_code == 1 and cause in result.stderr
+    assert not (files / "db").exists()

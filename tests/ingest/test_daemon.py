@@ -1,0 +1,231 @@
+import json
+import os
+import shutil
+import signal
+import threading
+
+import numpy as np
+import psutil
+import pytest
+from astropy.table import vstack
+
+import cosfiredb
+from cosfiredb_indexer.ingest import ingest, matching, watch
+from cosfiredb_indexer.ingest.status import read_status
+
+
+class Daemon:
+    """A daemon on a thread of this process, which is quicker to start than a command."""
+
+    def __init__(self, folder, until):
+        self.db, self.inbox, self._until = folder / "db", folder / "in", until
+        self.inbox.mkdir()
+        self._thread = None
+
+    def start(self, **options):
+        self._stop = threading.Event()
+        options |= {"poll_s": 0.02, "settle_s": 0.05, "workers": 1, "stopping": self._stop.is_set}
+        self._thread = threading.Thread(target=watch, args=(self.db, self.inbox), kwargs=options)
+        self._thread.start()
+        return self.rests()
+
+    def stop(self):
+        if self._thread:
+            self._stop.set()
+            self._thread.join()
+
+    def rests(self, **expected):
+        """Wait until it has nothing to do and its status is as expected."""
+
+        def status():
+            assert self._thread.is_alive()
+            found = read_status(self.db) or {}
+            reasons = " ".join(found.get("waiting_files", {}).values())
+            is_busy = any(word in reasons for word in ("may still be", "queued", "in progress"))
+            return not is_busy and ({"state": "idle"} | expected).items() <= found.items() and found
+
+        return self._until(status)
+
+
+@pytest.fixture
+def daemon(tmp_path, until):
+    running = Daemon(tmp_path, until)
+    yield running
+    running.stop()
+
+
+@pytest.mark.parametrize("order", ["cwe", "ewc", "wce"])
+def test_any_order_of_arrival_gives_the_records_of_ingest(sky, daemon, tmp_path, records, order):
+    writers = {
+        "c": lambda: sky.catalogue(daemon.inbox / "c.fits"),
+        "w": lambda: sky.mosaic(daemon.inbox / "w.fits", slice(0, 350)),
+        "e": lambda: sky.mosaic(daemon.inbox / "sub" / "e.fits", slice(150, None), pixels=noisier),
+    }
+    noisier = sky.noisier()
+    daemon.start()
+    for count, name in enumerate(order, 1):
+        writers[name]()
+        are_met = count > 1 and "c" in order[:count]
+        daemon.rests(done=count if are_met else 0, waiting=0 if are_met else count)
+    ingest(tmp_path / "once", daemon.inbox, catalogue=daemon.inbox / "c.fits")
+    assert records(daemon.db) == records(tmp_path / "once")
+    assert daemon.rests()["rate_per_s"] > 0
+
+
+def test_a_catalogue_is_read_once_for_all_its_mosaics(sky, other_sky, daemon, records, monkeypatch):
+    opened, open_catalogue = [], matching.open_catalogue
+    monkeypatch.setattr(
+        matching, "open_catalogue", lambda *given: opened.append(given) or open_catalogue(*given)
+    )
+    vstack([sky.rows, other_sky.rows], metadata_conflicts="silent").write(daemon.inbox / "c.fits")
+    daemon.start()
+    for count, one in enumerate((sky, other_sky), 2):
+        one.mosaic(daemon.inbox / f"{count}.fits")
+        daemon.rests(done=count)
+    assert (len(opened), len(records(daemon.db))) == (1, 100)
+
+    # A restart reads nothing again, and so brings no removed source back.
+    with cosfiredb.open(daemon.db, "w", wait_s=60) as db:
+        db.remove(sky.ids[:1])
+    daemon.stop()
+    daemon.start()
+    daemon.rests(done=3, waiting=0, sources=0)
+    assert (len(opened), len(records(daemon.db))) == (1, 99)
+
+
+def test_changed_files_replace_their_sources(sky, daemon, tmp_path, records, until):
+    west = sky.mosaic(daemon.inbox / "w.fits", slice(0, 350))
+    east = sky.mosaic(daemon.inbox / "e.fits", slice(150, None))
+    catalogue = sky.catalogue(daemon.inbox / "c.fits")
+    daemon.start()
+    daemon.rests(done=3)
+
+    def ends_as_if_new(name):
+        ingest(tmp_path / name, [west, east], catalogue=catalogue)
+        assert records(tmp_path / name) != before
+        until(
+            lambda: not daemon.rests()["waiting"] and records(daemon.db) == records(tmp_path / name)
+        )
+
+    before = records(daemon.db)
+    sky.mosaic(east, slice(300, sky.side - 90), pixels=sky.noisier())
+    ends_as_if_new("mosaic")
+    before = records(daemon.db)
+    sky.catalogue(catalogue, slice(20, None), Total_flux=sky.rows["Total_flux"].quantity * 3)
+    ends_as_if_new("catalogue")
+
+
+def test_a_dropped_row_leaves_unless_another_catalogue_lists_it(sky, other_sky, daemon, records):
+    sky.mosaic(daemon.inbox / "m.fits")
+    deleted = other_sky.mosaic(daemon.inbox / "deleted.fits")
+    both = vstack([sky.rows, other_sky.rows], metadata_conflicts="silent")
+    both.write(daemon.inbox / "a.fits")
+    daemon.start()
+    daemon.rests(done=3)
+    deleted.unlink()
+    sky.catalogue(daemon.inbox / "b.fits", slice(0, 10))
+    daemon.rests(done=4)
+    both[20:-5].write(daemon.inbox / "a.fits", overwrite=True)
+    daemon.rests(sources=110, waiting=0)
+    assert {*records(daemon.db)} == {*sky.ids[:10], *both["Source_Name"][20:-5]}
+
+
+def test_bad_stalled_and_empty_files_stop_nothing(sky, daemon, tmp_path, records):
+    whole = sky.mosaic(tmp_path / "whole.fits").read_bytes()
+    mosaic, catalogue = daemon.inbox / "m.fits", daemon.inbox / "c.csv"
+    mosaic.write_bytes(whole[:300_000])
+    catalogue.write_text("name,colour\na,red\n")
+    (daemon.inbox / "empty.csv").write_text("id,ra,dec\n")
+    (daemon.inbox / "noise.fits").write_bytes(np.random.default_rng(0).bytes(9000))
+    daemon.start(rejected=daemon.inbox / "rejected")
+    status = daemon.rests(done=1, waiting=1, failed=2)
+    assert "truncated" in status["waiting_files"][str(mosaic)]
+    assert "position" in status["failed_files"][str(catalogue)].lower()
+
+    lines = [f"{row['Source_Name']},{row['RA']},{row['DEC']}\n" for row in sky.rows]
+    catalogue.write_text("".join(["id,ra,dec\n", *lines, "lost,12,95\n"]))
+    with mosaic.open("ab") as file:
+        file.write(whole[300_000:])
+    daemon.rests(done=3, waiting=0, failed=1, sources=60)
+    assert mosaic.read_bytes() == whole
+    (report,) = (daemon.inbox / "rejected").iterdir()
+    assert "lost" in report.read_text()
+
+    daemon.inbox.rename(tmp_path / "away")
+    daemon.rests(state="inbox missing")
+    (tmp_path / "away").rename(daemon.inbox)
+    daemon.rests(done=3, waiting=0, failed=1, sources=60)
+    assert len(records(daemon.db)) == 60
+
+
+def test_a_mosaic_that_was_away_meets_the_catalogue_it_missed(sky, daemon, tmp_path):
+    mosaic = sky.mosaic(daemon.inbox / "m.fits")
+    daemon.start()
+    daemon.rests(waiting=1)
+    mosaic.rename(tmp_path / "away.fits")
+    sky.catalogue(daemon.inbox / "c.fits")
+    daemon.rests(
+        waiting=1, done=0, waiting_files={str(daemon.inbox / "c.fits"): "it has met no mosaic yet"}
+    )
+    (tmp_path / "away.fits").rename(mosaic)
+    daemon.rests(done=2, sources=60)
+
+
+def test_cutouts(sky, daemon, tmp_path, records):
+    files = [sky.cutout(daemon.inbox / folder / "s.fits", n) for n, folder in enumerate("ab")]
+    sky.catalogue(daemon.inbox / "passed-over.fits")
+    daemon.start(cutouts=True)
+    daemon.rests(done=2, sources=2, waiting=0, failed=0)
+    sky.cutout(files[0], 2)
+    daemon.rests(done=2, sources=3)
+    ingest(tmp_path / "once", files)
+    assert records(daemon.db) == records(tmp_path / "once")
+
+
+def test_a_list_of_cutouts_takes_them_as_they_come(sky, daemon, tmp_path, records):
+    sky.cutout(tmp_path / "elsewhere.fits")
+    (daemon.inbox / "list.csv").write_text("id,path\na,../elsewhere.fits\nb,late.fits\n")
+    daemon.start()
+    assert "not come" in str(daemon.rests(sources=1, waiting=1)["waiting_files"])
+    sky.cutout(daemon.inbox / "late.fits", 1)
+    daemon.rests(sources=2, waiting=0)
+    (daemon.inbox / "list.csv").write_text("id,path\nc,late.fits\n")
+    daemon.rests(sources=3, waiting=0)
+    assert [*records(daemon.db)] == ["c"]
+
+
+def test_the_command_survives_kills_and_stops_cleanly(
+    big_survey, tmp_path, records, spawn, until, cli
+):
+    folder, _, expected = big_survey
+    db, inbox = tmp_path / "db", shutil.copytree(folder, tmp_path / "in")
+    (tmp_path / "watch.toml").write_text("db = 'db'\ninbox = 'in'\nworkers = 2\nsettle = 0.1\n")
+
+    def start():
+        return spawn(
+            "cosfiredb_indexer", "watch", "--config", tmp_path / "watch.toml", "--poll", 0.1
+        )
+
+    def count():
+        return cosfiredb.exists(db) and json.loads(cli("info", db, "--json").stdout)["sources"]
+
+    first = start()
+    until(psutil.Process(first.pid).children)[0].send_signal(signal.SIGBUS)
+    until(count)
+    first.kill()
+    first.wait()
+    assert "stopped" in cli("info", db).stdout
+
+    second = start()
+    until(lambda: (status := read_status(db))["running"] and status["pid"] == second.pid)
+    refused = cli("watch", db, inbox)
+    assert refused.exit_code == 1 and "Another 'cosfiredb watch'" in refused.stderr
+    with cosfiredb.open(db, "w", wait_s=120):
+        pass
+    until(lambda: (read_status(db)["state"], read_status(db)["done"]) == ("idle", 3))
+    assert "3 done, 0 waiting, 0 failed" in cli("info", db).stdout
+    os.killpg(second.pid, signal.SIGTERM)
+    assert second.wait(120) == 0
+    assert [second.events()[at]["event"] for at in (0, -1)] == ["started", "stopped"]
+    assert records(db) == records(expected)
+    assert cli("check", db).exit_code == 0
