@@ -76,7 +76,8 @@ class Catalogue:
         self._standing_messages = list(self.recognised.messages)
         self._others = [place for place in range(len(table.fields)) if not self._is_ours(place)]
         own = [table.fields[place] for place in self._others]
-        names = unique_names([field.name for field in own], reserved=_RESERVED)
+        given = [table.fields[place].name or f"col{place + 1}" for place in self._others]
+        names = unique_names(given, reserved=_RESERVED)
         self.schema = pa.schema(
             [
                 pa.field("id", pa.string()),

@@ -45,7 +45,7 @@ def is_missing(cells: pa.Array) -> NDArray[np.bool_]:
     """Which cells say, in one way or another, that there is no number."""
     if not pa.types.is_string(cells.type):
         return np.isnan(to_numbers(cells))
-    return np.asarray(cells.is_null()) | matches(cells, _NO_NUMBER)
+    return np.asarray(np.asarray(cells.is_null()) | matches(cells, _NO_NUMBER))
 
 
 def to_numbers(cells: pa.Array, decimal: str = ".", *, either_mark: bool = False) -> Numbers:

@@ -35,7 +35,7 @@ def find_positions(columns: Columns, id_place: int | None) -> Positions | None:
         is_old = "1950" in columns.fields[parts[0]].description
         return Positions("split", parts, frame or (B1950 if is_old else Frame()))
     for place in columns.named(names.WHOLE_POSITIONS):
-        whole = Positions("whole", (place,), frame or Frame())
+        whole = Positions("whole", (place,), frame or _stated_frame(columns, place))
         if np.isfinite(whole.read(columns.sample, ".")[0]).any():
             return whole
     for place in sorted(range(len(columns.fields)), key=lambda place: place != id_place):

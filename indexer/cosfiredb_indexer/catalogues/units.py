@@ -29,7 +29,9 @@ _ARCSEC_PER = {
     )
     for name in names.split()
 }
-_PER_BEAM = re.compile(r"(?:/|_?per_?|_)(?:beam|bm)|\.?beam(?:\*\*|\^)?\(?-1\)?\.?", re.IGNORECASE)
+_PER_BEAM = re.compile(
+    r"(?:/|_?per_?|_)(?:beam|bm)|/b$|\.?beam(?:\*\*|\^)?\(?-1\)?\.?", re.IGNORECASE
+)
 _POWER = re.compile(r"(?:1e|10\*\*|10\^|10(?=[+-]))\(?([+-]?[0-9]{1,2})\)?[.*]?")
 _OTHER_UNITS = re.compile(
     r"[hd]+:?m+:?s+(\.s+)?|[kmg]?hz|k?m/s|[km]?pc|mag|pix(el)?s?|j2000|icrs|%|k|s|w/hz",

@@ -7,7 +7,7 @@ import yaml
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.files import InputFile
-from cosfiredb.images.frames import B1950
+from cosfiredb.images.frames import B1950, Frame
 from cosfiredb_indexer.catalogues.formats.raw import Field
 
 
@@ -15,14 +15,13 @@ def describe_columns(file: InputFile, text: str) -> tuple[list[Field], str]:
     """The fields, and the separator."""
     try:
         header = yaml.load(text, yaml.BaseLoader)  # builds only text, lists and dicts
-        frame = B1950 if "frame: fk4" in text else None
         fields = [
             Field(
                 _text(column, "name"),
                 _kind(_text(column, "datatype")),
                 _text(column, "unit"),
                 _text(column, "description"),
-                frame=frame if _text(column, "name").endswith((".ra", ".dec")) else None,
+                frame=skycoord_frame(text, _text(column, "name")),
             )
             for column in header["datatype"]
         ]
@@ -31,6 +30,11 @@ def describe_columns(file: InputFile, text: str) -> tuple[list[Field], str]:
         raise InputError(
             f"{file.name} has a damaged or unfinished description of its columns. Write it again."
         ) from error
+
+
+def skycoord_frame(text: str, name: str) -> Frame | None:
+    """The frame of a column that astropy wrote from a SkyCoord, if it is not the usual one."""
+    return B1950 if name.endswith((".ra", ".dec")) and "frame: fk4" in text else None
 
 
 def _text(mapping: Any, key: str) -> str:

@@ -20,6 +20,7 @@ from cosfiredb.images.fits_columns import (
 from cosfiredb.images.hdus import Hdu, Header, scan_hdus
 from cosfiredb.images.projection import header_frame
 from cosfiredb_indexer.catalogues.cells import matches, plain_type, to_numbers, to_text
+from cosfiredb_indexer.catalogues.formats.ecsv import skycoord_frame
 from cosfiredb_indexer.catalogues.formats.raw import (
     BATCH_BYTES,
     MAX_ROW_BYTES,
@@ -72,7 +73,10 @@ def read_fits(file: InputFile) -> RawTable:
         Field(
             column.name,
             pa.int64() if is_text and column.code == "I" else plain_type(empty.type),
-            *(header.text(f"{key}{column.number}") for key in ("TUNIT", "TCOMM", "TUCD")),
+            unit=header.text(f"TUNIT{column.number}"),
+            description=header.text(f"TCOMM{column.number}"),
+            ucd=header.text(f"TUCD{column.number}"),
+            frame=skycoord_frame(header.history, column.name),
         )
         for column, empty in zip(columns, read(0, 0), strict=True)
     ]

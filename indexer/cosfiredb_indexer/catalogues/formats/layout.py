@@ -143,8 +143,13 @@ def _choose(
         if not beaten and (marked.fits or marked.known > 1):
             return marked
     if single and single.known:
-        same_line = spaced and spaced.layout.first_line == single.layout.first_line
-        if not spaced or spaced.known < 2 or same_line:
+        # "Source Name" is one name, and "RA DEC" is two.
+        is_one_name = (
+            spaced
+            and spaced.layout.first_line == single.layout.first_line
+            and not (spaced.fits and name_key(single.layout.names[0]) == "radec")
+        )
+        if not spaced or spaced.known < 2 or is_one_name:
             return single
     if spaced and spaced.known > (0 if spaced.fits else 1):
         return spaced
@@ -169,7 +174,11 @@ def _candidates(
         numeric = sum(_NUMERIC.fullmatch(word) is not None for word in words)
         if len(words) < 1 + (separator != ONE_COLUMN) or numeric > 3 * known:
             continue
-        if separator == ONE_COLUMN and not known and (n not in content[:1] or re.search(r"\d", line)):
+        if (
+            separator == ONE_COLUMN
+            and not known
+            and (n not in content[:1] or re.search(r"\d", line))
+        ):
             continue
         rows = rows or {row: split_line(lines[row], separator) for row in content}
         below = [cells for row, cells in rows.items() if row > n][:_SAMPLE_LINES]

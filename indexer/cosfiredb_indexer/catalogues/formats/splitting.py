@@ -131,7 +131,7 @@ def split_irregular(file: InputFile, block: str, text: TextIO, layout: Layout) -
     rows: list[list[str]] = []
     faults: dict[int, str] = {}
     count = len(layout.names)
-    lines = iter(block.split("\n"))
+    lines = iter(block.removesuffix("\n").split("\n"))
     for line in lines:
         if is_filler(line):
             continue
