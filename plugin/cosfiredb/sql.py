@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
     from cosfiredb.database import Database
 
-# The macro's arguments and their SQL types. All but the first two are optional and named.
+# The macro's arguments and their SQL types. The first two need no name.
 _ARGUMENTS = {
     "id": "VARCHAR",
     "k": "BIGINT",
@@ -96,7 +96,7 @@ def register(
         source.search,
         [duckdb.struct_type(_ARGUMENTS), duckdb.sqltype("BOOLEAN")],
         duckdb.list_type(hit),
-        type="arrow",  # type: ignore[arg-type, unused-ignore]
+        type=require("duckdb.func", extra="duckdb").PythonUDFType.ARROW,
         side_effects=True,
     )
     defaults = ", ".join(f'"{one}" := {10 if one == "k" else "NULL"}' for one in _ARGUMENTS)
@@ -149,7 +149,8 @@ class _Source:
             given["position"] = (ra, dec)
         if not given.keys() & _EXAMPLES:  # As everywhere in SQL, NULL matches nothing.
             return self.hit_schema.empty_table()
-        hits = self._db.search(**{"k": None} | given, columns=self._schema.names)
+        given.setdefault("k", None)
+        hits = self._db.search(**given, columns=self._schema.names)
         if skipped := hits.meta["skipped"]:
             raise QueryError(next(iter(skipped.values())))  # SQL has nowhere to put a warning.
         return self._conformed(to_arrow(hits), self.hit_schema)

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 _SOURCES = 800
 _MIX = {"Compact": 0.55, "FRI": 0.13, "FRII": 0.19, "Bent": 0.13}
 _CENTRE_DEG = (180.0, 45.0)
-_HITS = 10
+_HITS = 6
+_SHOWN = ("query", "rank", "id", "distance", "flux_mjy", "likely_class", "label")
 _WARNING = "Simulated data: nothing here was observed."
 
 
@@ -41,7 +42,6 @@ def command(folder: Path) -> None:
 
     It overwrites nothing. Where a name is taken by another file, it uses a numbered one.
     """
-    from cosfiredb.results.cards import gallery_of
     from cosfiredb_indexer.simulation import simulate_field
 
     try:
@@ -64,9 +64,9 @@ def command(folder: Path) -> None:
     say("3. Searching for sources like one bright example of each kind.")
     with cosfiredb.open(path) as db:
         queries = [_example(db, kind) for kind in ("Bent", "FRII", "FRI", "Compact")]
-        hits = db.search(id=queries, k=_HITS)
-        gallery = gallery_of(hits, db, title="cosfiredb demo", notes=[_WARNING])
-    Output(mentioned=frozenset({"label"})).show(hits[hits["rank"] <= 3])
+        hits = db.search(id=queries, k=_HITS, distinct_arcsec=60)
+        gallery = hits.gallery(title="cosfiredb demo", notes=[_WARNING])
+    Output(columns=_SHOWN).show(hits[hits["rank"] <= 3][_SHOWN])
     page = _keep(gallery.to_html().encode(), folder / "gallery.html")
 
     db_word, program = shlex.quote(str(path)), _program()

@@ -15,8 +15,8 @@ from cosfiredb_indexer.cli.query_options import describe_filters, filter_options
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from cosfiredb.database import Database
     from cosfiredb.results.gallery import Gallery
+    from cosfiredb.results.table import Results
 
 _KEYS = ("id", "ra", "dec", "survey")
 _CELLS_A_CHUNK = 2_000_000
@@ -44,9 +44,7 @@ def command(db: Path, filters: dict[str, Any], output: Output) -> None:
         if output.is_gallery or output.samp or output.format == "table":
             limit = HTML_CARDS if output.is_gallery and not output.samp else None
             table = frozen.select(columns=columns, limit=limit, **filters)
-            output.deliver(
-                table, gallery=lambda: _gallery(table, database, total, filters), name=db.name
-            )
+            output.deliver(table, gallery=lambda: _gallery(table, total, filters), name=db.name)
             return
         chunk_rows = max(_CELLS_A_CHUNK // len(columns or frozen.columns), 1)
         chunks = frozen.scan(columns=columns, chunk_rows=chunk_rows, **filters)
@@ -56,13 +54,11 @@ def command(db: Path, filters: dict[str, Any], output: Output) -> None:
         output.stream(chunks, total=total, meta=meta)
 
 
-def _gallery(table: Any, database: "Database", total: int, filters: dict[str, Any]) -> "Gallery":
-    from cosfiredb.results.cards import gallery_of
-
+def _gallery(table: "Results", total: int, filters: dict[str, Any]) -> "Gallery":
     notes = describe_filters(filters)
     if total > len(table):
         notes.append(f"These are the first of {total:,} sources. Export a table for all of them.")
-    return gallery_of(table, database, notes=notes)
+    return table.gallery(notes=notes)
 
 
 def _with_progress(chunks: Iterator["pa.Table"], total: int) -> Iterator["pa.Table"]:

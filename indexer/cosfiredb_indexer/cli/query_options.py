@@ -19,7 +19,7 @@ _COORDINATE = re.compile(r"""[+\-−]?\.?\d[\d.:hmsd°'",]*""")
 
 
 class Angle(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    """An angle as typed, in which a bare number is degrees. The value is in arcseconds."""
+    """A small angle, as arcseconds. A bare 30 was hardly meant as degrees, so it is refused."""
 
     name = "angle"
 
@@ -34,6 +34,8 @@ class Angle(click.ParamType):  # type: ignore[type-arg, unused-ignore]
             self.fail(str(error), param, ctx)
         if arcsec < 0:
             self.fail(f"{value} is negative. Give an angle of 0 or more.", param, ctx)
+        if arcsec >= 3600 and str(value).strip(" .")[-1].isdigit():
+            self.fail(f"{value} would be degrees. Write {value}arcsec or {value}deg.", param, ctx)
         return arcsec
 
 
@@ -152,7 +154,9 @@ def _known_objects(paths: tuple[str, ...]) -> "pa.Table | None":
 
 
 def _read_known(path: str) -> "pa.Table":
-    """Read the positions and ids of a catalogue, or a list of ids."""
+    """Read the positions and ids of a catalogue, or a table of ids."""
+    import pyarrow as pa
+
     from cosfiredb_indexer.catalogues import open_catalogue
 
     try:
@@ -161,19 +165,18 @@ def _read_known(path: str) -> "pa.Table":
         return _read_ids(path, error)
     with catalogue:
         chunk = catalogue.read()
-    is_named = not catalogue.recognised.local_ids or not catalogue.recognised.has_positions
-    known = chunk.rows.select(["id", "ra", "dec"] if is_named else ["ra", "dec"])
+    # Row numbers say nothing of which object is meant, where there are positions that do.
+    is_numbered = all(name.isdigit() for name in chunk.rows["id"].to_pylist())
+    by_position = is_numbered and len(chunk.rows) and not chunk.rows["ra"].null_count
     lost = [row for row in chunk.rejected.to_pylist() if not row["reason"].startswith("repeats")]
     if lost:
+        outcome = "are not used" if by_position else "are matched by id only"
         first = f"row {lost[0]['row']} {lost[0]['reason']}"
-        by_id = "by id only" if is_named else "not at all"
-        message = f"{path}: {len(lost):,} of its rows are excluded {by_id} ({first})."
-        click.echo(printable(message), err=True)
-    if lost and is_named:
-        import pyarrow as pa
-
-        return pa.concat_tables([known, chunk.rejected.select(["id"])], promote_options="default")
-    return known
+        click.echo(printable(f"{path}: {len(lost):,} of its rows {outcome} ({first})."), err=True)
+    if by_position:
+        return chunk.rows.select(["ra", "dec"])
+    parts = [chunk.rows.select(["id", "ra", "dec"]), chunk.rejected.select(["id"])]
+    return pa.concat_tables(parts if lost else parts[:1], promote_options="default")
 
 
 def _read_ids(path: str, refusal: InputError) -> "pa.Table":

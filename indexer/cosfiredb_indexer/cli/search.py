@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import cosfiredb
-from cosfiredb.results.text import approximation_note, counted
+from cosfiredb.results.text import RERANKED_NOTE, approximation_note, counted
 from cosfiredb_indexer.cli.catalogue_options import image_options
 from cosfiredb_indexer.cli.output import Output, output_options, say
 from cosfiredb_indexer.cli.query_options import (
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from astropy.table import Table
 
     from cosfiredb.database import Database
-    from cosfiredb.results.gallery import Gallery
 
 _DEFAULT_HITS = 10
 _ERRORS_SHOWN = 20
@@ -130,15 +129,13 @@ def command(
         columns = None if output.is_gallery else output.columns
         hits = database.search(**query, **options, **filters, columns=columns)
 
-        def gallery() -> "Gallery":
-            from cosfiredb.results.cards import gallery_of
-
-            return gallery_of(hits, database, notes=describe_filters(filters))
-
         if positions:
             _report_matches(query["position"], hits.meta["queries"])
+        if hits.meta["reranked"] and len(hits) and output.path is None and sys.stdout.isatty():
+            say(RERANKED_NOTE)
         _report(hits, asked_approximate=options["approximate"])
-        output.deliver(hits, gallery=gallery, name=f"{db.name} hits")
+        notes = describe_filters(filters)
+        output.deliver(hits, gallery=lambda: hits.gallery(notes=notes), name=f"{db.name} hits")
 
     if skipped := list(hits.meta["skipped"].values()):
         for reason in skipped[:_ERRORS_SHOWN]:

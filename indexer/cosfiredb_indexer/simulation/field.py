@@ -31,6 +31,8 @@ _BRIGHTEST_SNR = 2e4
 # A resolved source is told from a blob only when much more than its peak is above the noise.
 _RESOLVED_SNR_FACTOR = 2.5
 _MARGIN_BEAMS = 16
+_PLACES_TRIED = 8
+_EDGE_SNR, _DETECTED_SNR = 0.1, 4.5
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def simulate_field(
     mix
         The share of each kind, in any scale. Counts are exact but for rounding.
     density_per_deg2
-        Sets the mosaic's size. Places are independent, so sources can overlap as real ones do.
+        Sets the mosaic's size. Sources can be close neighbours, but overlap only if room runs out.
     faintest_snr
         The peak of the faintest compact source over the noise. Peaks follow a power law up from
         there, and those of resolved sources start 2.5 times as high.
@@ -98,20 +100,17 @@ def simulate_field(
         )
     source_rng, noise_rng = np.random.default_rng(seed).spawn(2)
     labels = _labels(sources, mix, source_rng)
-    places = (side - 1) / 2 + source_rng.uniform(-inner_px / 2, inner_px / 2, (sources, 2))
     faintest = np.where(labels == "Compact", 1, _RESOLVED_SNR_FACTOR) * faintest_snr
     rarest = np.minimum(faintest / _BRIGHTEST_SNR, 1) ** _COUNTS_SLOPE
     snrs = faintest * source_rng.uniform(rarest, 1) ** (-1 / _COUNTS_SLOPE)
 
     image = beam_noise((side, side), beam_px, noise_rng)
-    measured = np.empty((sources, 6))
-    for row, (kind, (x, y), snr) in enumerate(zip(labels, places, snrs, strict=True)):
+    places, measured = np.empty((sources, 2)), np.empty((sources, 6))
+    for row, (kind, snr) in enumerate(zip(labels.tolist(), snrs.tolist(), strict=True)):
         cloud = make_cloud(kind, source_rng, typical_size_beams(kind, source_rng) * beam_px)
         # Source finders give the centroid of the emission, which need not be the host.
         cloud = cloud._replace(places=cloud.places - cloud.places @ cloud.fluxes)
-        where, stamp = render(cloud, complex(x, y), beam_px, image.shape)
-        flux = snr / float(stamp.max())
-        image[where] += np.float32(flux) * stamp
+        places[row], flux = _add_source(image, cloud, snr, beam_px, inner_px, source_rng)
         measured[row] = (flux, snr, *_ellipse(cloud, beam_px), beam_px / FWHM_SIGMAS / snr)
     image *= np.float32(noise_mjy / 1000)
 
@@ -128,6 +127,24 @@ def _labels(count: int, mix: Mapping[str, float], rng: Generator) -> np.ndarray[
         raise InputError("A mix needs shares that are not negative, and at least one above zero.")
     ends = np.round(np.cumsum(shares) / shares.sum() * count).astype(int)
     return rng.permutation(np.repeat(list(mix), np.diff(ends, prepend=0)))
+
+
+def _add_source(
+    image: Pixels, cloud: Cloud, snr: float, beam_px: float, inner_px: float, rng: Generator
+) -> tuple[Reals, float]:
+    """Draw a source at a random place, clear of the others if it can be. Return (x, y) and flux.
+
+    A source finder would merge two sources that touch into one row, which no label would fit.
+    """
+    for _ in range(_PLACES_TRIED):
+        place = (len(image) - 1) / 2 + rng.uniform(-inner_px / 2, inner_px / 2, 2)
+        where, stamp = render(cloud, complex(*place), beam_px, image.shape)
+        flux = snr / float(stamp.max())
+        stamp *= np.float32(flux)
+        if image[where].max(where=stamp > _EDGE_SNR, initial=0) < _DETECTED_SNR:
+            break
+    image[where] += stamp
+    return place, flux
 
 
 def _ellipse(cloud: Cloud, beam_px: float) -> tuple[float, float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from cosfiredb.errors import NotFoundError, QueryError
 from cosfiredb.results.gallery import HTML_CARDS, Card, Gallery, Row, cards_to_show
-from cosfiredb.results.text import approximation_note, counted
+from cosfiredb.results.text import RERANKED_NOTE, approximation_note, counted
 from cosfiredb.results.writers import json_rows
 
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ def gallery_of(
     groups = _groups(table) if is_search else {("", 0): list(range(len(table)))}
     draw_queries = getattr(table, "query_images", None)
     pictures = draw_queries() if draw_queries else {}
-    liked, unliked = (table.meta.get(key, []) if is_search else [] for key in ("queries", "unlike"))
+    asked: Mapping[str, Any] = table.meta if is_search else {}
+    liked, unliked = asked.get("queries", []), asked.get("unlike", [])
     leads = dict(zip(_numbered([note["query"] for note in liked]), liked, strict=True))
 
     rows = []
@@ -77,7 +78,7 @@ def gallery_of(
         subject = liked[0]["query"] if len(liked) == 1 else f"{len(liked):,} queries"
         title = f"Sources like {subject if leads else 'the examples'}"
     summary = f"{counted(len(table), 'hit' if is_search else 'source')} from {db.path.name}"
-    notes = [" · ".join([summary, *_provenance(table.meta)]), *notes, *_warnings(table.meta)]
+    notes = [" · ".join([summary, *_provenance(table.meta)]), *notes, *_remarks(table.meta)]
     return Gallery(title, rows, notes, len(groups) - len(counts))
 
 
@@ -102,9 +103,9 @@ def _provenance(meta: Mapping[str, Any]) -> list[str]:
     return [f"{name} {meta[key]}" for key, name in names.items() if meta.get(key) is not None]
 
 
-def _warnings(meta: Mapping[str, Any]) -> list[str]:
+def _remarks(meta: Mapping[str, Any]) -> list[str]:
     skipped = list(meta.get("skipped", {}))
-    lines = [approximation_note(meta)]
+    lines = [RERANKED_NOTE if meta.get("reranked") else None, approximation_note(meta)]
     if skipped:
         names = ", ".join(skipped[:_MOST_SKIPPED]) + (", …" if skipped[_MOST_SKIPPED:] else "")
         lines.append(f"{counted(len(skipped), 'image')} could not be searched for: {names}")

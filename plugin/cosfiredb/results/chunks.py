@@ -6,12 +6,12 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cosfiredb.results.text import printable
 from cosfiredb.storage.schema import STANDARD_UNITS
 from cosfiredb.storage.tables import stored_values
 
@@ -49,7 +49,7 @@ class Chunks:
     schema: pa.Schema
     batches: Iterable[pa.RecordBatch]
     meta: dict[str, Any]
-    scratch: Path | None = None
+    scratch: str | None = None
 
     @property
     def facts(self) -> dict[str, str | float | bool]:
@@ -69,7 +69,10 @@ def to_arrow(table: Any) -> pa.Table:
     fields, arrays = [], []
     for name in table.keys():  # noqa: SIM118
         column = table[name]
-        values = stored_values(column)
+        try:
+            values = stored_values(column)
+        except UnicodeError:  # A query is named after its file, whose name need not be UTF-8.
+            values = stored_values([text and printable(text) for text in column.tolist()])
         if values.null_count == len(values) and hasattr(column, "dtype"):
             values = pa.nulls(len(values), _TYPES_BY_DTYPE.get(column.dtype.kind, pa.string()))
         notes = {key: str(getattr(column, key, None) or "") for key in ("unit", "description")}

@@ -9,7 +9,7 @@ __all__ = ["TextTable", "printable", "text_table"]
 
 NULL = "--"
 
-_GAP = "  "
+_NARROW = 96
 _LONGEST_TEXT = 40
 _IDENTITY = ("query", "rank", "id", "survey")
 _MEASURES = ("distance", "score", "percentile")
@@ -36,6 +36,7 @@ def text_table(
     and double quotes around text with spaces. ``wanted`` columns come before the usual ones.
     """
     for_people = width is not None
+    gap = " " if width is not None and width < _NARROW else "  "
     names = list(columns) if every_column else _by_priority(columns, wanted, for_people)
     headings = columns.get("query") if for_people else None
     cells: dict[str, list[str]] = {}
@@ -45,12 +46,12 @@ def text_table(
             continue
         pair = [one for one in ("ra", "dec") if one in names] if name in ("ra", "dec") else [name]
         laid = {one: _column(one, columns[one], for_people) for one in pair}
-        needed = sum(_width(texts[0]) + len(_GAP) for texts in laid.values())
-        if needed <= room + len(_GAP) or name in _IDENTITY + _MEASURES:
+        needed = sum(_width(texts[0]) + len(gap) for texts in laid.values())
+        if needed <= room + len(gap) or name in _IDENTITY + _MEASURES:
             cells |= laid
             room -= needed
     shown = [cells[name] for name in columns if name in cells]
-    lines = [_GAP.join(row).rstrip() for row in zip(*shown, strict=True)]
+    lines = [gap.join(row).rstrip() for row in zip(*shown, strict=True)]
     if headings is not None and len(headings):
         lines = list(_grouped(lines, headings))
     return TextTable(lines, [name for name in columns if name not in {*cells, "query"}])

@@ -72,7 +72,7 @@ def write_table(
     """
     name = format_of(path)
     with replacing(path) as file:
-        return write_stream(table, file, name, meta=meta, scratch=Path(path).parent)
+        return write_stream(table, file, name, meta=meta, scratch=str(Path(path).parent))
 
 
 def table_bytes(
@@ -99,7 +99,7 @@ def write_stream(
     *,
     meta: Mapping[str, Any] | None = None,
     ucds: Mapping[str, str] | None = None,
-    scratch: Path | None = None,
+    scratch: str | None = None,
     **options: Any,
 ) -> int:
     """Write a table to an open file. FITS and VOTable may keep a copy in ``scratch`` meanwhile."""
