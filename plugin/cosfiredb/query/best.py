@@ -36,7 +36,7 @@ class Best:
         self.is_full = False
 
     def offer(self, index: int, scores: Distances, locate: Callable[[Indices], Indices]) -> None:
-        """Consider rows of one segment. ``locate`` turns places in ``scores`` into positions."""
+        """Consider rows of one segment. ``locate`` turns rising indices into positions."""
         near = np.flatnonzero(scores <= self.limit)
         if len(near) <= 3 * self._need:
             self._consider(index, locate(near), scores[near])

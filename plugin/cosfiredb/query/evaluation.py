@@ -19,6 +19,8 @@ from cosfiredb.storage.segment import Segment
 Read = Callable[[Column], pa.Array]
 Sieve = Callable[[slice], Mask]
 
+VAGUE = 0.25  # a sieve that passes more than this share of some rows saves nothing on them
+
 _FUNCTIONS = {
     "=": "equal",
     "!=": "not_equal",
@@ -129,7 +131,7 @@ def sieve(node: Node, segment: Segment) -> Sieve | None:
             words = stored.words
             return _among(stored.indices, passing(node, lambda _: words, len(words)))
         if stored.sketch is not None and column.kind != "text" and isinstance(node, Condition):
-            allowed = np.zeros(NULL_BUCKET + 1, bool)
+            allowed = np.zeros(stored.buckets(0, math.inf)[1] + 1, bool)
             if node == Condition("null", (Field(column),)):
                 allowed[NULL_BUCKET] = True
             elif limits := _limits(node):
@@ -167,5 +169,9 @@ def _among(indices: NDArray[np.unsignedinteger[Any]], allowed: Mask) -> Sieve:
     first, last = int(chosen[0]), int(chosen[-1])
     if last - first >= len(chosen):
         return lambda rows: allowed.take(indices[rows])
+    if first in (0, last):
+        return lambda rows: indices[rows] == last if first else indices[rows] <= last
+    if last == len(allowed) - 1:
+        return lambda rows: indices[rows] >= first
     # Unsigned subtraction wraps, so that one comparison tests both ends.
     return lambda rows: indices[rows] - first <= last - first

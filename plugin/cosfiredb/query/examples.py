@@ -174,7 +174,7 @@ class ExampleReader:
 
     def _stored(self, places: Indices) -> list[Example]:
         picked = self.view.split(places)
-        names = picked.read(self.view.columns["id"]).to_pylist()
+        names = picked.texts(self.view.columns["id"])
         rows = zip(names, picked.codes(), picked.vectors(), places.tolist(), strict=True)
         return [Example(*row) for row in rows]
 

@@ -1,12 +1,16 @@
 """Reading codes in order: the runs of all segments, bounds on them, and the scan itself."""
 
+from functools import reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from cosfiredb.codes import Codes
 from cosfiredb.query.best import Best
+from cosfiredb.query.evaluation import VAGUE, Sieve
 from cosfiredb.query.target import Target
-from cosfiredb.ranges import Indices, Mask, expand, joined
+from cosfiredb.ranges import Indices, expand, joined
 from cosfiredb.storage import hamming
 from cosfiredb.storage.building import probe_bytes
 from cosfiredb.storage.grouping import class_part
@@ -16,33 +20,46 @@ from cosfiredb.storage.view import View
 TASK_ROWS = 1 << 17  # their distances fit in a core's cache
 
 _PROBE_TRIAL_ROWS = 2048
-_PROBE_PASSES = 0.04  # past this share, picking out the full codes is slower than reading them
+_PROBE_PASSES = 0.02  # past this share, picking out the full codes is slower than reading them
+
+
+class Bounds(NamedTuple):
+    """For each run: the least distance of its rows, the least in class bits alone, and a guess."""
+
+    least: Distances
+    in_class: Distances
+    likely: Distances
 
 
 class Task(NamedTuple):
-    """Ranges of one segment, in which no row's class bits are nearer than ``bound``."""
+    """Ranges of one segment, with the lowest of their `Bounds`."""
 
-    bound: int
+    least: int
+    in_class: int
     segment: int
     starts: Indices
     stops: Indices
 
 
 class AllRuns:
-    """The runs of every segment of a view, end to end."""
+    """The runs of every segment of a view, end to end. ``lists`` is -1 outside the IVF index."""
 
     def __init__(self, view: View) -> None:
         runs, lists = [segment.runs for segment in view.segments], view.manifest.lists
-        self._class_bits = view.layout.class_bits
-        self.segments = np.repeat(np.arange(len(runs)), [len(one.radii) for one in runs])
+        self.segments = np.repeat(np.arange(len(runs)), [len(one.cells) for one in runs])
         self.starts = np.concatenate([one.starts[:-1] for one in runs])
         self.stops = np.concatenate([one.starts[1:] for one in runs])
         self.sizes = self.stops - self.starts
+        self._class_bits = view.layout.class_bits
         self._centres = np.concatenate([one.centres for one in runs])
-        self._radii = np.concatenate([one.radii for one in runs])
+        self._class_centres = class_part(self._centres, self._class_bits)
+        self._class_radii = np.concatenate([one.class_radii for one in runs])
+        self._shape_radii = np.concatenate([one.shape_radii for one in runs])
+        self._first_centres = np.cumsum([0] + [len(one.centres) for one in runs[:-1]])
+        cells = np.concatenate([one.cells for one in runs])
+        self._cells = cells + self._first_centres[self.segments]
         is_listed = [bool(lists and one.entry.lists_id == lists.id) for one in view.segments]
-        own_lists = np.concatenate([one.lists for one in runs])
-        self.lists = np.where(np.array(is_listed)[self.segments], own_lists, -1)
+        self.lists = np.where(np.array(is_listed)[self.segments], cells, -1).astype(np.int64)
 
     @classmethod
     def of(cls, view: View) -> "AllRuns":
@@ -51,17 +68,27 @@ class AllRuns:
         runs: AllRuns = view.derived["runs"]
         return runs
 
-    def bounds(self, target: Target) -> tuple[Distances, Distances]:
-        """Return the least and the greatest distance in class bits that each run can hold."""
-        liked = class_part(target.codes[: target.liked], self._class_bits)
-        apart = hamming.distances(liked, self._centres).min(axis=0)
-        return np.maximum(apart - self._radii, 0), apart + self._radii
+    def bounds(self, target: Target) -> Bounds:
+        each = map(self._bounds_from, target.codes[: target.liked, None])
+        return reduce(lambda one, other: Bounds(*map(np.minimum, one, other)), each)
 
-    def tasks(self, chosen: Mask, bounds: Distances, rows: int = TASK_ROWS) -> list[Task]:
-        """Cut the chosen runs into tasks of about ``rows`` rows, the most promising first."""
-        numbers = np.flatnonzero(chosen)
-        if not len(numbers):
-            return []
+    def _bounds_from(self, code: Codes) -> Bounds:
+        """Bound each run twice over by the triangle inequality.
+
+        A row is within the run's radii of its centre, in the class bits and in the shape bits.
+        It is also no nearer to any other centre, so its distance is at least half of how much
+        farther its centre is than the query's nearest.
+        """
+        to_centres = hamming.distances(code, self._centres)[0]
+        to_classes = hamming.distances(class_part(code, self._class_bits), self._class_centres)[0]
+        apart, apart_in_class = to_centres.take(self._cells), to_classes.take(self._cells)
+        in_class = np.maximum(apart_in_class - self._class_radii, 0)
+        in_shape = np.maximum(apart - apart_in_class - self._shape_radii, 0)
+        nearest = np.minimum.reduceat(to_centres, self._first_centres).take(self.segments)
+        return Bounds(np.maximum(in_class + in_shape, (apart - nearest + 1) >> 1), in_class, apart)
+
+    def tasks(self, numbers: Indices, bounds: Bounds, rows: int) -> list[Task]:
+        """Cut some runs, given in order, into tasks of about ``rows``, the most promising first."""
         sizes, segments = self.sizes[numbers], self.segments[numbers]
         # Lay the runs end to end, each segment starting a new task, and cut at every multiple.
         totals = np.bincount(segments, sizes).astype(np.int64)
@@ -75,28 +102,38 @@ class AllRuns:
         starts = np.maximum(begins[run_of], task_of * rows) + shift
         stops = np.minimum(ends[run_of], (task_of + 1) * rows) + shift
         cuts = task_of.searchsorted(np.arange(task_of[-1] + 2))
-        least = np.minimum.reduceat(bounds[numbers][run_of], cuts[:-1]).tolist()
+        least, in_class = (
+            np.minimum.reduceat(bound[numbers[run_of]], cuts[:-1]).tolist() for bound in bounds[:2]
+        )
         owners = segments[run_of[cuts[:-1]]].tolist()
         tasks = [
-            Task(bound, owner, starts[first:last], stops[first:last])
-            for bound, owner, first, last in zip(least, owners, cuts, cuts[1:], strict=False)
+            Task(least[number], in_class[number], owners[number], starts[at:to], stops[at:to])
+            for number, (at, to) in enumerate(pairwise(cuts.tolist()))
         ]
-        return sorted(tasks, key=lambda task: task.bound)
+        return sorted(tasks, key=lambda task: task.least)
 
 
-def scan(view: View, task: Task, target: Target, best: Best) -> None:
-    if task.bound > best.limit:
+def scan(view: View, task: Task, target: Target, best: Best, sieve: Sieve | None) -> None:
+    if task.least > best.limit:
         return
     segment = view.segments[task.segment]
-    starts, stops = joined(task.starts, task.stops) if len(task.starts) > 1 else task[2:]
+    starts, stops = joined(task.starts, task.stops)
     ranges = starts.tolist(), stops.tolist()
 
     def locate(found: Indices) -> Indices:
         if len(starts) == 1:
             return found + starts[0]  # type: ignore[no-any-return]
         ends = (stops - starts).cumsum()
-        return found + (stops - ends)[ends.searchsorted(found, "right")]
+        counts = found.searchsorted(ends)
+        counts[1:] -= counts[:-1]
+        return found + (stops - ends).repeat(counts)
 
+    if sieve is not None:
+        masks = [sieve(slice(start, stop)) for start, stop in zip(*ranges, strict=True)]
+        passing = np.flatnonzero(np.concatenate(masks) if masks[1:] else masks[0])
+        if len(passing) <= VAGUE * sum(map(len, masks)):
+            gather(view, task.segment, locate(passing), target, best)
+            return
     if not target.is_single:
         pieces = [segment.codes[start:stop] for start, stop in zip(*ranges, strict=True)]
         codes = np.concatenate(pieces) if pieces[1:] else pieces[0]
@@ -107,9 +144,9 @@ def scan(view: View, task: Task, target: Target, best: Best) -> None:
         half = np.ascontiguousarray(target.codes[0, probe_bytes(view.layout)])
         first = ranges[0][0]
         trial = hamming.span_distances(half, segment.probe, [first], [first + _PROBE_TRIAL_ROWS])
-        if np.count_nonzero(trial <= best.limit - task.bound) <= _PROBE_PASSES * len(trial):
+        if np.count_nonzero(trial <= best.limit - task.in_class) <= _PROBE_PASSES * len(trial):
             partial = hamming.span_distances(half, segment.probe, *ranges)
-            positions = locate(np.flatnonzero(partial <= best.limit - task.bound))
+            positions = locate(np.flatnonzero(partial <= best.limit - task.in_class))
             if len(positions) <= 4 * _PROBE_PASSES * len(partial):
                 gather(view, task.segment, positions, target, best)
                 return

@@ -109,7 +109,7 @@ def _about(view: View, examples: Sequence[Example]) -> list[dict[str, Any]]:
     stored = [note for note, one in zip(about, examples, strict=True) if one.place is not None]
     if stored:
         picked = view.split(np.array([one.place for one in examples if one.place is not None]))
-        surveys = picked.read(view.columns["survey"]).to_pylist()
+        surveys = picked.texts(view.columns["survey"])
         ra, dec = ([None if n != n else n for n in one.tolist()] for one in picked.coordinates())
         for row, note in enumerate(stored):
             note.update(id=note["query"], survey=surveys[row], ra=ra[row], dec=dec[row])
@@ -131,7 +131,7 @@ def search(
     if len(groups) * min(options.k or 0, view.count) > MAX_RESULT_ROWS:
         raise _too_many()
     nprobe = (options.nprobe or lists.nprobe) if options.approximate and lists else None
-    plan = Plan(selection, nprobe=nprobe)
+    plan = Plan(selection, nprobe=nprobe, queries=len(groups))
 
     targets = [Target(group, unliked or [], view.layout, options.max_distance) for group in groups]
     found: list[Indices] = []

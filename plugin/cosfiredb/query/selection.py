@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from cosfiredb.errors import QueryError
-from cosfiredb.query.evaluation import nothing, passing, sieve
+from cosfiredb.query.evaluation import VAGUE, Sieve, nothing, passing, sieve
 from cosfiredb.query.exclusion import KnownObjects
 from cosfiredb.query.expressions import Condition, Constant, Field, Logic, Node
 from cosfiredb.query.filters import parse_filter
@@ -140,6 +140,9 @@ class Selection:
             return None
         return segment.sky_positions(*spans[counts.index(min(counts))])
 
+    def sieve(self, index: int) -> Sieve | None:
+        return None if self._where is None else sieve(self._where, self.view.segments[index])
+
     def candidates(self, index: int) -> Indices:
         """Return rows of a segment, among them all that pass, and not many others."""
         segment = self.view.segments[index]
@@ -148,13 +151,13 @@ class Selection:
             return in_region
         if self._where is None:
             return np.arange(len(segment))
-        rough = sieve(self._where, segment)
+        rough = self.sieve(index)
         if rough is nothing:
             return np.empty(0, np.int64)
 
         def find(rows: slice) -> Indices:
             mask = rough(rows) if rough else None
-            if mask is None or np.count_nonzero(mask) > SPARSE * len(mask):
+            if mask is None or np.count_nonzero(mask) > VAGUE * len(mask):
                 mask = self._meets_where(index, rows)
             return np.flatnonzero(mask) + rows.start
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cosfiredb.ranges import Mask
 from cosfiredb.storage.schema import ARROW_TYPES, Column, need_column
 from cosfiredb.storage.view import Picked, View
 
@@ -38,21 +39,23 @@ def _unit(text: str) -> Any:
     return Unit(text, parse_strict="silent")
 
 
-def _numpy(picked: Picked, column: Column) -> NDArray[Any]:
+def _numpy(picked: Picked, column: Column) -> tuple[NDArray[Any], Mask | None]:
+    """Return a column's values, and where they are null if any is."""
     if column.kind in ("float", "float32", "empty"):
-        data = picked.floats(column)
-        nulls = np.isnan(data)
-        return np.ma.MaskedArray(data, nulls) if nulls.any() else data
-    values = picked.read(column)
-    nulls = values.is_null().to_numpy(False) if values.null_count else None
-    if nulls is not None:
-        values = values.fill_null({"text": "", "bool": False}.get(column.kind, 0))
-    data = values.to_numpy(False, True)
-    if column.kind == "text":
-        longest = max(map(len, data.tolist()), default=1) or 1
-        if longest * len(data) <= max(_MOST_PADDED_CHARACTERS, 4 * values.nbytes):
-            data = data.astype(f"U{longest}")
-    return data if nulls is None else np.ma.MaskedArray(data, nulls)
+        floats = picked.floats(column)
+        return floats, nulls if (nulls := np.isnan(floats)).any() else None
+    if column.kind != "text":
+        values = picked.read(column)
+        data = values.fill_null(False if column.kind == "bool" else 0).to_numpy(False, True)
+        return data, values.is_null().to_numpy(False) if values.null_count else None
+    texts, missing = picked.texts(column), None
+    if None in texts.tolist():
+        missing = np.array([text is None for text in texts])
+        texts[missing] = ""
+    lengths = list(map(len, texts.tolist()))
+    longest = max(lengths, default=1) or 1
+    is_ragged = longest * len(texts) > max(_MOST_PADDED_CHARACTERS, 4 * sum(lengths))
+    return texts if is_ragged else texts.astype(f"U{longest}"), missing
 
 
 def to_astropy(
@@ -65,19 +68,30 @@ def to_astropy(
     """Build a table. ``extra`` holds further (name, values), by the place that they are to have."""
     from cosfiredb.results.table import Results
 
-    named = [(column.name, _numpy(picked, column)) for column in columns]
-    for place, one in sorted((extra or {}).items()):
-        named.insert(place, one)
-    table = Results([data for _, data in named], names=[name for name, _ in named], copy=False)
-    table.meta = provenance(picked.view) | dict(meta or {})
-    surveys: Any = picked.view.manifest.surveys
-    if len(surveys) > 1 and len(picked) and "survey" in table.columns:
-        surveys = set(table["survey"].tolist())
+    view, table = picked.view, Results()
+    surveys: Iterable[str] = view.manifest.surveys
+    if len(view.manifest.surveys) > 1 and len(picked):
+        surveys = set(picked.texts(view.columns["survey"]).tolist())
+    made = []
     for column in columns:
-        if unit := column.unit_in(surveys):
-            table.columns[column.name].unit = _unit(unit)
-        if column.description:
-            table.columns[column.name].description = column.description
+        data, nulls = _numpy(picked, column)
+        unit = column.unit_in(surveys)
+        notes = {
+            "name": column.name,
+            "unit": unit and _unit(unit),
+            "description": column.description,
+        }
+        if nulls is None:
+            made.append(table.Column(data, copy=False, **notes))
+        else:
+            made.append(table.MaskedColumn(data, mask=nulls, copy=False, **notes))
+    for place, (name, data) in sorted((extra or {}).items()):
+        made.insert(place, table.Column(data, name=name, copy=False))
+    # Table(made) would wrap every column a second time, which is a sixth of a whole cone search.
+    for one in made:
+        table.columns[one.name] = one
+        one.info.parent_table = table
+    table.meta = provenance(view) | dict(meta or {})
     return table
 
 

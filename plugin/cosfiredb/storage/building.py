@@ -77,8 +77,8 @@ def _write_codes(
 ) -> Indices | None:
     codes = _joined([hamming.pad(part.codes) for part in parts])
     is_large = len(codes) >= LARGE_ROWS
-    order, runs = None, grouping.single_run(len(codes), layout.class_bits)
-    if centroids is not None or (is_large and layout.class_bits):
+    order, runs = None, grouping.single_run(codes, layout)
+    if centroids is not None or is_large:
         order, runs = grouping.arrange(codes, layout.class_bits, centroids)
         codes = codes.take(order, axis=0)
     writer.add_flat_index("codes", codes)

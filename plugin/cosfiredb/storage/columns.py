@@ -17,7 +17,8 @@ from cosfiredb.storage.schema import ARROW_TYPES, Kind, kind_of
 Which = slice | Indices
 
 SKETCH_ROWS = 1 << 15  # shorter columns are as quick to test directly
-NULL_BUCKET = 255
+NULL_BUCKET = 0
+_MOST_EDGES = 254
 _MOST_WORDS = 2**16 - 1
 
 
@@ -25,6 +26,10 @@ def arrow_indices(indices: NDArray[Any]) -> pa.Array:
     """Wrap positions for Arrow's ``take``, at a fraction of the cost of ``pa.array``."""
     content = pa.py_buffer(np.ascontiguousarray(indices, np.int64))
     return pa.Array.from_buffers(ARROW_TYPES["int"], len(indices), [None, content])
+
+
+def _bits(flags: NDArray[Any]) -> NDArray[np.uint8]:
+    return np.packbits(flags, bitorder="little")
 
 
 def _rough(values: ArrayLike) -> NDArray[np.uint16]:
@@ -81,8 +86,8 @@ def _write_sketch(
     """Give each value one byte, its quantile, so that a filter first reads an eighth as much."""
     step = max(len(numbers) // 8192, 1)
     sample = np.sort(_rough(numbers[::step] if valid is None else numbers[::step][valid[::step]]))
-    edges = np.unique(sample[:: len(sample) // (NULL_BUCKET - 1) + 1])
-    bucket_of = edges.searchsorted(np.arange(2**16, dtype=np.uint16), "right").astype(np.uint8)
+    edges = np.unique(sample[:: len(sample) // _MOST_EDGES + 1])
+    bucket_of = edges.searchsorted(np.arange(2**16, dtype=np.uint16), "right").astype(np.uint8) + 1
     pieces = slices(len(numbers), 1 << 15)
     sketch = np.concatenate([bucket_of.take(_rough(numbers[rows])) for rows in pieces])
     if valid is not None:
@@ -117,14 +122,14 @@ class StoredColumn:
     def buckets(self, low: float, high: float) -> tuple[int, int]:
         """Return the first and last buckets of the sketch that can hold numbers in a range."""
         first, last = self._part("edges").searchsorted(_rough([low, high]), "right")
-        return int(first), int(last)
+        return int(first) + 1, int(last) + 1
 
     @cached_property
     def _texts(self) -> pa.Array:
         offsets, text = self._part("offsets"), self._part("text")
         valid = None
         if self._valid is not None:
-            valid = pa.py_buffer(np.packbits(self._valid, bitorder="little"))
+            valid = pa.py_buffer(_bits(self._valid))
         buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(text)]
         return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
@@ -139,10 +144,28 @@ class StoredColumn:
             return self.words.take(arrow_indices(self.indices[which]))
         if self.kind == "text":
             return self._read_texts(which)
+        numbers = self.values[which]
+        count = len(numbers)
         if self.kind in ("float", "float32"):
-            return pa.array(self.values[which], from_pandas=True)
-        numbers = self.values[which].astype(bool if self.kind == "bool" else np.int64)
-        return pa.array(numbers, mask=None if self._valid is None else ~self._valid[which])
+            valid = numbers == numbers
+        else:
+            valid = None if self._valid is None else self._valid[which]
+            numbers = _bits(numbers) if self.kind == "bool" else numbers.astype(np.int64)
+        buffers = [None if valid is None else _bits(valid), numbers]
+        wrapped = [None if one is None else pa.py_buffer(one) for one in buffers]
+        return pa.Array.from_buffers(ARROW_TYPES[self.kind], count, wrapped)
+
+    @cached_property
+    def _word_objects(self) -> NDArray[np.object_]:
+        objects: NDArray[np.object_] = self.words.to_numpy(zero_copy_only=False)
+        return objects
+
+    def objects(self, which: Which) -> NDArray[np.object_]:
+        """Return text as ``str`` and None. For a few rows this is quicker than `read`."""
+        if self.indices is not None and len(self.words) <= 256:
+            return self._word_objects[self.indices[which]]
+        objects: NDArray[np.object_] = self.read(which).to_numpy(zero_copy_only=False)
+        return objects
 
     def _read_texts(self, which: Which) -> pa.Array:
         # Arrow trusts offsets, so damaged ones would make it read outside the file.

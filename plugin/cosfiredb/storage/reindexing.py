@@ -15,7 +15,7 @@ from cosfiredb.storage.view import View, places_in
 
 Report = Callable[[str, int, int], None]
 
-MAX_LISTS = 2**16
+MAX_LISTS = 2**15
 _TRAINING_ROWS_A_LIST = 40
 
 

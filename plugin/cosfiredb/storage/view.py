@@ -205,6 +205,17 @@ class Picked:
                 found[at] = segment.read(column, positions).to_numpy(zero_copy_only=False)
         return found
 
+    def texts(self, column: Column) -> NDArray[np.object_]:
+        """Return a text column as ``str`` and None."""
+        found = np.empty(self._count, object)
+        for segment, at, positions in self.groups:
+            stored = segment.stored(column.name)
+            if stored is not None and stored.kind == "text":
+                found[at] = stored.objects(positions)
+            elif stored is not None:
+                found[at] = segment.read(column, positions).to_numpy(zero_copy_only=False)
+        return found
+
     def coordinates(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return self.floats(self.view.columns["ra"]), self.floats(self.view.columns["dec"])
 

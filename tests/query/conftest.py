@@ -1,0 +1,3 @@
+from tests.storage.conftest import db, small_thresholds
+
+__all__ = ["db", "small_thresholds"]

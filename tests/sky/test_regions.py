@@ -1,0 +1,114 @@
+import astropy.units as u
+import numpy as np
+import pytest
+from astropy.coordinates import SkyCoord
+from mocpy import MOC
+
+from cosfiredb.errors import QueryError
+from cosfiredb.sky import healpix
+from cosfiredb.sky.regions import Box, Cone, Footprint, GalacticLatitude
+
+
+def whole_sky(count=20_000):
+    rng = np.random.default_rng(0)
+    ra = np.concatenate([rng.uniform(0, 360, count), [0, 90, 0, 123]])
+    return ra, np.concatenate([np.degrees(np.arcsin(rng.uniform(-1, 1, count))), [0, 0, 90, -90]])
+
+
+def assert_covered(region, ra, dec):
+    inside = region.contains(ra, dec)
+    starts, stops = region.cover()
+    assert (starts[1:] > stops[:-1]).all()
+    cells = healpix.index_cells(ra[inside], dec[inside]).astype(np.int64)
+    assert (starts.searchsorted(cells, "right") > stops.searchsorted(cells, "right")).all()
+    return (stops - starts).sum() / (12 * 4**healpix.INDEX_ORDER)
+
+
+@pytest.mark.parametrize("order", [0, 5, 14, 20])
+def test_cells_are_those_of_mocpy(order):
+    ra, dec = (values[:-4] for values in whole_sky(2000))
+    wanted = MOC.from_lonlat(ra * u.deg, dec * u.deg, max_norder=order).flatten()
+    assert np.array_equal(np.unique(healpix.cells(ra, dec, order)), np.sort(wanted))
+
+
+@pytest.mark.parametrize("dec", [0, 41.8, -41.8, 60, -85, 89.999, 90, -90])
+@pytest.mark.parametrize("radius", [0.2 / 3600, 50 / 3600, 0.3, 1, 20, 120])
+def test_cone_agrees_with_astropy_and_is_covered(dec, radius):
+    rng = np.random.default_rng(1)
+    for ra in (0.0, 359.99, 90.0, rng.uniform(0, 360)):
+        apart = radius * rng.choice([0.3, 0.9, 0.999, 1.001, 1.3], 600)
+        centre = SkyCoord(ra, dec, unit="deg")
+        points = centre.directional_offset_by(rng.uniform(0, 360, 600) * u.deg, apart * u.deg)
+        cone = Cone(ra, dec, radius)
+        wanted = centre.separation(points).deg <= radius
+        assert np.array_equal(cone.contains(points.ra.deg, points.dec.deg), wanted)
+        share = assert_covered(cone, points.ra.deg, points.dec.deg)
+        assert share < 3 * np.sin(np.radians(min(max(radius, 0.02), 180)) / 2) ** 2
+
+
+@pytest.mark.parametrize(
+    "box",
+    [(350, 10, -5, 5), (10, 350, 60, 90), (0, 360, -90, -70), (-10, 10, 30, 50), (5, 6, -80, 80)],
+)
+def test_box(box):
+    ra, dec = whole_sky()
+    west, east = box[0] % 360, box[1]
+    in_ra = (ra >= west) & (ra <= east) if west < east else (ra >= west) | (ra <= east)
+    assert np.array_equal(
+        Box.parse(box).contains(ra, dec), in_ra & (dec >= box[2]) & (dec <= box[3])
+    )
+    assert_covered(Box.parse(box), ra, dec)
+
+
+def test_galactic_latitude_agrees_with_astropy():
+    ra, dec = whole_sky()
+    latitude = np.abs(SkyCoord(ra, dec, unit="deg").galactic.b.deg)
+    for limits, wanted in (
+        (20, latitude >= 20),
+        ((2, "300arcmin"), (latitude >= 2) & (latitude <= 5)),
+    ):
+        region = GalacticLatitude.parse(limits)
+        assert np.array_equal(region.contains(ra, dec), wanted)
+        assert_covered(region, ra, dec)
+
+
+@pytest.mark.parametrize("form", ["fits", "json", "ascii"])
+def test_footprint_agrees_with_mocpy(tmp_path, form):
+    moc = MOC.from_cone(1 * u.deg, 40 * u.deg, radius=25 * u.deg, max_depth=7)
+    moc.save(str(tmp_path / "area"), format=form)
+    ra, dec = whole_sky()
+    for given in (moc, tmp_path / "area", (tmp_path / "area").read_bytes()):
+        region = Footprint.parse(given)
+        assert np.array_equal(
+            region.contains(ra, dec), moc.contains_lonlat(ra * u.deg, dec * u.deg)
+        )
+    assert_covered(region, ra, dec)
+    assert not region.contains(np.array([np.nan]), np.array([40.0]))[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [b"", b"id,ra\n1,2", b"SIMPLE  = T", b"{", b"\xff\xfe", b'{"40": [1]}', b"3/99999", b"3/9-2"],
+)
+def test_what_is_no_moc_is_refused(content):
+    with pytest.raises(QueryError, match="not a sky MOC"):
+        Footprint.parse(content)
+
+
+def test_cone_spellings():
+    centre = SkyCoord(187.5, -0.5, unit="deg")
+    for value in (
+        ("12:30:00", "-00:30:00", "120arcmin"),
+        "187.5, -0.5, 2",
+        "12 30 00 -00 30 00 2deg",
+        (centre, 2 * u.deg),
+    ):
+        assert Cone.parse(value) == Cone(187.5, -0.5, 2)
+
+
+@pytest.mark.parametrize(
+    "value", [(1, 2), (1, 95, 1), (1, 2, -1), (1, 2, float("nan")), 5, "", (None,) * 3]
+)
+def test_bad_cones(value):
+    with pytest.raises(QueryError):
+        Cone.parse(value)
