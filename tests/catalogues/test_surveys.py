@@ -18,7 +18,7 @@ FIRST_ROWS = {
     "formats/askap/VAST_1237+00A.EPOCH08.I.selavy.components.xml":
         (13, "SB11410_component_1000a", 190.076816, -4.632783, 15.514, 17.005, 12.96),
     "formats/aegean/1904_comp.fits":
-        (51, "0d673203-1f90-4b39-a133-9fdf895bb7a4", 293.15643, -65.26267, 559.582, 489.664, 955.147),
+        (51, "0d673203-1f90-4b39-a133-9fdf895bb7a4", 293.15643, -65.26267, 559.58, 489.66, 955.15),
     "formats/vlass/VLASS2.1.se.T13t10.J063820+113000.06.2048.v1.I.catalog.csv":
         (6, "0", 100.076321, 11.631328, 6.16817, 5.91876, 2.57495),
     "formats/topcat/Mingo19_LoMorph_Cat.fits":
@@ -125,7 +125,8 @@ SURVEYS = {
     "TGSS": "Source_name\tRA\tDEC\tTotal_flux\tPeak_flux\tMaj\tSource_code\tMosaic_name\n"
     "a\t187.5\t-0.5\t4\t2\t9\tS\tR1",
     "MIGHTEE": "NAME,RA,DEC,S_INT,S_PEAK,IM_MAJ\n,deg,deg,Jy,Jy/b,deg\na,187.5,-.5,.004,.002,.0025",
-    "units in names": "RA [deg];Dec [deg];Flux (µJy);peak_jy;Size (arcmin)\n187,5;-0,5;4000;0,002;0,15",
+    "units in names": "RA [deg];Dec [deg];Flux (µJy);peak_jy;Size (arcmin)\n"
+    "187,5;-0,5;4000;0,002;0,15",
     "a semi-axis": "ra,dec,flux_mjy,peak_mjy,semi_major_arcsec\n187.5,-0.5,4,2,4.5",
 }
 

@@ -9,7 +9,7 @@ from cosfiredb_indexer.catalogues.units import arcsec_per, mjy_per
 
 MEASURES = {"flux": "flux_mjy", "peak": "peak_mjy", "size": "size_arcsec"}
 _NOT_THE_SOURCE = re.compile(
-    r"(?i)^[edlsu]_(?!\d)|_e$|err|unc|sig|rms|noise|resid|isl|psf|^beam|bmaj|limit|frac|ratio"
+    r"(?i)^[edlu]_|_e$|err|unc|sig|rms|noise|resid|isl|psf|^beam|bmaj|limit|frac|ratio"
     r"|pol|pix|_px|back|bkg|flag"
 )
 _SEMI_AXIS = re.compile(r"(?i)semi[-_ ]?maj|^smaj")

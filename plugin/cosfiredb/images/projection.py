@@ -128,7 +128,7 @@ class Projection:
         ra, dec = np.broadcast_arrays(np.asarray(ra_deg, float), np.asarray(dec_deg, float))
         lon, lat = self.frame.from_icrs(ra, dec)
         world = (lon, lat) if self._lon == 0 else (lat, lon)
-        with np.errstate(all="ignore"):
+        with warnings.catch_warnings(action="ignore"):  # of the NaNs that we expect
             x, y = self.wcs.all_world2pix(*world, 0, quiet=True)
             # Some projections fold the far side of the sky onto the near one.
             back = self.wcs.all_pix2world(x, y, 0)

@@ -13,6 +13,7 @@ from astropy.io import fits
 from astropy.table import Column, MaskedColumn, Table
 
 from cosfiredb.errors import IncompleteError, InputError
+from cosfiredb_indexer.catalogues import open_catalogue
 
 pytestmark = pytest.mark.filterwarnings("ignore::astropy.utils.exceptions.AstropyWarning")
 
@@ -123,6 +124,15 @@ def test_a_fits_text_table(read, tmp_path):
     got = read(tmp_path / "t.fits")
     assert (got.id, got.ra, got.dec) == (["7", "8"], [187.5, 15], [-0.5, 2])
     assert got.flux_mjy == [500, 2000]
+
+
+def test_long_repeated_parquet_values_come_in_small_chunks(tmp_path):
+    notes = pa.DictionaryArray.from_arrays(np.zeros(300, "i4"), ["x" * 100_000])
+    table = pa.table({"ra": np.arange(300), "dec": np.zeros(300), "note": notes})
+    pq.write_table(table, tmp_path / "t.parquet", store_schema=False)
+    with open_catalogue(tmp_path / "t.parquet") as catalogue:
+        sizes = [chunk.rows.nbytes for chunk in catalogue.chunks()]
+    assert max(sizes) < 10e6 < 30e6 < sum(sizes)
 
 
 def test_odd_parquet_columns(read, tmp_path):

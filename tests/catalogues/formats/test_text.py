@@ -35,8 +35,16 @@ rows = st.lists(
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     case=st.sampled_from([str.lower, str.upper, str.title]),
     above=st.sampled_from(
-        ["", "\ufeff", "Radio sources, March\n\n", "# ra and dec are J2000\n", "sep=;\n", "# "]
-        + ["Field 7;;;;\n", "Exported,2024\nBy,us\n\n"]
+        [
+            "",
+            "\ufeff",
+            "Radio sources, March\n\n",
+            "# ra and dec are J2000\n",
+            "sep=;\n",
+            "# ",
+            "Field 7;;;;\n",
+            "Exported,2024\nBy,us\n\n",
+        ]
     ),
     between=st.sampled_from(["", "\n", "  \n", "# checked\n"]),
     order=st.permutations(range(5)),
@@ -76,8 +84,16 @@ pieces = st.sampled_from(
         "1,234",
         "deg",
         "[Jy]",
+        "-----",
+        "comment",
+        "é",
+        "\ufeff",
+        "J123000+003000",
+        "1e999",
+        "9" * 25,
+        "true",
+        "Total",
     ]
-    + ["-----", "comment", "é", "\ufeff", "J123000+003000", "1e999", "9" * 25, "true", "Total"]
 )
 
 

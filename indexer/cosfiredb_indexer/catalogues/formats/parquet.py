@@ -24,6 +24,7 @@ from cosfiredb_indexer.catalogues.formats.raw import (
 from cosfiredb_indexer.catalogues.formats.votable import describe_votable
 
 PARQUET_MAGIC = b"PAR1"
+_TRIAL_ROWS = 16
 
 
 def check_parquet_whole(file: InputFile) -> None:
@@ -57,9 +58,12 @@ def read_parquet(file: InputFile) -> RawTable:
         places = [place for place in range(len(schema)) if place not in masks.values()]
         fields = [_field(schema.field(place), described) for place in places]
         nbytes = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+        # A long value that repeats is stored once, so the stored size alone can mislead.
+        first = next(parquet.iter_batches(_TRIAL_ROWS, use_threads=False), None)
+        seen_bytes = first.nbytes // first.num_rows if first else 0
     if not fields:
         raise InputError(f"{file.name} holds a table with no columns. Write it again.")
-    row_bytes = max(nbytes // max(1, about.num_rows), 8 * len(fields))
+    row_bytes = max(nbytes // max(1, about.num_rows), seen_bytes, 8 * len(fields))
     if row_bytes > MAX_ROW_BYTES:
         raise row_too_long(file)
 
