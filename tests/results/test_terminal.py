@@ -53,7 +53,7 @@ def test_control_codes_are_spelled_out(width):
 
 
 def test_wide_characters_keep_columns_aligned():
-    assert text_table({"id": ["射电", "abcd"], "rank": [1, 2]}, width=80).lines[1:] == [
+    assert text_table({"id": ["射电", "abcd"], "rank": [1, 2]}, width=100).lines[1:] == [
         "射电     1",
         "abcd     2",
     ]

@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, FRAMES, CatalogueOptions
 
 Command = Callable[..., Any]
 
@@ -32,6 +31,8 @@ _UNITS = {
 
 def catalogue_options(command: Command) -> Command:
     """Add the options that name columns and units. They arrive as one argument, `options`."""
+    # Imported here, so that a verb that only takes images does not load every table reader.
+    from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, FRAMES, CatalogueOptions
 
     @functools.wraps(command)
     def gathered(*arguments: Any, **given: Any) -> Any:
