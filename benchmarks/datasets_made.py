@@ -41,7 +41,7 @@ Map = NDArray[np.floating[Any]]
 def turned_copies(folder: Path) -> list[Row]:
     """Mirror each non-compact test picture, turn it, and shift it up to 3 pixels on each axis."""
     rng = np.random.default_rng(0)
-    rows = []
+    rows: list[Row] = []
     for row in catalogue("first-galaxies", split="test"):
         if row["label"] == "Compact":
             continue

@@ -78,7 +78,7 @@ def _forward(name: str, pictures: Sequence[Picture]) -> NDArray[np.float32]:
         Image.fromarray(one).resize((_SIDE_PX, _SIDE_PX), Image.Resampling.BICUBIC)
         for one in pictures
     ]
-    grey = np.stack(resized).astype(np.float32)[:, None] / 255
+    grey = np.array(resized, np.float32)[:, None] / 255
     with torch.inference_mode():
         output = _network(name)(pixel_values=torch.from_numpy((grey - _MEAN) / _STD))
     features: NDArray[np.float32] = output.pooler_output.flatten(1).numpy()

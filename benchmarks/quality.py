@@ -27,13 +27,15 @@ def _paper_rows() -> Iterator[list[str]]:
     from benchmarks.quality_paper import reproduce_paper, spread
 
     runs = reproduce_paper()
-    for definition, scores in {
-        "equation 3": [run.test for run in runs],
-        "over the hits": [run.test_of_hits for run in runs],
-    }.items():
-        measure = f"Paper preset, mAP@100 ({definition}), 72 bits, {len(runs)} seeds"
-        met = abs(fmean(scores) - PAPER_MAP) <= PAPER_TOLERANCE
-        yield [measure, f"{PAPER_MAP} ± {PAPER_TOLERANCE}", spread(scores), verdict(met)]
+    scores = [run.test for run in runs]
+    gap = fmean(scores) - PAPER_MAP
+    yield [
+        f"Paper preset, mAP@100 (equation 3), 72 bits, {len(runs)} seeds",
+        f"{PAPER_MAP} ± {PAPER_TOLERANCE}",
+        spread(scores),
+        f"{verdict(abs(gap) <= PAPER_TOLERANCE)}: {abs(gap):.2f} {'above' if gap > 0 else 'below'}",
+    ]
+    yield ["The same, over the hits in the top 100", "", spread([run.test_of_hits for run in runs])]
 
 
 def _seed_row(shipped: System, seeds: int, folder: Path, stack: ExitStack) -> list[str]:

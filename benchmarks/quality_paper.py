@@ -26,7 +26,11 @@ from cosfiredb_indexer.training.paper import Described, configure_encoder, descr
 SPLITS = ("train", "valid", "test")
 SEEDS = range(5)
 BITS = 72
-REDUCED_GRID = {"bits": [BITS], "learning_rate": [0.1, 0.01], "margin": [24.0, 36.0]}
+REDUCED_GRID: dict[str, list[float]] = {
+    "bits": [BITS],
+    "learning_rate": [0.1, 0.01],
+    "margin": [24.0, 36.0],
+}
 
 # Quoted from Ndung'u et al. Table 3: validation and test. Table 4: COSFIRE and DenseNet-161.
 TABLE_3 = {

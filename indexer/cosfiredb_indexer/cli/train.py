@@ -106,13 +106,13 @@ def command(
         check_output(paper.journal, inputs)
     outcomes: list[Outcome] = []
     trainer: Callable[..., Model]
-    shrink = None
+    shrink: Callable[[Cutout], Cutout] | None = None
     if encoder == "surf-freak":
         require("mahotas", extra="surf")
-        from cosfiredb.encoders.surf_freak.grey import shrink
+        from cosfiredb.encoders.surf_freak import grey
         from cosfiredb_indexer.training.surf_freak import train_surf_freak
 
-        trainer = partial(train_surf_freak, options=surf)
+        trainer, shrink = partial(train_surf_freak, options=surf), grey.shrink
     elif preset == "paper":
         # One thread is quickest for so small a network, and gives one result on any core count.
         require("torch", extra="train").set_num_threads(1)

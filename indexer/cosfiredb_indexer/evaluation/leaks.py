@@ -43,8 +43,8 @@ def find_leaks(
         close = _arcsec(chords) <= radius_arcsec if len(known) else np.zeros(len(asked), bool)
         twins = dict(zip(asked[close].tolist(), known[nearest[close]].tolist(), strict=True))
         if digests is not None:
-            copies = {digests[place]: place for place in np.flatnonzero(splits == earlier)}
-            for place in np.flatnonzero(splits == later):
+            copies = {digests[place]: place for place in np.flatnonzero(splits == earlier).tolist()}
+            for place in np.flatnonzero(splits == later).tolist():
                 if digests[place] in copies:
                     twins[place] = copies[digests[place]]
         for place, twin in sorted(twins.items()):

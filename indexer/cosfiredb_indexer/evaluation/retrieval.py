@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,7 +51,7 @@ def ranker(references: Coded, *, rerank: bool = True) -> Iterator[Rank]:
                 part = slice(start, start + step)
                 if own_rows is None:
                     vector = queries.vectors[part] if layout.vector_bytes else None
-                    asked = {"code": queries.codes[part], "vector": vector}
+                    asked: dict[str, Any] = {"code": queries.codes[part], "vector": vector}
                 else:
                     asked = {"id": list(map(str, own_rows[part]))}
                 hits = db.search(**asked, k=k, rerank=rerank, columns=["row"])

@@ -137,7 +137,7 @@ def _distances(evaluation: Evaluation, title: str, distances: Scores) -> Section
     rows: list[list[Cell]] = []
     for place, label in enumerate(evaluation.classes):
         if np.isfinite(row := others[place]).any():
-            nearest = [evaluation.classes[np.nanargmin(row)], np.nanmin(row)]
+            nearest = [evaluation.classes[int(np.nanargmin(row))], np.nanmin(row)]
             rows.append([label, distances[place, place], np.nanmean(row), *nearest])
     return Section(
         title, ["Class", "Intra-class", "Inter-class", "Nearest class", "Distance"], rows

@@ -57,6 +57,8 @@ class Inputs:
             count += 1
             yield entry
         _check_read(summary)
+        if not count + summary.outside + summary.rejected:
+            raise InputError(f"{self} holds no sources. Check that it is the right path.")
         if not count:
             raise InputError(
                 f"No source could be cut from {self}: {summary.outside:,} rows are outside the "

@@ -1,5 +1,6 @@
 """A source's class and split, from the many ways that people write them."""
 
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -43,9 +44,9 @@ class SourceReader:
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         text = "" if value is None else " ".join(str(value).split())
-        if text.casefold() in _NO_LABEL:
-            return None
-        return self._spellings.setdefault(text.casefold(), text)
+        # macOS spells an accent in a folder's name as two characters.
+        key = unicodedata.normalize("NFKC", text).casefold()
+        return None if key in _NO_LABEL else self._spellings.setdefault(key, text)
 
     def _split(self, value: object) -> str:
         text = "" if value is None else str(value).strip()
