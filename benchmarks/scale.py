@@ -94,8 +94,8 @@ def read_as_a_service(path: Path, workload: Workload) -> tuple[float, float]:
 
 def compare(db: cosfiredb.Database, peers: "Peers", workload: Workload, scratch: Path) -> None:
     codes, ours = workload.queries.codes, workload.times(db)
-    ra, dec, bright = peers.column("ra"), peers.column("dec"), peers.column("flux_mjy")
-    bright = bright > workload.bright_mjy
+    ra, dec = peers.column("ra"), peers.column("dec")
+    bright = peers.column("flux_mjy") > workload.bright_mjy
     cones = [separation_deg(ra, dec, *workload.cone(n)[:2]) <= 1 for n in range(PEER_QUERIES)]
     selectors = {
         "unfiltered": [None] * PEER_QUERIES,
@@ -137,7 +137,7 @@ def compare(db: cosfiredb.Database, peers: "Peers", workload: Workload, scratch:
         found = 0
         for number in range(QUERIES):
             hits = workload.search(copy, number, approximate=True, rerank=False)
-            found += np.count_nonzero(hits["distance"] <= peers.flat(codes[number], K)[-1])
+            found += int(np.sum(hits["distance"] <= peers.flat(codes[number], K)[-1]))
         recall = found / (K * QUERIES)
         unfiltered = workload.filters["unfiltered"]
         row(
@@ -151,9 +151,9 @@ def compare(db: cosfiredb.Database, peers: "Peers", workload: Workload, scratch:
         rows,
     )
     print(
-        f"\n{bright.mean():.2%} pass the filter. IVF probes {ivf['nprobe']} of {ivf['lists']} lists "
-        f"and took {reindex_s:.0f} s to build. It reports a recall of {ivf['recall']:.3f}; these "
-        f"queries gave {recall:.3f} against a target of 0.95: {verdict(recall >= 0.95)}."
+        f"\n{bright.mean():.2%} pass the filter. IVF took {reindex_s:.0f} s to build. It probes "
+        f"{ivf['nprobe']} of {ivf['lists']} lists and reports a recall of {ivf['recall']:.3f}; "
+        f"these queries gave {recall:.3f} against a target of 0.95: {verdict(recall >= 0.95)}."
     )
 
 
@@ -199,7 +199,7 @@ def main() -> None:
     seeds = encoded[QUERIES:]
     expander = Expander(seeds)
     print_table(
-        f"Spread of {len(seeds.codes):,} codes (distances are the median, then the 90th percentile)",
+        f"Spread of {len(seeds.codes):,} codes (distances: median, 90th percentile)",
         ("Codes", "Commonest class code", "Nearest", "10th", "100th"),
         [
             ("Encoded", *spread(seeds, layout)),

@@ -28,8 +28,8 @@ def test_check_and_repair(cli, path):
     assert "100 sources" in cli("check", path).stdout
     next((path / "segments").glob("*")).write_bytes(b"")
     result = cli("check", path)
-    assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
-    assert "--repair" in result.stderr
+    assert result.exit_code == 1
+    assert "--repair" in result.stderr.splitlines()[-1]
     assert "Rebuilt" in cli("check", path, "--repair").stdout
     assert cli("check", path).exit_code == 0
 

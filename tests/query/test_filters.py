@@ -98,12 +98,9 @@ def test_filters_agree_with_sqlite(both, where):
     assert set(db.search(code=bytes(8), k=ROWS, where=where, columns=[])["id"]) == set(wanted)
 
 
-pieces = st.sampled_from(
-    [
-        *"( ) ( ) , = < + - * / ' \" ` \\ . and or not in is null between like ilike abs true".split(),
-        *["x", "n", "id", "word", "flag", "peak_mjy", "1", "1e999", "9" * 30, "'a'", "'\\'"] * 2,
-    ]
-)
+SYNTAX = "( ) ( ) , = < + - * / ' \" ` \\ . and or not in is null between like ilike abs true"
+OPERANDS = f"x n id word flag peak_mjy 1 1e999 {'9' * 30} 'a' '\\' "
+pieces = st.sampled_from((2 * OPERANDS + SYNTAX).split())
 
 
 @settings(fuzz, max_examples=700)

@@ -13,6 +13,7 @@ import pytest
 
 import cosfiredb
 from cosfiredb.errors import LockedError, StorageError
+from cosfiredb.storage import environment, snapshot
 from tests.storage.helpers import add, die, exit_code, in_child, start_child
 
 
@@ -155,13 +156,19 @@ def test_killed_readers_do_not_make_the_file_grow(db):
     assert churn(30) < 1.5 * settled
 
 
-def test_under_a_limit_on_address_space(db):
+def test_the_map_grows_under_a_limit_on_address_space(db, monkeypatch):
     def limited():
         limit = psutil.Process().memory_info().vms + (4 << 30)
         resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
         with cosfiredb.open(db.path, "w") as writer:
             add(writer, 50)
+        monkeypatch.setattr(environment, "_room_bytes", lambda: 1 << 20)
+        with cosfiredb.open(db.path, "w") as writer:
+            for number in range(30):
+                writer.put_blob(str(number), bytes(200_000))
+            writer.snapshot(db.path.with_name("copy"))
 
+    monkeypatch.setattr(snapshot, "_TRANSACTION_BYTES", 300_000)
     db.close()
     assert in_child(limited) == 0
 

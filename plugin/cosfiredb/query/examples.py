@@ -123,6 +123,12 @@ def _positions(position: Any) -> list[Any]:
     return [parts]
 
 
+def _as_rows(values: Any) -> Any:
+    """Return one row of numbers as a list of one row, and several rows as they are."""
+    is_many = np.iterable(values) and np.iterable(next(iter(values), None))
+    return values if is_many else [values]
+
+
 def _code_rows(code: Any, width: int) -> Any:
     def row(one: Any) -> Any:
         try:
@@ -134,8 +140,7 @@ def _code_rows(code: Any, width: int) -> Any:
         return np.frombuffer(one, np.uint8) if isinstance(one, bytes) else one
 
     rows = [row(one) for one in code] if isinstance(code, list | tuple) else row(code)
-    is_one = not np.iterable(rows) or not len(rows) or np.isscalar(rows[0])
-    return byte_rows([rows] if is_one else rows, "codes", None, width, np.uint8)
+    return byte_rows(_as_rows(rows), "codes", None, width, np.uint8)
 
 
 @dataclass
@@ -183,9 +188,9 @@ class ExampleReader:
         codes = _code_rows(code, layout.bits // 8)
         vectors: Any = [None] * len(codes)
         if vector is not None:
-            is_one = np.iterable(vector) and len(vector) and np.isscalar(vector[0])
-            rows = [vector] if is_one else vector
-            vectors = byte_rows(rows, "vectors", len(codes), layout.vector_bytes, np.int8)
+            vectors = byte_rows(
+                _as_rows(vector), "vectors", len(codes), layout.vector_bytes, np.int8
+            )
         names = ["code"] if len(codes) == 1 else [f"code-{n + 1}" for n in range(len(codes))]
         return [Example(*one) for one in zip(names, codes, vectors, strict=True)]
 

@@ -147,7 +147,7 @@ class _Parser:
         return Logic("not", (node,)) if negated else node
 
     def _operand_for(self, left: Node) -> Node:
-        """Parse what ``left`` is compared with. After text, "lotss" is text unless it is a column."""
+        """Parse what ``left`` is compared with. After text, "x" is text if it is no column."""
         token = self._token
         may_be_text = isinstance(left, Field) and _sort(left) in ("text", "empty")
         if may_be_text and token.kind in ("quoted", "word"):

@@ -57,8 +57,8 @@ class Readable(ABC):
         """The model that made the codes."""
 
     @contextmanager
-    def _viewing(self) -> Iterator[View]:
-        view = self._current()
+    def _viewing(self, view: View | None = None) -> Iterator[View]:
+        view = view or self._current()
         try:
             yield view
         except (IndexError, ValueError, OverflowError, MemoryError, pa.ArrowException):
@@ -254,7 +254,12 @@ class Readable(ABC):
             if is_first or len(waiting):
                 yield waiting
 
-        return ((picked, to_arrow(picked, shown, schema)) for picked in map(view.split, pieces()))
+        def tables() -> Iterator[tuple[Picked, pa.Table]]:
+            with self._viewing(view):
+                for picked in map(view.split, pieces()):
+                    yield picked, to_arrow(picked, shown, schema)
+
+        return tables()
 
     def scan(
         self,

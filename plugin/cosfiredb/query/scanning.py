@@ -122,11 +122,11 @@ def scan(view: View, task: Task, target: Target, best: Best, sieve: Sieve | None
 
     def locate(found: Indices) -> Indices:
         if len(starts) == 1:
-            return found + starts[0]  # type: ignore[no-any-return]
+            return found + int(starts[0])
         ends = (stops - starts).cumsum()
         counts = found.searchsorted(ends)
         counts[1:] -= counts[:-1]
-        return found + (stops - ends).repeat(counts)
+        return found + np.repeat(stops - ends, counts).astype(np.int64, copy=False)
 
     if sieve is not None:
         masks = [sieve(slice(start, stop)) for start, stop in zip(*ranges, strict=True)]

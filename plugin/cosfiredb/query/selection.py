@@ -159,7 +159,7 @@ class Selection:
             mask = rough(rows) if rough else None
             if mask is None or np.count_nonzero(mask) > VAGUE * len(mask):
                 mask = self._meets_where(index, rows)
-            return np.flatnonzero(mask) + rows.start
+            return np.flatnonzero(mask) + int(rows.start)
 
         return np.concatenate(share(find, slices(len(segment), _SLICE_ROWS)))
 

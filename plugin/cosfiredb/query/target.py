@@ -13,7 +13,7 @@ from cosfiredb.storage.hamming import Distances
 
 @dataclass(frozen=True)
 class Example:
-    """One image, code or stored source. ``place`` is a stored source's, which is no hit of its own."""
+    """One image, code or stored source. A stored one has a ``place``, and is not its own hit."""
 
     name: str
     code: Codes

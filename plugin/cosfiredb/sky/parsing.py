@@ -43,8 +43,10 @@ def _plain(text: str) -> str:
 
 def parse_angle(text: str | float) -> float:
     """Return an angle in degrees. ``2``, ``2deg``, ``120 arcmin`` and ``7200"`` are the same."""
-    if getattr(getattr(text, "unit", None), "physical_type", None) == "angle":
-        text = float(cast("Any", text).to_value("deg"))
+    if hasattr(text, "unit"):
+        quantity = cast("Any", text)
+        is_angle = quantity.unit is not None and quantity.unit.physical_type == "angle"
+        text = str(quantity.to_value("deg")) if is_angle else repr(quantity)
     match = _ANGLE.fullmatch(_plain(str(text))) if len(str(text)) <= MAX_TEXT else None
     if match and match[2] in _DEGREES_PER_UNIT:
         degrees = float(match[1]) * _DEGREES_PER_UNIT[match[2]]

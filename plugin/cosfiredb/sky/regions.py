@@ -188,9 +188,11 @@ def _load_moc(content: bytes, name: str) -> Any:
                 file.flush()
                 return MOC.load(file.name, format="fits")
         text = content.decode("utf-8-sig").strip()
-        if not text:
-            raise ValueError("it is empty")
-        return MOC.from_string(text, format="json" if text.startswith("{") else "ascii")
+        moc = MOC.from_string(text, format="json" if text.startswith("{") else "ascii")
+        ranges = moc.to_depth29_ranges.reshape(-1, 2)
+        if not len(ranges) or (ranges[:, 0] >= ranges[:, 1]).any():
+            raise ValueError("it lists no valid cells")
+        return moc
     except (OSError, ValueError) as error:
         raise QueryError(
             f"{name} is not a sky MOC ({str(error)[:80]}). Give one in FITS, JSON or ASCII form."

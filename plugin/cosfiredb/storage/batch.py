@@ -49,7 +49,7 @@ def _first_of_each(hashes: Hashes, surveys: pa.Array, ids: pa.Array) -> Indices 
     suspects = np.flatnonzero(np.isin(hashes, repeated))
     pairs = zip(surveys.take(suspects).to_pylist(), ids.take(suspects).to_pylist(), strict=True)
     seen: dict[tuple[str, str], int] = {}
-    for row, key in zip(suspects, pairs, strict=True):
+    for row, key in zip(suspects.tolist(), pairs, strict=True):
         first[row] = seen.setdefault(key, row)
     return first
 
@@ -114,8 +114,8 @@ class Batch:
         manifest = self.draft.manifest
         if fingerprint is not None and fingerprint != manifest.fingerprint:
             raise ModelError(
-                f"These codes come from model {fingerprint}, but those of {self.draft.store.folder} "
-                f"from {manifest.fingerprint or 'no model'}. Use its model, or a new database."
+                f"These codes come from model {fingerprint}, but {self.draft.store.folder} has "
+                f"{manifest.fingerprint or 'no model'}. Use its model, or a new database."
             )
         if on_conflict not in ("error", "skip", "replace"):
             raise InputError(f"on_conflict is {on_conflict!r}. Give 'error', 'skip' or 'replace'.")
@@ -253,7 +253,7 @@ class Batch:
         if isinstance(filters.get("where"), str) and not filters["where"].strip():
             raise QueryError("The filter is empty. To remove every source, write 'id is not null'.")
         if ids is None:
-            if survey is None and not filters:
+            if survey is None and not filters.keys() - {"exclude", "exclude_radius_arcsec"}:
                 raise QueryError("Nothing says which sources to remove. Give ids or a filter.")
             if survey is not None and survey not in view.manifest.surveys and missing_ok:
                 return 0

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from cosfiredb.codes import Codes, Vectors
 from cosfiredb.ranges import Indices
 from cosfiredb.storage.environment import Reader
 from cosfiredb.storage.identity import Hashes, key_hashes
+from cosfiredb.storage.lazy import lazy
 from cosfiredb.storage.manifest import BLOCK, REMOVED, SCORES, Entry, name_key, row_key
 from cosfiredb.storage.schema import Column, widen
 
@@ -43,7 +43,7 @@ class Rows:
         }
         return Rows(self.numbers[which], self.codes[which], self.vectors[which], columns)
 
-    @cached_property
+    @lazy
     def hashes(self) -> Hashes:
         return key_hashes(self.columns["survey"], self.columns["id"])
 
@@ -125,7 +125,8 @@ def removals(get: Get, entry: Entry, known: int = 0) -> Iterator[tuple[bytes, ND
 
 def removed_rows(get: Get, entry: Entry) -> Indices:
     offsets = [pairs[:, 1] for _, pairs in removals(get, entry)]
-    return np.sort(np.concatenate([np.empty(0, np.int64), *offsets])) + entry.first_row
+    in_order: Indices = np.sort(np.concatenate([np.empty(0, np.int64), *offsets]))
+    return in_order + entry.first_row
 
 
 def block_keys(reader: Reader, entry: Entry) -> list[tuple[bytes, int]]:

@@ -63,10 +63,10 @@ class _Comparison:
         self._keys, self._cells = np.zeros((2, len(segment)), np.uint32)
         for name, by_position in (("key", self._keys), ("sky", self._cells)):
             in_order = self._file[f"{name}_sorted"]
-            self._require(bool((in_order[1:] >= in_order[:-1]).all()), f"{name} index")
+            self._require((in_order[1:] >= in_order[:-1]).all(), f"{name} index")
             by_position[self._file[f"{name}_positions"]] = in_order
 
-    def _require(self, agrees: bool, what: str) -> None:
+    def _require(self, agrees: bool | np.bool_, what: str) -> None:
         if not agrees:
             raise damaged_segment(self._file.path, f"it disagrees with LMDB in its {what}")
 
@@ -175,6 +175,10 @@ def _examine(store: Store, report: Report) -> tuple[Findings, dict[str, Entry]] 
 
 
 def check(store: Store, *, repair: bool, report: Report) -> Findings:
+    try:
+        store.environment.verify_pages()
+    except CorruptError as error:
+        return Findings(problems=[str(error)])
     while (examined := _examine(store, report)) is None:
         pass
     findings, rebuildable = examined

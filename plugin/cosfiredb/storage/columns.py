@@ -1,6 +1,5 @@
 """One column of a segment, as arrays in its file."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from cosfiredb.ranges import Indices, slices
 from cosfiredb.storage.arrays import ArrayFile, ArrayWriter
 from cosfiredb.storage.failures import damaged_segment
 from cosfiredb.storage.identity import text_buffers
+from cosfiredb.storage.lazy import lazy
 from cosfiredb.storage.schema import ARROW_TYPES, Kind, kind_of
 
 Which = slice | Indices
@@ -124,7 +124,7 @@ class StoredColumn:
         first, last = self._part("edges").searchsorted(_rough([low, high]), "right")
         return int(first) + 1, int(last) + 1
 
-    @cached_property
+    @lazy
     def _texts(self) -> pa.Array:
         offsets, text = self._part("offsets"), self._part("text")
         valid = None
@@ -133,7 +133,7 @@ class StoredColumn:
         buffers = [valid, pa.py_buffer(offsets), pa.py_buffer(text)]
         return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
-    @cached_property
+    @lazy
     def words(self) -> pa.Array:
         """The distinct texts, and then a null."""
         self._texts.validate(full=True)
@@ -155,7 +155,7 @@ class StoredColumn:
         wrapped = [None if one is None else pa.py_buffer(one) for one in buffers]
         return pa.Array.from_buffers(ARROW_TYPES[self.kind], count, wrapped)
 
-    @cached_property
+    @lazy
     def _word_objects(self) -> NDArray[np.object_]:
         objects: NDArray[np.object_] = self.words.to_numpy(zero_copy_only=False)
         return objects
@@ -163,7 +163,7 @@ class StoredColumn:
     def objects(self, which: Which) -> NDArray[np.object_]:
         """Return text as ``str`` and None. For a few rows this is quicker than `read`."""
         if self.indices is not None and len(self.words) <= 256:
-            return self._word_objects[self.indices[which]]
+            return self._word_objects.take(self.indices[which])
         objects: NDArray[np.object_] = self.read(which).to_numpy(zero_copy_only=False)
         return objects
 

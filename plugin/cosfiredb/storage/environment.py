@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import lmdb
+import lmdb.verify
 
 from cosfiredb.errors import StorageError
 from cosfiredb.storage.failures import damaged_records, explained
@@ -68,37 +69,41 @@ class _Process:
         self.changed = threading.Condition()
         self.open: dict[tuple[int, int], Environment] = {}
         self.busy: dict[int, int] = {}  # transactions, by thread
-        self.forking = 0
+        self.pauses = 0
 
-    def before_fork(self) -> None:
+    def pause(self) -> None:
         self.changed.acquire()
-        self.forking += 1
+        self.pauses += 1
         self.changed.wait_for(lambda: self.busy.keys() <= {threading.get_ident()})
 
-    def in_parent(self) -> None:
-        self.forking -= 1
+    def resume(self) -> None:
+        self.pauses -= 1
         self.changed.notify_all()
         self.changed.release()
 
     def in_child(self) -> None:
-        self.changed, self.forking = threading.Condition(), 0
+        self.changed, self.pauses = threading.Condition(), 0
         for environment in list(self.open.values()):
             environment.disconnect()
 
 
 _process = _Process()
 os.register_at_fork(
-    before=_process.before_fork,
-    after_in_parent=_process.in_parent,
+    before=_process.pause,
+    after_in_parent=_process.resume,
     after_in_child=_process.in_child,
 )
 
 
+def _room_bytes() -> int:
+    """Return how far past the end of the file to map, which is little under ``ulimit -v``."""
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    return _MAP_BYTES if limit == resource.RLIM_INFINITY else min(limit // 8, _MAP_BYTES)
+
+
 def _map_bytes(path: Path) -> int:
     size = path.stat().st_size if path.exists() else 0
-    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    room = _MAP_BYTES if limit == resource.RLIM_INFINITY else min(limit // 8, _MAP_BYTES)
-    return (size + room) // mmap.PAGESIZE * mmap.PAGESIZE
+    return (size + _room_bytes()) // mmap.PAGESIZE * mmap.PAGESIZE
 
 
 def _open(path: Path, **options: Any) -> Any:
@@ -131,6 +136,7 @@ def create_records(folder: Path, batches: Iterator[Changes]) -> None:
     partial.unlink(missing_ok=True)
     with _open(partial, subdir=False, lock=False, map_size=_map_bytes(partial)) as handle:
         for changes in batches:
+            handle.set_mapsize(_map_bytes(partial))
             with handle.begin(write=True) as transaction:
                 _apply(transaction, changes)
         _fill_out(handle, partial)
@@ -154,6 +160,7 @@ class Environment:
         self.folder, self._identity = folder, identity
         self._handle: Any = None
         self._users = 0
+        self._remap_past: int | None = None
 
     @classmethod
     def acquire(cls, folder: Path) -> "Environment":
@@ -189,6 +196,8 @@ class Environment:
             records, table = self.folder / RECORDS, self.folder / "lock.mdb"
             if not records.exists():
                 raise StorageError(f"{self.folder} has been moved or deleted. Open it again.")
+            room = _room_bytes()
+            self._remap_past = records.stat().st_size + room // 4 if room < _MAP_BYTES else None
             can_lock = os.access(table if table.exists() else self.folder, os.W_OK)
             self._handle = _open(
                 self.folder,
@@ -212,8 +221,13 @@ class Environment:
     def _in_use(self) -> Iterator[Any]:
         thread = threading.get_ident()
         with explained(self.folder):
+            may_remap = self._remap_past is not None and thread not in _process.busy
+            if may_remap and (self.folder / RECORDS).stat().st_size > (self._remap_past or 0):
+                _process.pause()
+                self.disconnect()
+                _process.resume()
             with _process.changed:
-                while _process.forking and thread not in _process.busy:
+                while _process.pauses and thread not in _process.busy:
                     _process.changed.wait()
                 if not self._users:
                     raise StorageError(f"{self.folder} is closed. Open it again.")
@@ -227,7 +241,7 @@ class Environment:
                     if depth := _process.busy.pop(thread) - 1:
                         _process.busy[thread] = depth
                     self.release()
-                    if _process.forking:
+                    if _process.pauses:
                         _process.changed.notify_all()
 
     @contextmanager
@@ -240,6 +254,21 @@ class Environment:
                 transaction = handle.begin(buffers=True)
             with transaction:
                 yield Reader(transaction, self.folder)
+
+    def verify_pages(self) -> None:
+        """Walk the file's tree in Python. LMDB itself aborts the process on some damaged pages."""
+        path = self.folder / RECORDS
+        with self.read(), self._in_use() as handle:  # the reader keeps its pages from reuse
+            for _ in range(3):
+                before = handle.info()["last_txnid"]
+                try:
+                    faults = lmdb.verify.verify(str(path))  # type: ignore[no-untyped-call]
+                except lmdb.verify.VerifyError as error:
+                    faults = [str(error)]
+                if not faults:
+                    return
+                if handle.info()["last_txnid"] == before:  # or it raced with a commit
+                    raise damaged_records(self.folder, faults[0])
 
     def write(self, changes: Changes) -> None:
         """Apply changes in one durable transaction. The caller holds the writer's lock."""

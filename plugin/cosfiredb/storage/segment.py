@@ -5,7 +5,6 @@ is added, and survives compaction.
 """
 
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +19,7 @@ from cosfiredb.storage.blocks import Get, removals
 from cosfiredb.storage.columns import StoredColumn, Which, arrow_indices
 from cosfiredb.storage.grouping import Runs
 from cosfiredb.storage.identity import Hashes
+from cosfiredb.storage.lazy import lazy
 from cosfiredb.storage.manifest import Entry
 from cosfiredb.storage.schema import ARROW_TYPES, Column, widen
 
@@ -50,7 +50,7 @@ class Segment:
     def __len__(self) -> int:
         return self.entry.rows
 
-    @cached_property
+    @lazy
     def runs(self) -> Runs:
         return Runs(*(self._arrays[f"run_{name}"] for name in Runs._fields))
 

@@ -4,7 +4,6 @@ A *place* names a row of a view: its segment's index in the top 32 bits, and its
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from cosfiredb.ranges import Indices
 from cosfiredb.storage.blocks import Get
 from cosfiredb.storage.columns import arrow_indices
 from cosfiredb.storage.identity import Hashes, key_hashes
+from cosfiredb.storage.lazy import lazy
 from cosfiredb.storage.manifest import CENTROIDS_KEY, Lists, Manifest
 from cosfiredb.storage.parallel import share
 from cosfiredb.storage.schema import ARROW_TYPES, Column, find_column
@@ -33,7 +33,9 @@ def places_in(index: int, positions: Indices) -> Indices:
 
 
 def read_centroids(get: Get, lists: Lists | None) -> Codes | None:
-    return lists and np.frombuffer(get(CENTROIDS_KEY), np.uint8).reshape(lists.count, -1)
+    if lists is None:
+        return None
+    return np.frombuffer(get(CENTROIDS_KEY), np.uint8).reshape(lists.count, -1)
 
 
 class View:
@@ -50,7 +52,7 @@ class View:
         self.centroids = read_centroids(get, manifest.lists)
         self.derived: dict[str, Any] = {}  # what queries work out once for each view
 
-    @cached_property
+    @lazy
     def count(self) -> int:
         return sum(self.manifest.surveys.values())
 
@@ -164,7 +166,7 @@ class Picked:
     def __len__(self) -> int:
         return self._count
 
-    @cached_property
+    @lazy
     def _back(self) -> pa.Array:
         back = np.empty_like(self._order)
         back[self._order] = np.arange(self._count)
@@ -196,7 +198,9 @@ class Picked:
 
     def floats(self, column: Column) -> NDArray[np.floating[Any]]:
         """Return a numeric column as floats, with NaN for null. This is quicker than `read`."""
-        found = np.full(self._count, np.nan, np.float32 if column.kind == "float32" else np.float64)
+        found: NDArray[Any] = np.full(
+            self._count, np.nan, "f4" if column.kind == "float32" else "f8"
+        )
         for segment, at, positions in self.groups:
             stored = segment.stored(column.name)
             if stored is not None and stored.kind in ("float", "float32"):
