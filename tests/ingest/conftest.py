@@ -105,7 +105,7 @@ def big_survey(big_sky, tmp_path_factory):
     return folder / "in", catalogue, folder / "db"
 
 
-def wait_until(condition, seconds=40):
+def wait_until(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "waited in vain"

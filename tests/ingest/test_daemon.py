@@ -130,6 +130,24 @@ def test_a_dropped_row_leaves_unless_another_catalogue_lists_it(sky, other_sky, 
     assert {*records(daemon.db)} == {*sky.ids[:10], *both["Source_Name"][20:-5]}
 
 
+@pytest.mark.parametrize("is_running", [True, False])
+def test_a_renamed_catalogue_keeps_its_sources_when_its_name_is_reused(
+    sky, daemon, records, is_running
+):
+    sky.mosaic(daemon.inbox / "m.fits")
+    latest = sky.catalogue(daemon.inbox / "latest.fits", slice(0, 30))
+    daemon.start()
+    daemon.rests(done=2)
+    if not is_running:
+        daemon.stop()
+    latest.rename(daemon.inbox / "night1.fits")
+    sky.catalogue(latest, slice(30, 60))
+    if not is_running:
+        daemon.start()
+    daemon.rests(done=3, waiting=0, sources=60 if is_running else 30)
+    assert {*records(daemon.db)} == {*sky.ids}
+
+
 def test_bad_stalled_and_empty_files_stop_nothing(sky, daemon, tmp_path, records):
     whole = sky.mosaic(tmp_path / "whole.fits").read_bytes()
     mosaic, catalogue = daemon.inbox / "m.fits", daemon.inbox / "c.csv"

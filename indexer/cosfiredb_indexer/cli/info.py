@@ -47,7 +47,8 @@ def _about_database(info: dict[str, Any]) -> Iterator[tuple[str, str]]:
         "Codes",
         parts + (f"; {info['vector_bytes']}-byte vectors" if info["vector_bytes"] else ""),
     )
-    yield "Index", f"{info['index']}; segments: {info['segments']:,}"
+    lists = f" of {info['ivf']['lists']:,} lists" if info["ivf"] else ""
+    yield "Index", f"{info['index']}{lists}; segments: {info['segments']:,}"
     yield "Thumbnails", f"{info['thumbnails']:,}"
     yield "Disk", decimal(info["disk_bytes"])
     shown = [column for column in info["columns"] if not column["name"].startswith("_")]

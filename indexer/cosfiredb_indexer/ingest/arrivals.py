@@ -16,8 +16,8 @@ from cosfiredb_indexer.ingest.pipeline import Pipeline
 
 log = logging.getLogger("cosfiredb.watch")
 
-IMAGES_AT_ONCE = 2048
-STALLED_SECONDS = 60  # after which a file that ends early counts as failed, and not as waiting
+_IMAGES_AT_ONCE, _BYTES_AT_ONCE = 2048, 1 << 32
+_STALLED_SECONDS = 60  # after which a file that ends early counts as failed, and not as waiting
 _WATCHED = 500
 _RETRY_SECONDS = 3600  # the fault may have been the filesystem's
 
@@ -74,9 +74,10 @@ class Arrivals:
         changes = self.inbox.poll(closely=closely)
         if self.inbox.is_there != was_there:
             event("inbox_back" if self.inbox.is_there else "inbox_missing", logging.WARNING)
-        for path, is_whole in sorted(changes.items()):
+        # New paths first, so that a renamed catalogue is known before its old name is reused.
+        for path in sorted(changes, key=lambda path: (path in self.entries[CATALOGUES], path)):
             self._forget(path)
-            if is_whole:
+            if changes[path]:
                 self.enqueue(path, self.inbox.settled[path])
         return bool(changes)
 
@@ -126,7 +127,14 @@ class Arrivals:
         return bool(failures)
 
     def next_images(self) -> list[str]:
-        return list(itertools.islice(self.queued[IMAGES], IMAGES_AT_ONCE))
+        """Return as many queued images as can be read without keeping the rest waiting long."""
+        paths, size = [], 0
+        for path, stamp in self.queued[IMAGES].items():
+            paths.append(path)
+            size += stamp[0]
+            if len(paths) == _IMAGES_AT_ONCE or size > _BYTES_AT_ONCE:
+                break
+        return paths
 
     def inspect(self, paths: list[str]) -> dict[ImageFile, Entry]:
         """Enter queued images in the ledger, short of a commit, and return them."""
@@ -162,7 +170,7 @@ class Arrivals:
             waiting |= dict.fromkeys(queue, "it is queued")
         failed = {}
         for path, (failure, since) in self._trouble.items():
-            if failure.incomplete and time.monotonic() - since < STALLED_SECONDS:
+            if failure.incomplete and time.monotonic() - since < _STALLED_SECONDS:
                 waiting[path] = failure.message
             else:
                 failed[path] = failure.message

@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.files import plain_name
 from cosfiredb.images.reading import SkyImage
-from cosfiredb_indexer.ingest.files import Failure, ImageFile, check_unchanged
+from cosfiredb_indexer.ingest.files import Failure, ImageFile, check_unchanged, is_packed
 
 # A cut's *fit* is its coverage in per cent times this, plus its closeness to the image's centre,
 # where a radio mosaic is deepest. Equal fits go to the image with the larger digest. None of these
@@ -81,7 +80,7 @@ def close_images(*, keep_packed: bool = False) -> None:
     """Close this thread's images. Compressed ones are worth keeping: opening unpacks them."""
     images = _open_images()
     for key, image in list(images.items()):
-        if not keep_packed or image.name.endswith(plain_name(image.name)):
+        if not (keep_packed and is_packed(image.name)):
             images.pop(key).close()
 
 

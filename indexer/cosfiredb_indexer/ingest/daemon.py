@@ -132,7 +132,6 @@ class _Daemon:
                 pause = _BACK_OFF_SECONDS[min(faults, len(_BACK_OFF_SECONDS) - 1)]
                 faults += 1
                 event("error", logging.ERROR, reason=self._error, retry_in_s=pause)
-            self._pipeline.writer.unlock()
             if time.monotonic() - worked_at > _REST_AFTER_SECONDS:
                 self._pipeline.workers.rest()
             state = "idle" if self._arrivals.inbox.is_there else "inbox missing"
@@ -195,6 +194,8 @@ class _Daemon:
             for path in paths:
                 self._arrivals.fail(path, Failure.of(path, error))
             summary.ingested = summary.replaced = summary.removed = 0
+        finally:
+            pipeline.writer.unlock()
         seconds = time.monotonic() - start
         if made := summary.ingested + summary.replaced:
             self._sources += made

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import CosfireError, IncompleteError, InputError
+from cosfiredb.images.files import plain_name
 from cosfiredb.images.reading import Footprint, SkyImage, open_image
 
 # Size, and the times of the last change to the content and to the inode. The last catches a
@@ -27,6 +28,11 @@ def read_stamp(path: str) -> Stamp | None:
         return stamp_of(os.stat(path))  # noqa: PTH116 - twice as quick, for large inboxes
     except (OSError, ValueError):
         return None
+
+
+def is_packed(path: str) -> bool:
+    """Whether a file is named as compressed, and so is dear to open."""
+    return not path.endswith(plain_name(path))
 
 
 def check_unchanged(path: str, stamp: Stamp | None) -> None:
@@ -104,10 +110,10 @@ class Failure:
 
 
 def inspect_image(path: str, options: ImageOptions, *, quick: bool = False) -> ImageFile | Failure:
-    """Read an image's header and digest its content. `quick` reads the header alone."""
+    """Read an image's header and digest its content. `quick` takes no digest."""
     try:
         stamp = read_stamp(path)
-        with options.open(path, lazy=quick) as image:
+        with options.open(path, lazy=quick and is_packed(path)) as image:
             footprint, centre = image.footprint(), image.centre_position()
             map_px = 0 if image.is_picture else min(image.shape)
         content = digest(os.fsencode(path)) if quick else file_digest(path, options)

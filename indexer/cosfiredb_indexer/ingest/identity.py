@@ -9,6 +9,7 @@ qualifier comes from its position or pixels, so that a second run finds it there
 import itertools
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from cosfiredb_indexer.ingest.sources import Source
@@ -37,8 +38,12 @@ class Record(NamedTuple):
 
 
 def _field(ra: float, dec: float) -> str:
-    minutes = int(ra * 4 // 1) % 1440
-    return f"J{minutes // 60:02}{minutes % 60:02}{'-' if dec < 0 else '+'}{int(abs(dec)):02}"
+    return _field_name(int(ra * 4 // 1) % 1440, dec < 0, int(abs(dec)))
+
+
+@lru_cache(1024)
+def _field_name(minutes: int, is_south: bool, degrees: int) -> str:
+    return f"J{minutes // 60:02}{minutes % 60:02}{'-' if is_south else '+'}{degrees:02}"
 
 
 def cutout_name(source_id: str, image_digest: int) -> str:
@@ -51,13 +56,15 @@ def names(source: Source) -> list[str]:
         return [source.id, cutout_name(source.id, source.image.digest)]
     ra, dec = source.target.ra, source.target.dec
     assert ra is not None and dec is not None
-    fields = [_field(ra, dec)]
+    own = _field(ra, dec)
+    found = [source.id, f"{source.id}@{own}"]
     along = SAME_PLACE_DEG / max(math.cos(math.radians(dec)), 0.004)
     if (ra + along) % 0.25 < 2 * along or (dec + SAME_PLACE_DEG) % 1 < 2 * SAME_PLACE_DEG:
         # Another catalogue may have put it just across the edge.
         around = itertools.product((-along, along), (-SAME_PLACE_DEG, SAME_PLACE_DEG))
-        fields += sorted({_field(ra + east, dec + north) for east, north in around} - {*fields})
-    return [source.id, *(f"{source.id}@{field}" for field in fields)]
+        others = {_field(ra + east, dec + north) for east, north in around} - {own}
+        found += [f"{source.id}@{field}" for field in sorted(others)]
+    return found
 
 
 def last_name(source: Source) -> str:

@@ -89,7 +89,7 @@ class Ledger:
 
     def get(self, kind: str, path: str) -> Entry | None:
         key = self._key(kind, path)
-        stored = self._pending.get(key) or self._writer.get_state(key)
+        stored = self._pending[key] if key in self._pending else self._writer.get_state(key)
         return Entry.from_json(stored) if stored else None
 
     def entries(self, kind: str) -> dict[str, Entry]:
@@ -143,11 +143,12 @@ class Ledger:
         content_key = f"{self._prefix}/content/{content}"
         seen_at = self._pending.get(content_key) or self._writer.get_state(content_key)
         if old is None or not is_successor:
-            old = self.get(CATALOGUES, seen_at) if seen_at and not read_stamp(seen_at) else None
-            if old and old.digest != content:
-                old = None
-            if seen_at and not old:  # a copy, which may go on to change in its own way
-                entry.lineage = digest(json.dumps([content, path, stamp]).encode())
+            old = self.get(CATALOGUES, seen_at) if seen_at and seen_at != path else None
+            if old and old.digest == content and read_stamp(seen_at) != old.stamp:
+                # It has moved. Whatever comes to its old path is another catalogue.
+                self._pending[self._key(CATALOGUES, seen_at)] = None
+            elif seen_at:  # a copy, which may go on to change in its own way
+                old, entry.lineage = None, digest(json.dumps([content, path, stamp]).encode())
         if old:
             entry.lineage, entry.cones, entry.has_paths = old.lineage, old.cones, old.has_paths
             entry.turn, entry.redo = old.turn, old.redo or old.digest != content

@@ -134,8 +134,14 @@ class Matcher:
             entry = self._pipeline.ledger.note_catalogue(path, stamp, content, arrivals.options)
             reach = [spool.reach] if spool.reach and not spool.has_paths else []
             entry.cones = remembered_cones(reach + entry.cones)
+            has_moved = path not in self._catalogues and entry.turn > 0
             entry.has_paths, entry.turn = spool.has_paths, max(entry.turn, READ)
             arrivals.commit({CATALOGUES: {path: entry}})
+            for other, own in list(self._catalogues.items()) if has_moved else ():
+                if own.lineage == entry.lineage and other != path:
+                    del self._catalogues[other]
+                    arrivals.taken.discard(other)
+                    self.met.discard(other)
             self._indexes.pop(CATALOGUES, None)
             event("read" if spool.count else "empty", file=path, rows=spool.count)
         arrivals.mark_taken(CATALOGUES, [path])
@@ -147,10 +153,8 @@ class Matcher:
         self._spools.pop(path, None)
         if len(self._spools) >= _SPOOLS_KEPT:  # the smallest is the cheapest to read again
             del self._spools[min(self._spools, key=lambda one: len(self._spools[one][1]))]
-        writer = self._pipeline.writer
-        writer.unlock()
         with open_catalogue(path, self._arrivals.options) as catalogue:
-            spool = Spool(catalogue, path, summary or Summary(), folder=writer.path)
+            spool = Spool(catalogue, path, summary or Summary(), folder=self._pipeline.writer.path)
         check_unchanged(path, stamp)
         self._spools[path] = stamp, spool
         return spool

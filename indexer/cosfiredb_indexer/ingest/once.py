@@ -154,9 +154,10 @@ def _same_field(mosaic: ImageFile, old: Entry | None) -> bool:
     """Whether a mosaic is a new version of the one that had its path.
 
     A script may fetch field after field to one name, and must not lose each to the next.
+    Cropping half a mosaic moves its centre by 0.35 radii, and a neighbour lies about 1 away.
     """
     if old is None or not old.cones:
         return False
     now, then = cone_of(mosaic), old.cones[0]
     apart = separation_deg(now.ra_deg, now.dec_deg, then.ra_deg, then.dec_deg)
-    return bool(apart <= max(now.radius_deg, then.radius_deg) / 10)
+    return bool(apart <= 0.4 * max(now.radius_deg, then.radius_deg))

@@ -67,7 +67,7 @@ class Spool:
         except OSError as error:
             raise InputError(
                 f"No scratch copy of {path} can be made in {folder or tempfile.gettempdir()}: "
-                f"{error.strerror}. Free some space there."
+                f"{error.strerror}. Check that folder's space and permissions."
             ) from error
         for message in catalogue.recognised.messages:
             summary.note(message)
