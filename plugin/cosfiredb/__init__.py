@@ -20,8 +20,9 @@ from cosfiredb.errors import (
 )
 
 if TYPE_CHECKING:
-    from cosfiredb.database import Database, create, exists, open
+    from cosfiredb.database import Database
     from cosfiredb.encoders.model import Model, load_model
+    from cosfiredb.opening import create, exists, open
 
 __all__ = [
     "CorruptError",
@@ -49,7 +50,7 @@ if not TYPE_CHECKING:
             return importlib.import_module("importlib.metadata").version("cosfiredb")
         if name not in __all__:
             raise AttributeError(f"module 'cosfiredb' has no attribute {name!r}")
-        home = "encoders.model" if name in ("Model", "load_model") else "database"
+        home = "encoders.model" if name in ("Model", "load_model") else "opening"
         return getattr(importlib.import_module(f"cosfiredb.{home}"), name)
 
     def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""The public face: open or create a database, then search, change and maintain it."""
+"""The public face: an open database, to search, change and maintain."""
 
 import json
 import os
@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
 from numpy.typing import ArrayLike
 
-from cosfiredb.codes import MAX_VECTOR_BYTES, CodeLayout
-from cosfiredb.errors import InputError, ModelError, QueryError, StorageError
+from cosfiredb.codes import CodeLayout
+from cosfiredb.errors import ModelError, QueryError, StorageError
 from cosfiredb.query.readable import Readable
 from cosfiredb.query.recall import measure_recall
 from cosfiredb.query.searching import whole_number
@@ -25,10 +25,10 @@ from cosfiredb.storage.compaction import compact
 from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.editing import thumbnail_keys
 from cosfiredb.storage.environment import RECORDS
-from cosfiredb.storage.manifest import FORMAT, Manifest, name_key
+from cosfiredb.storage.manifest import FORMAT, name_key
 from cosfiredb.storage.reindexing import Report
 from cosfiredb.storage.snapshot import write_snapshot
-from cosfiredb.storage.store import Store, is_database, make_folder, read_states
+from cosfiredb.storage.store import Store, read_states
 from cosfiredb.storage.view import MISSING, View
 
 if TYPE_CHECKING:
@@ -36,10 +36,8 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 
-MAX_BITS = 8192
 
-
-def _resolved(path: PathLike) -> Path:
+def resolved(path: PathLike) -> Path:
     return Path(os.path.realpath(Path(path).expanduser()))
 
 
@@ -101,7 +99,7 @@ class Database(Readable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets the same database, open for reading."""
-        return open, (self.path,)
+        return _reader, (self.path,)
 
     def close(self) -> None:
         self._store.close()
@@ -306,7 +304,7 @@ class Database(Readable):
 
     def snapshot(self, path: PathLike) -> int:
         """Copy the latest commit to a new folder, even under a writer. Return its version."""
-        return write_snapshot(self._store, _resolved(path)).version
+        return write_snapshot(self._store, resolved(path)).version
 
     def check(self, *, repair: bool = False, report: Report = _report_nothing) -> Findings:
         """Verify everything. ``repair`` rebuilds damaged segments, and needs ``mode="w"``."""
@@ -316,79 +314,5 @@ class Database(Readable):
             return checking.check(store, repair=True, report=report)
 
 
-def exists(path: PathLike) -> bool:
-    """Say whether a folder holds a database."""
-    return is_database(_resolved(path))
-
-
-def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = 0.0) -> Database:
-    """Open a database. With ``mode="w"``, wait up to ``wait_s`` for another writer to close."""
-    if mode not in ("r", "w"):
-        raise InputError(f"mode is {mode!r}. Give 'r' to read, or 'w' to write too.")
-    return Database(Store(_resolved(path), writable=mode == "w", wait_s=wait_s))
-
-
-def _own_layout(bits: int, class_bits: int, vector_bytes: int) -> CodeLayout:
-    numbers = (bits, class_bits, vector_bytes)
-    if all(hasattr(one, "__index__") for one in numbers):
-        fits = 8 <= bits <= MAX_BITS and 0 <= class_bits <= bits
-        if fits and bits % 8 == class_bits % 8 == 0 and 0 <= vector_bytes <= MAX_VECTOR_BYTES:
-            return CodeLayout(*map(int, numbers))
-    raise InputError(
-        f"bits={bits}, class_bits={class_bits}, vector_bytes={vector_bytes} is not a layout. Give "
-        f"multiples of 8 up to {MAX_BITS} for bits, and at most {MAX_VECTOR_BYTES} vector bytes."
-    )
-
-
-def create(
-    path: PathLike,
-    *,
-    bits: int | None = None,
-    model: "Model | PathLike | None" = None,
-    class_bits: int = 0,
-    vector_bytes: int = 0,
-    exist_ok: bool = False,
-    wait_s: float = 0.0,
-) -> Database:
-    """Create a database, and return it open for writing.
-
-    Parameters
-    ----------
-    bits, class_bits, vector_bytes
-        The layout of a caller's own codes; see `CodeLayout`.
-    model
-        The model, or its file, that will make the codes. Without it or ``bits``, the default.
-    exist_ok
-        Open a database that is already there, provided that it has the given layout or model.
-    """
-    folder = _resolved(path)
-    is_new = not is_database(folder)
-    if isinstance(model, str | os.PathLike) or (is_new and model is None and bits is None):
-        from cosfiredb.encoders.model import load_model
-
-        model = load_model(model)
-    wanted = None
-    if model is not None:
-        if bits not in (None, model.layout.bits):
-            raise ModelError(
-                f"The model makes {model.layout.bits} bits, not {bits}. Leave bits out."
-            )
-        wanted = Manifest(model.layout, model.fingerprint)
-    elif bits is not None:
-        wanted = Manifest(_own_layout(bits, class_bits, vector_bytes), None)
-    if is_new and wanted:
-        is_new = make_folder(folder, wanted, model.to_bytes() if model else None, wait_s)
-    if not is_new and not exist_ok:
-        raise StorageError(f'{folder} already exists. Open it with mode="w", or name a new folder.')
-    database = open(folder, "w", wait_s=wait_s)
-    if wanted and (wanted.layout, wanted.fingerprint) != (database.layout, database.fingerprint):
-        database.close()
-        own, other = (
-            f"model {one.fingerprint}" if one.fingerprint else f"no model ({one.layout.bits} bits)"
-            for one in (database, wanted)
-        )
-        raise ModelError(
-            f"{folder} holds codes from {own}, which cannot be compared with codes from {other}. "
-            "Use its own model, or a new database."
-        )
-    return database
+def _reader(folder: Path) -> Database:
+    return Database(Store(folder, writable=False, wait_s=0))
