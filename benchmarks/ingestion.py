@@ -1,9 +1,12 @@
 """What the ingestion benchmarks share: a cheap simulated survey, and a watched subprocess."""
 
+import os
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -51,13 +54,14 @@ class Run:
 
     Attributes
     ----------
-    own_cpu_seconds
-        The first process's alone, without its workers.
+    cpu_seconds, own_cpu_seconds
+        Of all its processes, and of the first alone.
     own_peak_bytes, worker_peak_bytes
         The most private memory seen in the first process, and in any one of its workers.
     """
 
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
     own_cpu_seconds: float = 0.0
     own_peak_bytes: int = 0
     worker_peak_bytes: int = 0
@@ -65,23 +69,31 @@ class Run:
 
 def run_command(*arguments: object, sample: Callable[[int], None] | None = None) -> Run:
     """Run cosfiredb to its end. `sample` gets the private bytes of all its processes, often."""
-    run, start = Run(), time.perf_counter()
-    command = [*COSFIREDB, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as child:
-        process, workers, listed_at = psutil.Process(child.pid), [], 0.0
-        while child.poll() is None:
+    run, ended = Run(), threading.Event()
+
+    def watch(process: psutil.Process) -> None:
+        while not ended.wait(0.2):
             with suppress(psutil.NoSuchProcess):
-                if time.perf_counter() - listed_at > 1:
-                    workers, listed_at = process.children(), time.perf_counter()
                 run.own_cpu_seconds = sum(process.cpu_times()[:2])
-                own, others = private_bytes(process), [*map(private_bytes, workers)]
+                own, others = private_bytes(process), [*map(private_bytes, process.children())]
                 run.own_peak_bytes = max(run.own_peak_bytes, own)
                 run.worker_peak_bytes = max([run.worker_peak_bytes, *others])
                 if sample:
                     sample(own + sum(others))
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(0.1)
+
+    command = [*COSFIREDB, *map(str, arguments)]
+    start, used = time.perf_counter(), sum(os.times()[2:4])
+    with (
+        subprocess.Popen(command, stdout=subprocess.DEVNULL) as child,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        watching = thread.submit(watch, psutil.Process(child.pid))
+        try:
+            child.wait()
+            run.seconds, run.cpu_seconds = time.perf_counter() - start, sum(os.times()[2:4]) - used
+        finally:
+            ended.set()
+        watching.result()
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, command)
-    run.seconds = time.perf_counter() - start
     return run

@@ -1,12 +1,13 @@
 """How fast the whole `cosfiredb ingest` process is, with one worker and two, and over a long run.
 
-    python -m benchmarks.throughput [--sources N] [--long-sources N] [--keep DB]
+    python -m benchmarks.throughput [--crowded N] [--sources N] [--long-sources N] [--keep DB]
 
 The large surveys are three simulated pixel arrays written under many headers. Nothing is cached
-between sources, so a repeated pixel costs what a new one does. A million sources need 6 GB of disk.
+between sources, so a repeated pixel costs what a new one does. A million sources need 10 GB of disk.
 """
 
 import argparse
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ import numpy as np
 from astropy.table import vstack
 
 import cosfiredb
+import cosfiredb_indexer
 from benchmarks.common import median_seconds, print_table, verdict
 from benchmarks.ingestion import COSFIREDB, Run, repeated_fields, run_command
 from cosfiredb_indexer.simulation import write_field
@@ -39,7 +41,9 @@ def _write_survey(folder: Path, sources: int) -> list[object]:
 
 
 def _warm_up(folder: Path) -> None:
-    """Have the kernels compiled, which happens once for an installation."""
+    """Have the modules and the kernels compiled, which happens once for an installation."""
+    for package in (cosfiredb, cosfiredb_indexer):
+        compileall.compile_dir(package.__path__[0], quiet=2)
     mosaic, catalogue = write_field(folder, 50, name="warm-up")
     run_command("ingest", folder / "warm-up.db", mosaic, "--catalogue", catalogue)
 
@@ -56,13 +60,15 @@ def _check_count(db: Path, sources: int) -> None:
             raise RuntimeError(f"Only {len(database):,} of {sources:,} sources went in.")
 
 
-def crowded_mosaic_seconds(sources: int = 7000, *, workers: int = 1) -> float:
-    """Time the whole process, with thumbnails, on one mosaic as crowded as LoTSS."""
+def crowded_mosaic(sources: int = 7000, *, workers: int = 1, repeats: int = 3) -> Run:
+    """Run the whole process on one mosaic as crowded as LoTSS, and return the median run."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         _warm_up(folder)
         mosaic, catalogue = write_field(folder, sources)
-        return _ingest(folder / "db", [mosaic, "--catalogue", catalogue], sources, workers).seconds
+        inputs: list[object] = [mosaic, "--catalogue", catalogue]
+        runs = [_ingest(folder / f"db{n}", inputs, sources, workers) for n in range(repeats)]
+    return sorted(runs, key=lambda run: run.cpu_seconds)[repeats // 2]
 
 
 def one_and_two_workers(sources: int = 60_000) -> tuple[Run, Run]:
@@ -144,6 +150,23 @@ def search_start_up(db: Path, *, repeats: int = 7) -> tuple[float, float]:
     )
 
 
+def report_crowded_mosaic(sources: int) -> None:
+    runs = {workers: crowded_mosaic(sources, workers=workers) for workers in (1, 2)}
+    print_table(
+        f"The whole ingest process on one mosaic of {sources:,} sources, with thumbnails",
+        ["Workers", "Wall time", "CPU time", "CPU time a source"],
+        [
+            [
+                workers,
+                f"{run.seconds:.2f} s",
+                f"{run.cpu_seconds:.2f} s",
+                f"{1e3 * run.cpu_seconds / sources:.3f} ms",
+            ]
+            for workers, run in runs.items()
+        ],
+    )
+
+
 def report_workers(sources: int) -> None:
     one, two = one_and_two_workers(sources)
     ratio = one.seconds / two.seconds
@@ -208,10 +231,13 @@ def report_steadiness(db: Path, sources: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--crowded", type=int, default=7000, help="on one mosaic; 0 skips it")
     parser.add_argument("--sources", type=int, default=60_000, help="for the workers; 0 skips it")
     parser.add_argument("--long-sources", type=int, default=1_000_000, help="0 skips the long run")
     parser.add_argument("--keep", type=Path, metavar="DB", help="keep the long run's database here")
     arguments = parser.parse_args()
+    if arguments.crowded:
+        report_crowded_mosaic(arguments.crowded)
     if arguments.sources:
         report_workers(arguments.sources)
     if arguments.long_sources:

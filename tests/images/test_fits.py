@@ -325,3 +325,21 @@ def test_survey_files_that_are_not_one_image(data):
         open_image(data / "formats/aegean/1904-66_SIN_cube.fits")
     with pytest.raises(InputError, match="--catalogue"):
         open_image(data / "formats/topcat/Mingo19_LoMorph_Cat.fits")
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sin_and_tan_match_astropy_over_the_sky_without_loading_it(save, seed):
+    random = np.random.default_rng(seed)
+    lon, lat = (2, 1) if seed & 2 else (1, 2)
+    name, steps = "TAN" if seed & 1 else "SIN", random.normal((-1.5, 0, 0, 1.5), 0.4)
+    changes = NO_CDELT | dict(zip(("CD1_1", "CD1_2", "CD2_1", "CD2_2"), steps, strict=True))
+    changes |= {f"CTYPE{lon}": f"RA---{name}", f"CTYPE{lat}": f"DEC--{name}"}
+    changes |= {f"CRVAL{lon}": random.uniform(-180, 360), f"CRVAL{lat}": random.uniform(-90, 90)}
+    x, y = random.uniform(-20, 80, (2, 500))
+    world = WCS(cards(**changes)).all_pix2world(x, y, 0)
+    ra, dec = world[lon - 1] % 360, world[lat - 1]
+    with open_image(save(primary(**changes))) as image:
+        np.testing.assert_allclose(image.projection.to_sky(x, y), (ra, dec), rtol=0, atol=1e-9)
+        expected = np.where(np.isnan(ra), np.nan, (x, y))
+        np.testing.assert_allclose(image.to_pixels(ra, dec), expected, rtol=0, atol=1e-8)
+        assert "wcs" not in vars(image.projection)

@@ -176,6 +176,40 @@ def test_bad_stalled_and_empty_files_stop_nothing(sky, daemon, tmp_path, records
     assert len(records(daemon.db)) == 60
 
 
+def shown(found):
+    """Records without their provenance, which names the first version of a catalogue."""
+    return {name: {**record, "_catalogue": None} for name, record in found.items()}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_text_catalogue_that_stalls_anywhere_ends_as_the_whole_one(
+    sky, other_sky, daemon, tmp_path, records, until, caplog, seed
+):
+    # Cut short, a row may have another position, id or flux, and a column another type.
+    rows = vstack([sky.rows[:20], other_sky.rows[:10]], metadata_conflicts="silent")
+    lines = [
+        f"{'1.5' if at > 9 else at},{at if at < 20 else 'x'},{row['RA']},{row['DEC']},{at + 0.25},"
+        + (f"{100 + at}" if seed else f"S{at // 2}")
+        for at, row in enumerate(rows)
+    ]
+    text = "\n".join(["weight,note,ra,dec,flux_mjy,id", *lines, ""])
+    random = np.random.default_rng(seed)
+    in_cells = [text.index(lines[at]) + len(lines[at]) - back for at, back in ((3, 1), (12, 20))]
+    sky.mosaic(daemon.inbox / "a.fits")
+    other_sky.mosaic(daemon.inbox / "b.fits")
+    daemon.start()
+    catalogue = daemon.inbox / "c.csv"
+    caplog.set_level("INFO", "cosfiredb.watch")
+    for length in sorted({9 * seed + 12, *in_cells, *random.integers(1, len(text), 2), len(text)}):
+        caplog.clear()
+        catalogue.write_text(text[:length])
+        until(lambda: {*caplog.messages} & {"read", "empty", "failed", "waiting"})
+        daemon.rests()
+    ingest(tmp_path / "once", daemon.inbox, catalogue=catalogue)
+    daemon.rests(done=3, waiting=0, failed=0)
+    assert shown(records(daemon.db)) == shown(records(tmp_path / "once"))
+
+
 def test_a_mosaic_that_was_away_meets_the_catalogue_it_missed(sky, daemon, tmp_path):
     mosaic = sky.mosaic(daemon.inbox / "m.fits")
     daemon.start()

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from cosfiredb.errors import InputError
-from cosfiredb.images.frames import B1950, GALACTIC, Frame
 from cosfiredb_indexer.catalogues.units import arcsec_per, mjy_per
 
-FRAMES = {"icrs": Frame(), "j2000": Frame(), "b1950": B1950, "galactic": GALACTIC}
+FRAMES = ("icrs", "j2000", "b1950", "galactic")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
 NO_COLUMN = "none"
 
@@ -52,7 +51,7 @@ class CatalogueOptions:
             ("flux_unit", mjy_per, "Jy, mJy or uJy"),
             ("peak_unit", mjy_per, "Jy, mJy or uJy"),
             ("size_unit", arcsec_per, "arcsec, arcmin or deg"),
-            ("frame", FRAMES.get, ", ".join(FRAMES)),
+            ("frame", FRAMES.count, ", ".join(FRAMES)),
             ("decimal", DECIMAL_MARKS.get, "point or comma"),
         ):
             value = getattr(self, name)

@@ -10,7 +10,6 @@ from cosfiredb.images.frames import B1950, GALACTIC, Frame
 from cosfiredb_indexer.catalogues import names
 from cosfiredb_indexer.catalogues.cells import matches
 from cosfiredb_indexer.catalogues.columns import Columns
-from cosfiredb_indexer.catalogues.options import FRAMES
 from cosfiredb_indexer.catalogues.positions import IAU_NAME, Positions
 from cosfiredb_indexer.catalogues.units import arcsec_per
 
@@ -21,7 +20,11 @@ _GALACTIC_LONGITUDES = ("lon", *(pair[0] for pair in names.GALACTIC_PAIRS))
 def find_positions(columns: Columns, id_place: int | None) -> Positions | None:
     """A pair of columns if there is one, or else the journals' seven, one of text, or a name."""
     options = columns.options
-    frame = FRAMES[options.frame] if options.frame else None
+    frame = (
+        {"b1950": B1950, "galactic": GALACTIC}.get(options.frame, Frame())
+        if options.frame
+        else None
+    )
     likely = _likely_pair(columns, frame)
     ra = columns.choose("ra", likely and likely[0])
     dec = columns.choose("dec", likely and likely[1])

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from cosfiredb.errors import InputError
+from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, FRAMES, CatalogueOptions
 
 Command = Callable[..., Any]
 
@@ -31,8 +32,6 @@ _UNITS = {
 
 def catalogue_options(command: Command) -> Command:
     """Add the options that name columns and units. They arrive as one argument, `options`."""
-    # Imported here, so that a verb that only takes images does not load every table reader.
-    from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, FRAMES, CatalogueOptions
 
     @functools.wraps(command)
     def gathered(*arguments: Any, **given: Any) -> Any:
@@ -54,7 +53,7 @@ def catalogue_options(command: Command) -> Command:
         ),
         click.option(
             "--frame",
-            type=click.Choice(list(FRAMES), case_sensitive=False),
+            type=click.Choice(FRAMES, case_sensitive=False),
             help="The frame of the catalogue's positions.",
         ),
         click.option(

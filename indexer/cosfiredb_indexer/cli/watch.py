@@ -118,7 +118,6 @@ def command(db: Path, inbox: Path, **settings: Any) -> None:
     log = logging.getLogger("cosfiredb.watch")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
-    log.propagate = False
     before = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
     try:
         library.watch(db, inbox, stopping=lambda: bool(asked), **settings)

@@ -1,6 +1,5 @@
 """Run batches here, in a pool or on a cluster, and hand back the results in order."""
 
-import importlib
 import itertools
 import os
 import time
@@ -123,7 +122,6 @@ class Workers:
         """Load once what every fork would load for itself, and give each library one thread."""
         if not self._is_ready:
             self._is_ready = True
-            importlib.import_module("astropy.wcs")
             y, x = np.mgrid[-32:33, -32:33]
             blob = np.exp(-(x * x + y * y) / 8) + np.random.default_rng(0).normal(0, 0.01, x.shape)
             self._model.encode([Cutout(blob.astype(np.float32), beam_px=4.0)], thumbnails=True)

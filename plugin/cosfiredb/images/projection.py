@@ -13,10 +13,17 @@ from numpy.typing import ArrayLike, NDArray
 from cosfiredb.errors import InputError
 from cosfiredb.images.frames import Degrees, Frame
 from cosfiredb.images.hdus import Header
+from cosfiredb.images.zenithal import Zenithal
 from cosfiredb.sky import separation_deg
 
 _LONGITUDE = re.compile(r"(RA|[GES]LON)(-.*)?")
 _LATITUDE = re.compile(r"(DEC|[GES]LAT)(-.*)?")
+_PARAMETER = re.compile(r"PV([0-9]+)_([0-9]+)")
+_ZENITHAL = {
+    (f"{lon}-{kind}", f"{lat}-{kind}"): kind
+    for lon, lat in (("RA--", "DEC-"), ("GLON", "GLAT"))
+    for kind in ("SIN", "TAN")
+}
 _OTHER_FRAMES = {"GLON": "galactic", "ELON": "barycentricmeanecliptic", "SLON": "supergalactic"}
 _DEGREES_PER = {"arcsec": 1 / 3600, "arcmin": 1 / 60, "mas": 1 / 3.6e6, "rad": 180 / math.pi}
 
@@ -45,21 +52,25 @@ def celestial_axes(header: Header, count: int) -> tuple[int, int] | None:
 class Projection:
     """The celestial part of a FITS header. It holds no pixels, and can be sent to a worker.
 
-    Only the two sky axes are read, so nothing wrong with a spectral axis can spoil them. The pixel
-    scale needs no astropy, which is loaded when a position is first converted.
+    Only the two sky axes are read, so nothing wrong with a spectral axis can spoil them. astropy is
+    loaded only to convert positions in a projection other than plain SIN or TAN.
     """
 
     def __init__(self, header: Header, axes: tuple[int, int], *, name: str) -> None:
         self._name = name
         self._header = Header(header)
         self._axes = numbers = (axes[0] + 1, axes[1] + 1)
-        self._types = [header.text(f"CTYPE{n}").upper() for n in numbers]
+        types = [header.text(f"CTYPE{n}").upper() for n in numbers]
+        # Old headers name no projection. Over a small field every one is the same.
+        self._types = [t if t[5:8].strip("-") else f"{t[:4]:-<4}-SIN" for t in types]
         self._lon = 0 if _LONGITUDE.fullmatch(self._types[0]) else 1
         units = [header.text(f"CUNIT{n}").lower() for n in numbers]
         self._to_deg = np.array(
             [next((v for k, v in _DEGREES_PER.items() if u.startswith(k)), 1.0) for u in units]
         )
         self._matrix = self._to_deg[:, None] * _linear_part(header, numbers, self._lon)
+        self._reference_deg = self._to_deg * [header.number(f"CRVAL{n}") for n in numbers]
+        self._reference_px = [header.number(f"CRPIX{n}", 0) for n in numbers]
         self.frame = _frame(header, self._types[self._lon])
 
     @property
@@ -83,16 +94,14 @@ class Projection:
     def _build_wcs(self) -> Any:
         from astropy.wcs import WCS, Sip
 
-        header, numbers = self._header, self._axes
+        header = self._header
         wcs = WCS(naxis=2)
         core = wcs.wcs
-        # Old headers name no projection. Over a small field every one is the same.
-        core.ctype = [t if t[5:8].strip("-") else f"{t[:4]:-<4}-SIN" for t in self._types]
-        reference = [header.number(f"CRVAL{n}") for n in numbers]
-        if math.isnan(sum(reference)):
+        core.ctype = self._types
+        if np.isnan(self._reference_deg).any():
             raise ValueError("CRVAL is missing")
-        core.crval = self._to_deg * reference
-        core.crpix = [header.number(f"CRPIX{n}", 0) for n in numbers]
+        core.crval = self._reference_deg
+        core.crpix = self._reference_px
         core.cunit = ["deg", "deg"]
         core.pc = self._matrix
         core.lonpole = header.number("LONPOLE")
@@ -100,13 +109,7 @@ class Projection:
         if self._types[self._lon].startswith("RA"):
             core.radesys = self.frame.name.upper().replace("NOETERMS", "-NO-E")
             core.equinox = self.frame.equinox or math.nan
-        parameters = [
-            (numbers.index(int(found[1])) + 1, int(found[2]), header.number(key, 0))
-            for key in header
-            if (found := re.fullmatch(r"PV([0-9]+)_([0-9]+)", key)) and int(found[1]) in numbers
-        ]
-        if self._types[0][5:8] != "TAN":  # TAN has none; what is there is left over
-            core.set_pv(parameters)
+        core.set_pv(self._parameters())
         if self._types[0].endswith("-SIP"):
             a, b = (
                 [[header.number(f"{axis}_{i}_{j}", 0) for j in range(10)] for i in range(10)]
@@ -116,23 +119,58 @@ class Projection:
         core.set()
         return wcs
 
+    def _parameters(self) -> list[tuple[int, int, float]]:
+        if self._types[0][5:8] == "TAN":  # TAN has none; what is there is left over
+            return []
+        return [
+            (self._axes.index(int(found[1])) + 1, int(found[2]), self._header.number(key, 0))
+            for key in self._header
+            if (found := _PARAMETER.fullmatch(key)) and int(found[1]) in self._axes
+        ]
+
+    @functools.cached_property
+    def _zenithal(self) -> Zenithal | None:
+        """The projection, if its header asks for nothing that needs astropy."""
+        lon, lat = self._lon, 1 - self._lon
+        kind = _ZENITHAL.get((self._types[lon], self._types[lat]))
+        is_plain = (
+            kind
+            and math.isfinite(self._reference_deg[lon])
+            and abs(self._reference_deg[lat]) < 90
+            and self._header.number("LONPOLE", 180) == 180
+            and all(axis == lat + 1 and not value for axis, _, value in self._parameters())
+        )
+        return Zenithal(kind == "TAN", *self._reference_deg[[lon, lat]]) if is_plain else None
+
+    def _to_world(self, x: Degrees, y: Degrees) -> tuple[Degrees, Degrees]:
+        """Longitude and latitude in the image's own frame."""
+        if self._zenithal is None:
+            world = self.wcs.all_pix2world(x, y, 0)
+            return world[self._lon], world[1 - self._lon]
+        x, y = x + 1 - self._reference_px[0], y + 1 - self._reference_px[1]
+        west, north = (a * x + b * y for a, b in self.steps_deg)
+        with np.errstate(all="ignore"):
+            return self._zenithal.to_sky(-west, north)
+
     def to_sky(self, x: ArrayLike, y: ArrayLike) -> tuple[Degrees, Degrees]:
         """ICRS degrees of pixels counted from 0; NaN off the projection."""
         x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
-        world = self.wcs.all_pix2world(x, y, 0)
-        ra, dec = self.frame.to_icrs(world[self._lon], world[1 - self._lon])
-        return ra % 360, dec
+        ra, dec = self.frame.to_icrs(*self._to_world(x, y))
+        return ra % 360 % 360, dec  # twice, since a hair under 0 first becomes 360
 
     def to_pixels(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> tuple[Degrees, Degrees]:
         """Pixels counted from 0 of ICRS positions; NaN where the projection does not reach."""
         ra, dec = np.broadcast_arrays(np.asarray(ra_deg, float), np.asarray(dec_deg, float))
         lon, lat = self.frame.from_icrs(ra, dec)
+        if self._zenithal:
+            east, north = self._zenithal.to_plane(lon, lat)
+            x, y = (b * north - a * east for a, b in np.linalg.inv(self.steps_deg))
+            return x + self._reference_px[0] - 1, y + self._reference_px[1] - 1
         world = (lon, lat) if self._lon == 0 else (lat, lon)
         with warnings.catch_warnings(action="ignore"):  # of the NaNs that we expect
             x, y = self.wcs.all_world2pix(*world, 0, quiet=True)
             # Some projections fold the far side of the sky onto the near one.
-            back = self.wcs.all_pix2world(x, y, 0)
-            apart = separation_deg(lon, lat, back[self._lon], back[1 - self._lon])
+            apart = separation_deg(lon, lat, *self._to_world(x, y))
         true = apart < np.abs(self._matrix).max()
         return np.where(true, x, np.nan), np.where(true, y, np.nan)
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import pyarrow as pa
-import yaml
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.files import InputFile
@@ -13,6 +12,8 @@ from cosfiredb_indexer.catalogues.formats.raw import Field
 
 def describe_columns(file: InputFile, text: str) -> tuple[list[Field], str]:
     """The fields, and the separator."""
+    import yaml
+
     try:
         header = yaml.load(text, yaml.BaseLoader)  # builds only text, lists and dicts
         fields = [

@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.files import InputFile
@@ -42,6 +41,8 @@ def _errors(file: InputFile) -> Iterator[None]:
 
 
 def read_parquet(file: InputFile) -> RawTable:
+    import pyarrow.parquet as pq
+
     check_parquet_whole(file)
     with _errors(file):
         # Without a buffer a whole row group is read at once, and that may be the whole file.
