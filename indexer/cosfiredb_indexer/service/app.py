@@ -1,0 +1,91 @@
+"""The app factory."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from fastapi import FastAPI
+from starlette.requests import Request
+from starlette.responses import FileResponse, RedirectResponse, Response
+from starlette.staticfiles import StaticFiles
+
+import cosfiredb
+from cosfiredb.database import Database
+from cosfiredb_indexer.service.access import Access
+from cosfiredb_indexer.service.endpoints import Endpoints
+from cosfiredb_indexer.service.gate import Gate
+from cosfiredb_indexer.service.limits import Limits
+from cosfiredb_indexer.service.metrics import Metrics
+from cosfiredb_indexer.service.openapi import TOKEN_SCHEME
+from cosfiredb_indexer.service.routes import anomalies, cone_search, search, sources, status
+from cosfiredb_indexer.service.served import Served
+
+_WEB = Path(__file__).parent / "web"
+
+
+def create_app(
+    db: Database | str | os.PathLike[str],
+    *,
+    token: str | None = None,
+    public: bool | None = None,
+    writable: bool = False,
+    hosts: Iterable[str] = (),
+    hide: Iterable[str] = (),
+    limits: Limits | None = None,
+) -> FastAPI:
+    """Return the service as an ASGI app, to run alone or to mount under any prefix.
+
+    Parameters
+    ----------
+    db
+        A path, or an open database. The app opens its own reader, and holds no writer's lock.
+    token
+        The secret that a request sends as ``Authorization: Bearer TOKEN``.
+    public
+        Who may read without the token: anyone (True), no one (False), or by default only this
+        machine, and only if ``hosts`` is empty.
+    writable
+        Whether requests that have the token may store labels.
+    hosts
+        The names under which a proxy on this machine offers the service; "*" for any.
+    hide
+        Catalogue columns to keep back, besides those that name cutout files.
+    """
+    access = Access(token=token, public=public, writable=writable, hosts=hosts)
+    reader = cosfiredb.open(db.path if isinstance(db, Database) else db)
+    served, metrics = Served(reader, limits or Limits(), hide), Metrics(reader)
+    endpoints = Endpoints(served, access)
+    metrics.active.set_function(lambda: endpoints.active)
+
+    app = FastAPI(
+        title="cosfiredb",
+        summary="Similarity search for radio surveys",
+        version=cosfiredb.__version__,  # type: ignore[attr-defined]
+        docs_url=None,  # FastAPI's own pages load their scripts from a CDN.
+        redoc_url=None,
+    )
+    app.state.access = access
+    app.add_middleware(Gate, access=access, metrics=metrics)
+    for module in (search, sources, anomalies, cone_search):
+        for route in module.ROUTES:
+            endpoints.add(app, route)
+    status.add_routes(app, served, access, metrics)
+    _add_page(app)
+    _describe_token(app)
+    return app
+
+
+def _add_page(app: FastAPI) -> None:
+    async def page(_: Request) -> Response:
+        return FileResponse(_WEB / "index.html")
+
+    async def docs(_: Request) -> Response:
+        return RedirectResponse("./?view=api")
+
+    app.add_route("/", page, include_in_schema=False)
+    app.add_route("/docs", docs, include_in_schema=False)
+    app.mount("/web", StaticFiles(directory=_WEB))
+
+
+def _describe_token(app: FastAPI) -> None:
+    app.openapi().setdefault("components", {})["securitySchemes"] = TOKEN_SCHEME

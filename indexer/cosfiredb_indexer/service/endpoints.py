@@ -1,0 +1,106 @@
+"""Runs a plain function as an endpoint: check access, take a turn, read, and work in a thread."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from fastapi import FastAPI
+from pydantic import ValidationError
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cosfiredb.errors import CosfireError
+from cosfiredb.storage.parallel import thread_count
+from cosfiredb_indexer.service import openapi
+from cosfiredb_indexer.service.access import Access
+from cosfiredb_indexer.service.arguments import Arguments, Showing
+from cosfiredb_indexer.service.bodies import given_values, read_body
+from cosfiredb_indexer.service.failures import busy, error_reply, refusal
+from cosfiredb_indexer.service.replies import accepted_format
+from cosfiredb_indexer.service.served import Served
+
+_SLOW_THREADS = 4
+_SMALL_BODY_BYTES = 1 << 16
+
+
+@dataclass(frozen=True)
+class Route:
+    """``answer`` takes the served database and its own kind of `Arguments`.
+
+    Attributes
+    ----------
+    is_slow
+        Whether it may take seconds. Slow work has its own threads, so searches never wait for it.
+    """
+
+    method: str
+    path: str
+    answer: Callable[[Served, Any], Response]
+    returns: dict[str, Any]
+    is_slow: bool = False
+    writes: bool = False
+    refuse: Callable[[HTTPException], Response] = error_reply
+
+
+class Endpoints:
+    def __init__(self, served: Served, access: Access) -> None:
+        self._served, self._access = served, access
+        self._quick = ThreadPoolExecutor(thread_count(), thread_name_prefix="cosfiredb-quick")
+        self._slow = ThreadPoolExecutor(_SLOW_THREADS, thread_name_prefix="cosfiredb-slow")
+        self.active = 0
+
+    def add(self, app: FastAPI, route: Route) -> None:
+        model: type[Arguments] = get_type_hints(route.answer)["arguments"]
+
+        async def endpoint(request: Request) -> Response:
+            try:
+                (self._access.check_write if route.writes else self._access.check_read)(request)
+                return await self._take_turn(request, route, model)
+            except HTTPException as error:
+                return route.refuse(error)
+
+        summary, _, description = (inspect.getdoc(route.answer) or "").partition("\n\n")
+        app.add_api_route(
+            route.path,
+            endpoint,
+            methods=[route.method],
+            operation_id=f"{route.method.lower()}_{route.answer.__name__}",
+            summary=summary,
+            description=description,
+            response_class=Response,
+            openapi_extra=openapi.operation(route.method, route.path, model, route.returns),
+        )
+
+    async def _take_turn(self, request: Request, route: Route, model: type[Arguments]) -> Response:
+        limits = self._served.limits
+        if self.active >= limits.requests:
+            raise busy("The server is answering as many requests as it may.")
+        self.active += 1
+        body: FormData | bytes = b""
+        try:
+            if route.method == "POST":
+                body = await read_body(request, limits)
+            is_slow = route.is_slow or isinstance(body, FormData) or len(body) > _SMALL_BODY_BYTES
+            return await asyncio.get_running_loop().run_in_executor(
+                self._slow if is_slow else self._quick, self._answer, request, body, route, model
+            )
+        finally:
+            self.active -= 1
+            if isinstance(body, FormData):
+                await body.close()
+
+    def _answer(
+        self, request: Request, body: FormData | bytes, route: Route, model: type[Arguments]
+    ) -> Response:
+        values = given_values(request, body)
+        if issubclass(model, Showing):
+            values.setdefault("format", accepted_format(request.headers.get("accept", "")))
+        try:
+            return route.answer(self._served, model.model_validate(values))
+        except (CosfireError, ValidationError) as error:
+            raise refusal(error, self._served.db.path) from error

@@ -1,0 +1,34 @@
+"""Prometheus metrics. Their labels come from our routes, never from what a request says."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from cosfiredb.database import Database
+
+_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+_METHODS = {"GET", "HEAD", "POST", "DELETE"}
+
+
+class Metrics:
+    """Each app has its own registry, so that it cannot clash with a host's or another's."""
+
+    def __init__(self, db: Database) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter(
+            "cosfiredb_requests", "Requests", ("route", "method", "status"), registry=registry
+        )
+        self._seconds = Histogram(
+            "cosfiredb_request_seconds",
+            "Time to answer, waiting included",
+            ("route",),
+            buckets=_BUCKETS_S,
+            registry=registry,
+        )
+        self.active = Gauge("cosfiredb_active_requests", "Running or waiting", registry=registry)
+        Gauge("cosfiredb_sources", "Stored sources", registry=registry).set_function(db.__len__)
+        version = Gauge("cosfiredb_database_version", "Commits so far", registry=registry)
+        version.set_function(lambda: db.version)
+
+    def record(self, route: str, method: str, status: int, seconds: float) -> None:
+        self._requests.labels(route, method if method in _METHODS else "other", status).inc()
+        self._seconds.labels(route).observe(seconds)

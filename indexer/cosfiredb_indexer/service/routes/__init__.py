@@ -1,0 +1,1 @@
+"""The endpoints. A function's docstring is its description in OpenAPI."""

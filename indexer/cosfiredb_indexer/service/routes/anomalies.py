@@ -1,0 +1,191 @@
+"""Anomalies, and the labels that their ranking learns from."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from starlette.responses import Response
+
+import cosfiredb
+from cosfiredb.database import Database
+from cosfiredb.errors import QueryError
+from cosfiredb_indexer.service.arguments import (
+    Arcsec,
+    Arguments,
+    Filtering,
+    Name,
+    Names,
+    Positive,
+    Reading,
+    Showing,
+    Whole,
+    about,
+    one_or_many,
+)
+from cosfiredb_indexer.service.endpoints import Route
+from cosfiredb_indexer.service.openapi import json_object, table_of
+from cosfiredb_indexer.service.replies import json_reply, rows_of, table_reply
+from cosfiredb_indexer.service.served import ImageReader, Served
+
+# A daemon gives way between its commits, which are a few seconds apart.
+WRITER_WAIT_S = 15.0
+
+
+class InProject(Arguments):
+    project: str = about("The set of labels.", "default", max_length=200)
+
+
+class Choosing(Showing, Filtering):
+    top: Positive = about("How many sources to return.", 20)
+    keep_flagged: bool = about("Keep sources whose score is not to be trusted.", False)
+    distinct_arcsec: Arcsec = about("Drop each source this close to a better one.", 60.0)
+
+
+class Ranking(Choosing):
+    offset: Whole = about("Sources to skip.", 0)
+    project: str | None = about("Rank by what is learnt from these labels.", max_length=200)
+
+
+class Suggesting(Choosing, InProject):
+    pass
+
+
+class Judging(Reading):
+    id: Name | None = about("A stored source.")
+    id_survey: Name | None = about("The survey that holds the id or position.")
+    position: str | None = about("Degrees, sexagesimal or an IAU name.")
+    code: str | None = about("A binary code, in hexadecimal.")
+    k: Positive = about("How many neighbours to return.", 10)
+
+
+class Comparing(Showing):
+    id: Name = about("A stored source.", ...)
+    survey: Name | None = about("Its survey, if several use the id.")
+    k: Positive = about("How many to return.", 5)
+
+
+class LabelListing(Showing, InProject):
+    id: Names | None = about("Only the labels of these sources.")
+
+
+class Label(Arguments):
+    id: Name
+    score: float
+    survey: Name | None = None
+
+
+_Labels: Any = one_or_many(Label, 50_000)
+
+
+class Labelling(InProject):
+    labels: _Labels = about("Objects with an id, a score from 1 to 5 and perhaps a survey.", ...)
+
+
+class Unlabelling(InProject):
+    id: Names = about("The sources whose labels to take back.", ...)
+    survey: Name | None = about("Their survey, if several use the ids.")
+
+
+def _chosen(served: Served, arguments: Choosing) -> dict[str, Any]:
+    served.at_most("hits a query", arguments.top, served.limits.k)
+    given = arguments.model_dump(include={"top", "keep_flagged", "distinct_arcsec", "project"})
+    return given | served.filters(arguments) | {"columns": served.columns(arguments.columns)}
+
+
+def anomalies(served: Served, arguments: Ranking) -> Response:
+    """Rank sources by how unusual they are, or by what labels have taught"""
+    served.at_most("rows", arguments.offset + arguments.top, served.limits.rows)
+    table = served.db.anomalies(offset=arguments.offset, **_chosen(served, arguments))
+    return table_reply(served, table, arguments, "anomalies")
+
+
+def suggestions(served: Served, arguments: Suggesting) -> Response:
+    """Choose the unlabelled sources to look at next"""
+    table = served.db.suggest(**_chosen(served, arguments))
+    return table_reply(served, table, arguments, "anomalies")
+
+
+def anomaly(served: Served, arguments: Judging) -> Response:
+    """Say how unusual one image or source is
+
+    Give one of image, id, position or code.
+    """
+    served.at_most("hits a query", arguments.k, served.limits.k)
+    given = arguments.model_dump(include={"id", "id_survey", "position", "code", "k"})
+    if len(arguments.image or ()) > 1:
+        raise QueryError("Give one image.")
+    if arguments.image:
+        given["image"] = ImageReader(arguments, served.limits)(arguments.image[0])
+    found = served.db.anomaly(**given, columns=served.columns(None))
+    judged = {name: getattr(found, name) for name in ("name", "score", "percentile", "flag")}
+    return json_reply(judged | {"neighbours": rows_of(found.neighbours)})
+
+
+def ordinary(served: Served, arguments: Comparing) -> Response:
+    """Find the ordinary sources that come closest to an unusual one"""
+    served.at_most("hits a query", arguments.k, served.limits.k)
+    ids = served.ids([arguments.id], arguments.survey)
+    hits = served.db.ordinary_neighbours(ids, survey=arguments.survey, k=arguments.k)
+    kept = {"query", "rank", "distance", "id", "ra", "dec", "survey"}
+    kept.update(served.columns(arguments.columns))
+    hits.keep_columns([name for name in hits.colnames if name in kept])
+    return table_reply(served, hits, arguments, "hits")
+
+
+def labels(served: Served, arguments: LabelListing) -> Response:
+    """Return a project's labels"""
+    table = served.db.labels(arguments.project, ids=arguments.id and served.ids(arguments.id))
+    return table_reply(served, table, arguments, "labels")
+
+
+def projects(served: Served, arguments: Arguments) -> Response:
+    """Count the labels of each project"""
+    return json_reply({"projects": served.db.projects()})
+
+
+def _writer(served: Served) -> AbstractContextManager[Database]:
+    """Hold the writer's lock for one commit, so that a daemon can run beside the server."""
+    return cosfiredb.open(served.db.path, "w", wait_s=WRITER_WAIT_S)
+
+
+def label(served: Served, arguments: Labelling) -> Response:
+    """Store scores, in one commit
+
+    It needs a writable server and the token.
+    """
+    scores = {
+        one.id if one.survey is None else f"{one.survey}:{one.id}": one.score
+        for one in arguments.labels
+    }
+    with _writer(served) as db:
+        return json_reply({"labelled": db.label(scores, project=arguments.project)})
+
+
+def unlabel(served: Served, arguments: Unlabelling) -> Response:
+    """Take scores back
+
+    It needs a writable server and the token.
+    """
+    ids = served.ids(arguments.id, arguments.survey)
+    with _writer(served) as db:
+        removed = db.unlabel(ids, project=arguments.project, survey=arguments.survey)
+    return json_reply({"removed": removed})
+
+
+_NUMBER, _COUNT = {"type": ["number", "null"]}, {"type": "integer"}
+_JUDGED = json_object(score=_NUMBER, percentile=_NUMBER, neighbours={"type": "array"})
+ROUTES = [
+    *(
+        Route(method, path, answer, returns, is_slow=True)
+        for path, answer, returns in (
+            ("/v1/anomalies", anomalies, table_of("anomalies")),
+            ("/v1/anomalies/next", suggestions, table_of("anomalies")),
+            ("/v1/anomalies/score", anomaly, _JUDGED),
+            ("/v1/anomalies/ordinary", ordinary, table_of("hits")),
+        )
+        for method in ("GET", "POST")
+    ),
+    Route("GET", "/v1/labels", labels, table_of("labels"), is_slow=True),
+    Route("POST", "/v1/labels", label, json_object(labelled=_COUNT), is_slow=True, writes=True),
+    Route("DELETE", "/v1/labels", unlabel, json_object(removed=_COUNT), is_slow=True, writes=True),
+    Route("GET", "/v1/projects", projects, json_object(projects={"type": "object"})),
+]

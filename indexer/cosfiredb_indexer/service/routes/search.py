@@ -1,0 +1,105 @@
+"""Searching, and encoding an image to search with."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+from starlette.responses import Response
+
+from cosfiredb.errors import QueryError
+from cosfiredb.results.table import Results
+from cosfiredb_indexer.service.arguments import Reading, Search, Upload
+from cosfiredb_indexer.service.endpoints import Route
+from cosfiredb_indexer.service.openapi import json_object, table_of
+from cosfiredb_indexer.service.replies import data_url, json_reply, table_reply
+from cosfiredb_indexer.service.served import ImageReader, Served
+
+_AS_GIVEN = (
+    *("position", "code", "vector", "offset", "max_distance", "rerank", "approximate", "nprobe"),
+    *("distinct_arcsec", "match_radius_arcsec", "id_survey"),
+)
+
+
+def _count(value: Any) -> int:
+    """Count examples. A list of numbers is one position or one code."""
+    if not isinstance(value, list):
+        return value is not None
+    return 1 if value and isinstance(value[0], int | float) else len(value)
+
+
+def _bounded_k(served: Served, arguments: Search) -> int | None:
+    limits, a = served.limits, arguments
+    queries = sum(map(_count, (a.image, a.id, a.position, a.code)))
+    served.at_most("examples", queries + _count(a.like) + _count(a.unlike), limits.examples)
+    queries = 1 if a.like or a.unlike else max(queries, 1)
+    if a.k is None:  # One more than may be returned shows whether there are too many.
+        served.at_most("rows", queries * a.offset, limits.rows)
+        return None if a.max_distance is None else min(limits.k, limits.rows // queries) + 1
+    served.at_most("hits a query", a.k, limits.k)
+    served.at_most("rows", queries * (a.offset + a.k), limits.rows)
+    return a.k
+
+
+def _name_queries(hits: Results, uploads: list[Upload]) -> None:
+    """Call each query after its file, as the command line does."""
+    names, seen = {}, Counter[str]()
+    for number, upload in enumerate(uploads, 1):
+        seen[upload.stem] += 1
+        own = upload.stem if seen[upload.stem] == 1 else f"{upload.stem}~{seen[upload.stem]}"
+        names["image" if number == 1 else f"image~{number}"] = own
+    hits["query"] = np.array([names.get(name, name) for name in hits["query"].tolist()], str)
+    for note in hits.meta["queries"][: len(uploads) - len(hits.meta["skipped"])]:
+        note["query"] = names[note["query"]]
+    hits.meta["skipped"] = {names[name]: why for name, why in hits.meta["skipped"].items()}
+
+
+def search(served: Served, arguments: Search) -> Response:
+    """Find the sources that look like a given one
+
+    Give one of image, id, position, code or like. Filters apply before ranking.
+    """
+    k = _bounded_k(served, arguments)
+    given = served.filters(arguments) | {name: getattr(arguments, name) for name in _AS_GIVEN}
+    read = ImageReader(arguments, served.limits)
+    for name in ("image", "id", "like", "unlike"):
+        if values := getattr(arguments, name):
+            values = served.ids(values, arguments.id_survey)
+            given[name] = [read(one) if isinstance(one, Upload) else one for one in values]
+    hits = served.db.search(k=k, columns=served.columns(arguments.columns), **given)
+    if k and arguments.k is None and len(hits):
+        served.at_most("hits a query", hits["rank"].max() - arguments.offset, k - 1)
+    if arguments.image:
+        _name_queries(hits, arguments.image)
+    return table_reply(served, hits, arguments, "hits")
+
+
+def encode(served: Served, arguments: Reading) -> Response:
+    """Turn one image into its code
+
+    Searching by this code and vector gives the hits of the image, without sending it again.
+    """
+    if len(arguments.image or ()) != 1:
+        raise QueryError("Give one image.")
+    upload = arguments.image[0]
+    _, encoded = served.db.encode(ImageReader(arguments, served.limits)(upload), thumbnails=True)
+    return json_reply(
+        {
+            "name": upload.stem,
+            "code": encoded.codes[0].tobytes().hex(),
+            "vector": encoded.vectors[0].tobytes().hex(),
+            "thumbnail": data_url(next(iter(encoded.thumbnails or ()), None)),
+            "measured": {name: values.tolist()[0] for name, values in encoded.columns.items()},
+        }
+    )
+
+
+_ENCODED = json_object(
+    **{name: {"type": "string"} for name in ("name", "code", "vector")},
+    thumbnail={"type": ["string", "null"]},
+    measured={"type": "object"},
+)
+ROUTES = [
+    Route("POST", "/v1/search", search, table_of("hits")),
+    Route("GET", "/v1/search", search, table_of("hits")),
+    Route("POST", "/v1/encode", encode, _ENCODED, is_slow=True),
+]

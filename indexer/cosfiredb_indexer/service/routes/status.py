@@ -1,0 +1,50 @@
+"""Health, metrics and signing in. They answer even while the server is at its limit of requests."""
+
+from fastapi import FastAPI
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from cosfiredb.errors import CosfireError, StorageError
+from cosfiredb.storage.store import is_database
+from cosfiredb_indexer.service.access import Access
+from cosfiredb_indexer.service.failures import refusal
+from cosfiredb_indexer.service.metrics import Metrics
+from cosfiredb_indexer.service.served import Served
+
+
+def add_routes(app: FastAPI, served: Served, access: Access, metrics: Metrics) -> None:
+    @app.head("/healthz", include_in_schema=False)
+    @app.get("/healthz", summary="Say whether the database can be read", operation_id="health")
+    def health() -> dict[str, str]:
+        try:
+            if not is_database(served.db.path):
+                raise StorageError(f"{served.db.path} has gone.")
+            len(served.db)
+        except CosfireError as error:
+            raise refusal(error, served.db.path) from error
+        return {"status": "ok"}
+
+    @app.get("/metrics", summary="Prometheus metrics", operation_id="metrics")
+    def prometheus(request: Request) -> Response:
+        access.check_read(request)
+        health()
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    @app.get("/v1/access", summary="Say what this request may do", operation_id="access")
+    async def rights(request: Request) -> dict[str, bool]:
+        has_token = access.has_token(request)
+        return {
+            "read": access.may_read(request),
+            "write": access.writable and has_token,
+            "writable": access.writable,
+            "token": has_token,
+        }
+
+    @app.post("/v1/access", include_in_schema=False)
+    async def sign_in(request: Request) -> dict[str, str]:
+        access.check_same_site(request)
+        if "x-invitation" not in request.headers:
+            raise HTTPException(400, "Open the link that the server printed.")
+        return {"token": access.redeem(request.headers["x-invitation"])}

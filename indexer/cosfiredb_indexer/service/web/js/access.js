@@ -1,0 +1,70 @@
+// Signing in. The token stays in this browser, and goes only into request headers.
+
+import { refresh } from "./address.js";
+import { ask, keepToken, server } from "./api.js";
+import { button, byId, el, fill, icon, showDialog, toast } from "./dom.js";
+
+/** Trade the one-time code of a printed link for the token, and take it out of the address. */
+export async function acceptInvitation() {
+  const code = location.hash.match(/^#in=([\w-]+)$/)?.[1];
+  if (!code) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  try {
+    keepToken((await ask("v1/access", { method: "POST", headers: { "X-Invitation": code } })).token);
+    server.access = null;
+    toast("You are signed in.");
+  } catch (error) {
+    toast(error.message);
+  }
+}
+
+export async function readAccess() {
+  server.access = await ask("v1/access");
+  const { read, writable, token } = server.access;
+  const control = fill(byId("access"), icon("key"), token ? "Sign out" : "Sign in");
+  control.hidden = read && !writable && !token;
+  control.onclick = token ? signOut : signIn;
+}
+
+function signOut() {
+  keepToken(null);
+  server.access = null;
+  refresh();
+}
+
+export function signIn() {
+  const token = el("input", { type: "password", required: true, autocomplete: "off", autofocus: true });
+  const remember = el("input", { type: "checkbox" });
+  const problem = el("p", { class: "problem", role: "alert" });
+
+  async function submit(event) {
+    event.preventDefault();
+    const given = token.value.trim();
+    try {
+      const headers = { Authorization: `Bearer ${given}` };
+      if (!/^[!-~]+$/.test(given) || !(await ask("v1/access", { headers })).token) {
+        throw new Error("That is not this server's token.");
+      }
+    } catch (error) {
+      problem.textContent = error.message;
+      return;
+    }
+    keepToken(given, { remember: remember.checked });
+    server.access = null;
+    dialog.close();
+    refresh();
+  }
+
+  const dialog = showDialog(
+    "Sign in",
+    el(
+      "form",
+      { class: "stack", onsubmit: submit },
+      el("p", {}, "When it started, the server said where its token is. Paste the token here."),
+      el("label", { class: "field" }, "Token", token),
+      el("label", { class: "check" }, remember, "Remember it in this browser"),
+      problem,
+      button({ type: "submit", class: "primary" }, "Sign in"),
+    ),
+  );
+}
