@@ -3,7 +3,7 @@
     python -m benchmarks.throughput [--crowded N] [--sources N] [--long-sources N] [--keep DB]
 
 The large surveys are three simulated pixel arrays written under many headers. Nothing is cached
-between sources, so a repeated pixel costs what a new one does. A million sources need 10 GB of disk.
+between sources, so a repeated pixel costs what a new one does. A million need 10 GB of disk.
 """
 
 import argparse

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -94,6 +96,22 @@ def test_the_other_files_go_in_when_one_cannot_be_read(cli, files):
     result = cli("ingest", "db", "short.fits", "m.fits", "c.fits", "--catalogue", "c.fits")
     assert result.exit_code == 1 and "60 ingested" in result.stdout
     assert "short.fits" in result.stderr and result.stderr.count("\n") == 1
+
+
+def test_every_catalogue_named_is_taken_past_a_bad_one(cli, files, other_sky, records):
+    other_sky.mosaic(files / "n.fits")
+    named = [f"--catalogue={name}" for name in ("c.fits", "colours.csv", "far.fits")]
+    result = cli("ingest", "db", "m.fits", "n.fits", *named)
+    assert (result.exit_code, len(records("db"))) == (1, 100)
+    assert result.stderr.startswith("Error: colours.csv") and result.stderr.count("\n") == 1
+
+
+def test_help_loads_no_numerical_library():
+    script = (
+        "import sys; from cosfiredb_indexer.cli import ingest, watch;"
+        "sys.exit(bool({'numpy', 'pyarrow'} & sys.modules.keys()))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
 def test_an_empty_catalogue_is_no_error(cli, files):

@@ -210,6 +210,19 @@ def test_a_text_catalogue_that_stalls_anywhere_ends_as_the_whole_one(
     assert shown(records(daemon.db)) == shown(records(tmp_path / "once"))
 
 
+def test_a_stall_in_an_exponent_does_not_make_text_of_its_column(sky, daemon, records):
+    sky.mosaic(daemon.inbox / "m.fits")
+    text = "id,ra,dec,rms\n" + "".join(
+        f"{row['Source_Name']},{row['RA']},{row['DEC']},1.5e-4\n" for row in sky.rows[:3]
+    )
+    (daemon.inbox / "c.csv").write_text(text[:-2])
+    daemon.start()
+    assert "middle of a number" in str(daemon.rests(waiting=2)["waiting_files"])
+    (daemon.inbox / "c.csv").write_text(text)
+    daemon.rests(done=2)
+    assert [record["rms"] for record in records(daemon.db).values()] == [1.5e-4] * 3
+
+
 def test_a_mosaic_that_was_away_meets_the_catalogue_it_missed(sky, daemon, tmp_path):
     mosaic = sky.mosaic(daemon.inbox / "m.fits")
     daemon.start()

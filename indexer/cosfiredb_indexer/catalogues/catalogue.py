@@ -31,7 +31,7 @@ _UNITS = {
     "ra": "deg",
     "dec": "deg",
     "flux_mjy": "mJy",
-    "peak_mjy": "mJy/beam",
+    "peak_mjy": "mJy",
     "size_arcsec": "arcsec",
 }
 _RESERVED = ("id", *_UNITS, "survey", "path", "label")

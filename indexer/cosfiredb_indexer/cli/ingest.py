@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cosfiredb.errors import InputError
 from cosfiredb.results.text import printable
 from cosfiredb_indexer import ingest as library
 from cosfiredb_indexer.cli.ingest_options import check_one_executor, ingest_options
@@ -27,8 +28,11 @@ _INTERRUPTED = 130
 @click.option(
     "--catalogue",
     "--catalog",
+    "catalogues",
+    multiple=True,
     metavar="FILE",
-    help="The sources to cut from the images, or a table whose path column names cutouts.",
+    help="The sources to cut from the images, or a table whose path column names cutouts. "
+    "May be repeated.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what is recognised, and write no database.")
 @click.option(
@@ -51,7 +55,7 @@ _INTERRUPTED = 130
 def command(
     db: Path,
     images: tuple[str, ...],
-    catalogue: str | None,
+    catalogues: tuple[str, ...],
     dry_run: bool,
     rejected: Path | None,
     **settings: Any,
@@ -67,22 +71,22 @@ def command(
     The exit status is 1 if a file could not be read, or if every row was outside or rejected.
     """
     check_one_executor(settings)
-    if not images and catalogue is None:
+    if not images and not catalogues:
         raise click.UsageError("Name images, a --catalogue, or both.")
     if rejected:
-        _check_output(rejected, catalogue)
-    if dry_run:
-        summary = _dry_run(images, catalogue, settings)
-    else:
+        _check_output(rejected, catalogues)
+    summary = library.Summary()
+    for catalogue in catalogues or [None]:
         try:
-            with _progress() as report:
-                summary = library.ingest(db, images, catalogue=catalogue, report=report, **settings)
-        except KeyboardInterrupt:
-            click.echo("Interrupted. Run it again to carry on from the last commit.", err=True)
-            sys.exit(_INTERRUPTED)
-        if not summary.failed or summary.accepted or summary.rejected:
-            _say([f"{db}: {summary.lines()[0]}", *summary.reason_lines()])
-        _say(summary.notes, err=True)
+            summary.include(
+                _dry_run(images, catalogue, settings)
+                if dry_run
+                else _ingest(db, images, catalogue, settings)
+            )
+        except InputError as error:
+            if catalogue is None or len(catalogues) == 1:
+                raise
+            summary.failed[catalogue] = " ".join(str(error).split())
     if rejected:
         from cosfiredb.results.writers import write_table
 
@@ -90,13 +94,28 @@ def command(
     _exit(summary)
 
 
-def _check_output(rejected: Path, catalogue: str | None) -> None:
+def _check_output(rejected: Path, catalogues: tuple[str, ...]) -> None:
     """Refuse now what would otherwise fail, or do harm, after hours of work."""
     from cosfiredb.results.writers import check_table_path
 
-    if catalogue and rejected.resolve() == Path(catalogue).resolve():
+    if rejected.resolve() in (Path(catalogue).resolve() for catalogue in catalogues):
         raise click.UsageError("--rejected names the catalogue itself. Choose another file.")
     check_table_path(rejected)
+
+
+def _ingest(
+    db: Path, images: tuple[str, ...], catalogue: str | None, settings: dict[str, Any]
+) -> "Summary":
+    try:
+        with _progress() as report:
+            summary = library.ingest(db, images, catalogue=catalogue, report=report, **settings)
+    except KeyboardInterrupt:
+        click.echo("Interrupted. Run it again to carry on from the last commit.", err=True)
+        sys.exit(_INTERRUPTED)
+    if not summary.failed or summary.accepted or summary.rejected:
+        _say([f"{db}: {summary.lines()[0]}", *summary.reason_lines()])
+    _say(summary.notes, err=True)
+    return summary
 
 
 def _dry_run(images: tuple[str, ...], catalogue: str | None, settings: dict[str, Any]) -> "Summary":

@@ -50,20 +50,20 @@ def cutout_name(source_id: str, image_digest: int) -> str:
     return f"{source_id}@{image_digest >> 20:08x}"
 
 
-def names(source: Source) -> list[str]:
+def _names(source: Source) -> tuple[str, ...]:
     """Return the ids that a source may be stored under, the one it would choose first."""
     if source.is_cutout:
-        return [source.id, cutout_name(source.id, source.image.digest)]
+        return source.id, cutout_name(source.id, source.image.digest)
     ra, dec = source.target.ra, source.target.dec
     assert ra is not None and dec is not None
     own = _field(ra, dec)
-    found = [source.id, f"{source.id}@{own}"]
+    found: tuple[str, ...] = source.id, f"{source.id}@{own}"
     along = SAME_PLACE_DEG / max(math.cos(math.radians(dec)), 0.004)
     if (ra + along) % 0.25 < 2 * along or (dec + SAME_PLACE_DEG) % 1 < 2 * SAME_PLACE_DEG:
         # Another catalogue may have put it just across the edge.
         around = itertools.product((-along, along), (-SAME_PLACE_DEG, SAME_PLACE_DEG))
         others = {_field(ra + east, dec + north) for east, north in around} - {own}
-        found += [f"{source.id}@{field}" for field in sorted(others)]
+        found += tuple(f"{source.id}@{field}" for field in sorted(others))
     return found
 
 
@@ -99,7 +99,9 @@ class Names:
 
     def __init__(self, writer: Writer, sources: Sequence[Source]) -> None:
         self._sources = sources
-        self._names = [names(source) for source in sources]
+        for source in sources:
+            source.names = source.names or _names(source)
+        self._names = [source.names for source in sources]
         self.records = fetch(writer, itertools.chain.from_iterable(self._names))
         contested = [
             place
@@ -107,7 +109,7 @@ class Names:
             if not self.records.keys().isdisjoint(own) and not self.held(place)
         ]
         for place in contested:
-            self._names[place].append(last_name(sources[place]))
+            self._names[place] = (*self._names[place], last_name(sources[place]))
         self.records |= fetch(writer, (self._names[place][-1] for place in contested))
 
     def held(self, place: int) -> str | None:

@@ -124,7 +124,10 @@ def _excuse_tables(summary: Summary, *, named: set[str]) -> None:
         with suppress(InputError):
             if file_kind(path) == "catalogue":
                 del summary.failed[path]
-                summary.note(f"{path} is a table, and was passed over.")
+                summary.note(
+                    f"{path} is a table, and was passed over. To cut its rows from the images, "
+                    "name it with --catalogue."
+                )
 
 
 def count_far_rows(spool: Spool, near: int, summary: Summary) -> None:

@@ -34,6 +34,7 @@ Report = Callable[[str, int, int], None]
 Images = Mapping[ImageFile, Entry]
 
 _INSPECTED_BYTES = 1 << 27  # in one task
+_LOOKED_UP_ROWS = 2048  # at once, since a look-up visits every segment
 
 
 def report_nothing(stage: str, done: int, total: int) -> None:
@@ -194,7 +195,7 @@ class Pipeline:
             self.report("Encoding sources", done, total)
 
         def needed() -> Iterator[Source]:
-            for batch in batches(sources):
+            for batch in batches(sources, _LOOKED_UP_ROWS):
                 wanted = list(recorder.needed(batch))
                 advance(len(batch) - len(wanted))
                 yield from wanted

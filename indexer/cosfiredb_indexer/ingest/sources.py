@@ -34,6 +34,8 @@ class Source:
         A digest of the row, by which a later version of its catalogue shows whether it changed.
     is_cutout
         Whether it has a file of its own, and is not cut from mosaics.
+    names
+        The ids that it may be stored under, once `identity` has worked them out.
     """
 
     id: str
@@ -42,6 +44,7 @@ class Source:
     content: int
     is_cutout: bool
     target: Target
+    names: Sequence[str] = ()
 
     @property
     def image(self) -> ImageFile:
@@ -85,10 +88,10 @@ def _sources(
             yield Source(ids[at], rows, at, content, is_cutout, Target(ra, dec, size, own))
 
 
-def batches(sources: Iterable[Source]) -> Iterator[list[Source]]:
+def batches(sources: Iterable[Source], size: int = BATCH_ROWS) -> Iterator[list[Source]]:
     """Group sources into batches, each from one table."""
     for _, group in itertools.groupby(sources, lambda source: id(source.rows)):
-        while batch := list(itertools.islice(group, BATCH_ROWS)):
+        while batch := list(itertools.islice(group, size)):
             yield batch
 
 

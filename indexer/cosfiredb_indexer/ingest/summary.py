@@ -69,6 +69,13 @@ class Summary:
         """False if a file could not be read, or if every row was outside or rejected."""
         return not self.failed and bool(self.accepted or not self.outside + self.rejected)
 
+    def include(self, other: "Summary") -> None:
+        """Add the tally of another ingestion."""
+        self.failed |= other.failed
+        for name, value in vars(other).items():
+            if name != "failed":
+                setattr(self, name, getattr(self, name) + value)
+
     def note(self, message: str) -> None:
         if message not in self.notes:
             self.notes.append(message)

@@ -34,6 +34,7 @@ from cosfiredb_indexer.catalogues.formats.raw import (
 )
 from cosfiredb_indexer.catalogues.formats.splitting import open_text, split_rows
 
+_CUT_IN_EXPONENT = re.compile(rb"[\s,;|][+-]?\d*\.\d+[eE][+-]?\Z")
 _HOW_SPLIT = {mark: f"separated by {word}" for mark, word in SEPARATORS.items()} | {
     SPACES: "separated by spaces",
     ONE_COLUMN: "one column",
@@ -65,6 +66,9 @@ def read_text(file: InputFile, decimal: str | None) -> RawTable:
     lines = first_lines(file)
     if not any(line.strip(" \t\0") for line in lines):
         raise file.incomplete("it is empty")
+    # The cut would make text of a whole column, and a database never narrows one again.
+    if _CUT_IN_EXPONENT.search(file.read(max(0, file.size() - 64), 64)):
+        raise file.incomplete("it ends in the middle of a number")
     if form := published_format("\n".join(lines)):
         return read_published(file, form)
     if lines[0].startswith("# %ECSV"):
