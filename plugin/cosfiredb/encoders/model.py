@@ -21,7 +21,7 @@ from cosfiredb.codes import CodeLayout, Codes, Vectors
 from cosfiredb.encoders.protocol import Arrays, Encoder, Hasher, Settings
 from cosfiredb.errors import ModelError, RejectedSourceError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.thumbnail import compress_thumbnail
+from cosfiredb.images.thumbnail import compress_thumbnails
 
 MODEL_FORMAT = 1
 MAX_MODEL_BYTES = 1 << 30
@@ -118,7 +118,7 @@ class Model:
             descriptors = np.empty((0, 0), np.float32)
             codes = np.empty((0, self.layout.bits // 8), np.uint8)
             vectors = np.empty((0, self.layout.vector_bytes), np.int8)
-        previews = [compress_thumbnail(one.preview) for one in found if one.preview is not None]
+        previews = compress_thumbnails([one.preview for one in found if one.preview is not None])
         kept = np.fromiter(described, np.intp)
         return Encoded(
             kept, rejected, descriptors, codes, vectors, columns, previews if thumbnails else None
