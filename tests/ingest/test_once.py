@@ -108,6 +108,18 @@ def test_overlapping_mosaics_give_one_record_in_any_order(sky, tmp_path, records
     assert all(together[name]["blank_fraction"] == 0 for name in well_covered)
 
 
+@pytest.mark.parametrize("together", [True, False])
+def test_the_maps_beside_an_image_serve_only_where_it_does_not(sky, tmp_path, records, together):
+    names = ("m.rms.fits", "m-residual.fits", "noiseMap.m.fits", "m.pybdsf.rmsd_I.fits")
+    maps = [sky.mosaic(tmp_path / n, pixels=np.roll(sky.noisier(), len(n) + 40)) for n in names]
+    image, catalogue = sky.mosaic(tmp_path / "arms.fits"), sky.catalogue(tmp_path / "c.fits")
+    ingest(tmp_path / "alone", image, catalogue=catalogue)
+    if not together:
+        assert ingest(tmp_path / "db", maps, catalogue=catalogue).ingested == 60
+    ingest(tmp_path / "db", [*maps, image], catalogue=catalogue)
+    assert records(tmp_path / "db") == records(tmp_path / "alone")
+
+
 def test_a_rejected_cut_falls_to_the_next_mosaic(sky, tmp_path):
     flat = sky.mosaic(tmp_path / "flat.fits", pixels=np.ones_like(sky.field.image))
     piece = sky.mosaic(tmp_path / "piece.fits", slice(0, sky.side // 2))

@@ -15,8 +15,9 @@ from cosfiredb_indexer.ingest.files import Failure, ImageFile, check_unchanged, 
 
 # A cut's *fit* is its coverage in per cent times this, plus its closeness to the image's centre,
 # where a radio mosaic is deepest. Equal fits go to the image with the larger digest. None of these
-# depends on names or order, so the same cut wins whichever image comes first. Records hold their
-# fit, so the scale must not change.
+# depends on order, so the same cut wins whichever image comes first. A noise map or the like counts
+# as covering nothing, so it serves only where no other image does. Records hold their fit, so the
+# scale must not change.
 _PER_CENT = 100_000
 FULL_COVERAGE = 100 * _PER_CENT
 OWN_CUTOUT = _PER_CENT  # the closeness of a source's own cutout, which no mosaic has
@@ -143,7 +144,10 @@ class Cutter:
                 self.failed[file.path] = Failure.of(file.path, error)
                 continue
             if cutout is not None:
-                fit = near + _PER_CENT * (100 if near == OWN_CUTOUT else coverage(cutout.pixels))
+                share = 100
+                if near != OWN_CUTOUT:
+                    share = 0 if file.is_by_product else coverage(cutout.pixels)
+                fit = near + _PER_CENT * share
                 if (fit, file.digest) >= to_reach:
                     best, to_reach = Cut(place, fit, file, cutout), (fit, file.digest)
         return best

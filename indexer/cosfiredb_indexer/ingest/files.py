@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from cosfiredb.encoders.model import Model
@@ -16,6 +18,11 @@ from cosfiredb.images.reading import Footprint, SkyImage, open_image
 Stamp = tuple[int, int, int]
 
 _DIGEST_BITS = 52  # exact as a float too, so it survives JSON and a filter
+# What PyBDSF, Selavy, WSClean, CASA and the surveys call the maps that they put beside an image.
+_BY_PRODUCT = re.compile(
+    r"(?<![a-z])(rmsd?|noise(map)?|resid(ual)?|mean(map)?|bkg|weights?|(pybds[fm])?mask|psf|model"
+    r"|dirty|alpha|componentmap|componentresidual|low-mosaic)(?![a-z])|\.(pb|tt1)\."
+)
 
 
 def stamp_of(status: os.stat_result) -> Stamp:
@@ -89,6 +96,11 @@ class ImageFile:
     footprint: Footprint | None
     centre: tuple[float, float] | None
     map_px: int
+
+    @cached_property
+    def is_by_product(self) -> bool:
+        """Whether it is named as a noise map or the like, whose header is that of the image."""
+        return bool(_BY_PRODUCT.search(Path(self.path).name.lower()))
 
 
 @dataclass(frozen=True)
