@@ -60,6 +60,8 @@ def create(
     exist_ok
         Open a database that is already there, provided that it has the given layout or model.
     """
+    if bits is None and (class_bits or vector_bytes):
+        raise InputError("class_bits and vector_bytes describe your own codes. Give bits too.")
     folder = resolved(path)
     is_new = not is_database(folder)
     if isinstance(model, str | os.PathLike) or (is_new and model is None and bits is None):

@@ -10,7 +10,7 @@ Mask = NDArray[np.bool_]
 def expand(starts: Indices, stops: Indices) -> Indices:
     """Return every number of every range, in order."""
     lengths = stops - starts
-    numbers = np.repeat(stops - lengths.cumsum(), lengths)
+    numbers: Indices = (stops - lengths.cumsum()).repeat(lengths)
     numbers += np.arange(len(numbers))
     return numbers
 

@@ -39,6 +39,11 @@ def test_result_table(db, data):
 
 def test_results_are_ordinary_tables(db, data):
     hits = db.search(id="s5")
+    hits["dec"].meta["changed"] = True
+    hits.add_index("dec")
+    again = db.search(id="s5")["dec"]
+    assert (again.meta, again.indices) == ({}, [])
+    hits.remove_indices("dec")
     hits.rename_column("kind", "code")
     hits["ra"].name = "RA"
     hits.sort("RA")
@@ -132,7 +137,7 @@ def test_ties_keep_one_order(tmp_path, small_thresholds, monkeypatch):
 def test_radius_search_includes_its_radius(db, data):
     order, distances = brute_force(data, data["codes"][3])
     for radius in (0, int(distances[order[700]])):
-        hits = db.search(code=data["codes"][3], k=None, max_distance=radius)
+        hits = db.search(code=data["codes"][3], max_distance=radius)
         assert list(hits["id"]) == list(data["id"][order[distances[order] <= radius]])
     assert len(db.search(code=data["codes"][3], k=4, max_distance=256)) == 4
 
@@ -224,7 +229,6 @@ def test_approximate_search_says_so_and_reports_its_recall(tmp_path):
         {"id": ""},
         {"id": "s1", "k": 0},
         {"id": "s1", "k": 2.5},
-        {"id": "s1", "k": None},
         {"id": "s1", "offset": -1},
         {"id": "s1", "nprobe": 3},
         {"id": "s1", "survey": "other"},

@@ -22,6 +22,7 @@ def shrink_thresholds(patch):
     patch.setattr(editing, "BLOCK_ROWS", 128)
     patch.setattr(planning, "SMALL_ROWS", 30)
     patch.setattr(planning, "SEED_ROWS", 20)
+    patch.setattr(planning, "AT_ONCE_ROWS", 60)
     patch.setattr(planning, "_PARALLEL_ROWS", 100)
     patch.setattr(scanning, "TASK_ROWS", 100)
     patch.setattr(selection, "_SLICE_ROWS", 300)

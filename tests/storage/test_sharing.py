@@ -177,3 +177,25 @@ def test_sent_to_another_process_it_opens_for_reading(db):
     add(db, 50)
     with pickle.loads(pickle.dumps(db)) as copy:  # noqa: S301
         assert len(copy) == 50
+
+
+def test_a_reader_without_the_lock_never_trusts_reused_pages(db, monkeypatch, tmp_path):
+    """Another user may be able to read a database, but not to write to its lock file."""
+    add(db, 20)
+    db.close()
+
+    def write():
+        monkeypatch.undo()
+        with cosfiredb.open(db.path, "w") as writer:
+            for first in (20, 30, 40):
+                add(writer, 10, first=first)
+
+    def overtake(stage, done, total):
+        assert done or in_child(write) == 0
+
+    monkeypatch.setattr("os.access", lambda *_: False)
+    with cosfiredb.open(db.path) as reader:
+        assert reader.check().ok
+        with pytest.raises(cosfiredb.StorageError, match="permission to write to its lock"):
+            reader.check(report=overtake)
+        assert len(reader.search(id="s1", k=100)) == 49

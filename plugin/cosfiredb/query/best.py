@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices
 from cosfiredb.storage.hamming import Distances
-from cosfiredb.storage.view import places_in
 
 _SCORE_SHIFT = np.uint64(48)
 _HASH_SHIFT = np.uint64(16)
+_SAMPLED = 48  # rows of a sample that fall below a guessed score
 
 
 class Best:
@@ -35,37 +35,39 @@ class Best:
         self._unsorted = 0
         self.is_full = False
 
-    def offer(self, index: int, scores: Distances, locate: Callable[[Indices], Indices]) -> None:
-        """Consider rows of one segment. ``locate`` turns rising indices into positions."""
-        near = np.flatnonzero(scores <= self.limit)
-        if len(near) <= 3 * self._need:
-            self._consider(index, locate(near), scores[near])
-            return
+    def offer(self, scores: Distances, locate: Callable[[Indices], Indices]) -> None:
+        """Consider some rows. ``locate`` turns rising indices into places, grouped by segment."""
         # Take the lowest scores first. They usually settle the list, and spare the rest.
-        scores = scores if len(near) == len(scores) else scores[near]
-        at_or_below = np.bincount(scores).cumsum()
         done, want = -1, self._need + self._need // 2
-        while done < min(self.limit, len(at_or_below) - 1):
-            upto = max(min(int(at_or_below.searchsorted(want)), self.limit), done + 1)
-            band = np.flatnonzero((scores <= upto) & (scores > done))
-            self._consider(index, locate(near[band]), scores[band])
+        while done < (upto := self.limit):
+            band = scores <= upto
+            if np.count_nonzero(band) > 2 * want:
+                step = max(want // _SAMPLED, 1)
+                guess = int(np.partition(scores[::step], want // step)[want // step])
+                upto = max(min(guess, upto), done + 1)
+                band = scores <= upto
+            if done >= 0:
+                band &= scores > done
+            if len(near := band.nonzero()[0]):
+                self._consider(locate(near), scores.take(near))
             done, want = upto, 4 * want
 
-    def _consider(self, index: int, positions: Indices, scores: Distances) -> None:
-        if not len(positions):
-            return
-        hashes = self._selection.view.segments[index].hashes.take(positions)
+    def _consider(self, places: Indices, scores: Distances) -> None:
+        view = self._selection.view
+        picked = view.grouped(places)
+        hashes = picked.hashes()
         keys = scores.astype(np.uint64) << _SCORE_SHIFT | hashes >> _HASH_SHIFT
         if self.is_full:
-            keep = np.flatnonzero(keys <= self._cut)
+            keep = (keys <= self._cut).nonzero()[0]
             if not len(keep):
                 return
-            keys, hashes, positions = keys[keep], hashes[keep], positions[keep]
-        passes = self._selection.accepted(index, positions)
+            keys, hashes, places = keys[keep], hashes[keep], places[keep]
+            picked = view.grouped(places)
+        passes = self._selection.accepted(picked)
         if passes is not None:
-            keys, hashes, positions = keys[passes], hashes[passes], positions[passes]
+            keys, hashes, places = keys[passes], hashes[passes], places[passes]
         with self._lock:
-            self._found.append((keys, hashes, places_in(index, positions)))
+            self._found.append((keys, hashes, places))
             self._unsorted += len(keys)
             if self._unsorted >= (self._need // 4 if self.is_full else self._need):
                 self._trim()
@@ -73,7 +75,7 @@ class Best:
     def _trim(self) -> None:
         keys, hashes, places = map(np.concatenate, zip(*self._found, strict=True))
         self._cut = np.partition(keys, self._need - 1)[self._need - 1]
-        keep = np.flatnonzero(keys <= self._cut)
+        keep = (keys <= self._cut).nonzero()[0]
         self._found, self._unsorted = [(keys[keep], hashes[keep], places[keep])], 0
         self.limit, self.is_full = int(self._cut >> _SCORE_SHIFT), True
 

@@ -115,6 +115,10 @@ def nothing(rows: slice) -> Mask:
     return np.zeros(rows.stop - rows.start, bool)
 
 
+def everything(rows: slice) -> Mask:
+    return np.ones(rows.stop - rows.start, bool)
+
+
 def sieve(node: Node, segment: Segment) -> Sieve | None:
     """Return a quick test that passes every row that ``node`` passes, and few others.
 

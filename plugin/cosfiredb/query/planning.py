@@ -11,14 +11,18 @@ from cosfiredb.query.evaluation import Sieve, nothing
 from cosfiredb.query.scanning import AllRuns, Task
 from cosfiredb.query.selection import SPARSE, Selection
 from cosfiredb.query.target import Target
-from cosfiredb.ranges import Indices, Mask, slices
+from cosfiredb.ranges import Indices, slices
 from cosfiredb.storage.hamming import Distances
 from cosfiredb.storage.parallel import share
+from cosfiredb.storage.view import places_in
 
 SMALL_ROWS = 1 << 13  # testing this many rows costs no more than estimating how many pass
 SEED_ROWS = 1 << 15
+AT_ONCE_ROWS = 1 << 18  # reading this many codes costs less than working out which to skip
 
+_NONE = np.empty(0, np.int64)
 _STAGE_GROWTH = 12
+_SIEVED_SCALE = 4  # a sieve reads this many rows for the cost of one code
 _SAMPLE_ROWS = 400
 _GATHER_ROWS = 1 << 14
 _PARALLEL_ROWS = 1 << 18
@@ -42,34 +46,35 @@ class Plan:
         self, selection: Selection, *, nprobe: int | None = None, queries: int = 1
     ) -> None:
         self._selection, self._view, self._nprobe = selection, selection.view, nprobe
-        self._gathered: list[tuple[int, Indices]] = []
         self._sieves: dict[int, Sieve] = {}
         self._scanned = np.ones(len(self._view.segments), bool)
-        for index in range(len(self._scanned)) if selection.narrows else ():
-            self._choose(index, queries)
-        self.name = "scan" if self._scanned.sum() > len(self._sieves) else "gather"
+        self._gathered: list[Indices] = []
+        if selection.narrows:
+            chosen = (self._choose(index, queries) for index in range(len(self._scanned)))
+            places = np.concatenate([_NONE, *chosen])
+            self._gathered = [places[rows] for rows in slices(len(places), _GATHER_ROWS)]
+        self.name = "scan" if np.count_nonzero(self._scanned) > len(self._sieves) else "gather"
 
-    def _choose(self, index: int, queries: int) -> None:
+    def _choose(self, index: int, queries: int) -> Indices:
+        """Decide how to read a segment. Return the places to gather from it."""
         selection, count = self._selection, len(self._view.segments[index])
         positions = selection.from_sky_index(index, at_most=SPARSE)
         if positions is None:
             is_large = count > SMALL_ROWS
-            if is_large and self._passing(index, _spread(count)) >= SPARSE:
-                return
+            if is_large and self._passing(places_in(index, _spread(count))) >= SPARSE:
+                return _NONE
             # One query sifts only the runs that it cannot skip. A batch shares one pass over all.
             rough = selection.sieve(index) if is_large and queries == 1 else None
             if rough is not None and rough is not nothing:
                 self._sieves[index] = rough
-                return
+                return _NONE
             positions = selection.candidates(index)
         self._scanned[index] = False
-        self._gathered += [
-            (index, positions[rows]) for rows in slices(len(positions), _GATHER_ROWS)
-        ]
+        return places_in(index, positions)
 
-    def _passing(self, index: int, positions: Indices) -> float:
-        passes = self._selection.accepted(index, positions)
-        return 1.0 if passes is None else float(passes.mean())
+    def _passing(self, places: Indices) -> float:
+        passes = self._selection.accepted(self._view.grouped(places))
+        return 1.0 if passes is None else np.count_nonzero(passes) / len(passes)
 
     def rank(self, target: Target, need: int) -> Ranking:
         """Return the best ``need`` rows that pass, or all of them if there are fewer."""
@@ -79,73 +84,71 @@ class Plan:
             if best.is_full:
                 return Ranking(*best.result(), exact=False)
         best = self._gather(target, need)
-        if self._view.count <= SEED_ROWS:
-            for index in np.flatnonzero(self._scanned).tolist():
-                best.offer(index, target.scores(self._view.segments[index].codes), np.asarray)
-        elif self._scanned.any():
-            self._scan(self._scanned[AllRuns.of(self._view).segments], target, best)
+        if self._scanned.any():
+            self._scan(self._scanned[AllRuns.of(self._view).segments].nonzero()[0], target, best)
         return Ranking(*best.result(), exact=True)
 
     def _gather(self, target: Target, need: int) -> Best:
         best = Best(self._selection, need, target.worst_score)
         share(
-            lambda piece: scanning.gather(self._view, *piece, target, best),
+            lambda places: scanning.gather(self._view, places, target, best),
             self._gathered,
-            worthwhile=sum(len(positions) for _, positions in self._gathered) > 2 * _GATHER_ROWS,
+            worthwhile=len(self._gathered) > 2,
         )
         return best
 
-    def _scan(self, chosen: Mask, target: Target, best: Best) -> None:
-        """Scan in growing stages, the runs most like the query first. Each stage rules out more."""
+    def _scan(self, left: Indices, target: Target, best: Best) -> None:
+        """Scan runs in growing stages, those most like the query first. Each rules out more."""
         runs, examples = AllRuns.of(self._view), len(target.codes)
-        bounds = runs.bounds(target)
-        left = np.flatnonzero(chosen)
-        left = left[np.argsort(bounds.likely[left].astype(np.int16), kind="stable")]
-        rows = SEED_ROWS
-        task_rows = scanning.TASK_ROWS * 4 if self.name == "gather" else scanning.TASK_ROWS
 
         def work(task: Task) -> None:
-            scanning.scan(self._view, task, target, best, self._sieves.get(task.segment))
+            scanning.scan(self._view, task, target, best, self._sieves)
 
+        if runs.sizes[left].sum() * examples <= AT_ONCE_ROWS:
+            if len(left):
+                work(Task(0, 0, runs.starts[left], runs.stops[left]))
+            return
+        bounds = runs.bounds(target)
+        left = left[bounds.likely[left].astype(np.int16).argsort(kind="stable")]
+        scale = _SIEVED_SCALE if self.name == "gather" else 1
+        rows, task_rows = SEED_ROWS, max(scanning.TASK_ROWS * scale // examples, 1)
         while len(left := left[bounds.least[left] <= best.limit]):
             totals = runs.sizes[left].cumsum()
             count = totals.searchsorted(rows) + 1 if totals[-1] > 2 * rows else len(left)
-            tasks = runs.tasks(np.sort(left[:count]), bounds, max(task_rows // examples, 1))
+            tasks = runs.tasks(np.sort(left[:count]), bounds, task_rows)
             share(work, tasks, worthwhile=totals[count - 1] * examples > _PARALLEL_ROWS)
             left, rows = left[count:], rows * _STAGE_GROWTH
 
-    def _probed_runs(self, target: Target) -> Mask | None:
+    def _probed_runs(self, target: Target) -> Indices | None:
         """Return the runs of the nearest inverted lists, or None if the search is to be exact."""
         nprobe, centroids = self._nprobe, self._view.centroids
         if nprobe is None or centroids is None or not target.is_single or self.name != "scan":
             return None
         runs = AllRuns.of(self._view)
-        scanned = self._scanned[runs.segments]
-        nearest = np.argsort(target.scores(centroids).astype(np.int16), kind="stable")
+        nearest = target.scores(centroids).astype(np.int16).argsort(kind="stable")
 
-        def runs_of(count: int) -> Mask:
+        def runs_of(count: int) -> Indices:
             probed = np.zeros(len(nearest) + 1, bool)
             probed[nearest[:count]] = probed[-1] = True  # the last stands for rows in no list
-            return scanned & probed[runs.lists]
+            found = probed.take(runs.lists).nonzero()[0]
+            return found[self._scanned[runs.segments[found]]]
 
         if self._selection.narrows:
             # Probe as many more lists as the filter thins these out.
-            passing = self._passing_in(runs_of(nprobe) & (runs.lists >= 0))
+            probed = runs_of(nprobe)
+            passing = self._passing_in(probed[runs.lists[probed] >= 0])
             if passing < _LEAST_PASSING_FOR_IVF:
                 return None
             nprobe = math.ceil(nprobe / passing)
         probed = runs_of(nprobe)
-        return None if np.array_equal(probed, scanned) else probed
+        return None if len(probed) == runs.counts[self._scanned].sum() else probed
 
-    def _passing_in(self, chosen: Mask) -> float:
+    def _passing_in(self, chosen: Indices) -> float:
         runs = AllRuns.of(self._view)
         ends = runs.sizes[chosen].cumsum()
         if not len(ends):
             return 0.0
         sample = _spread(int(ends[-1]))
-        run = ends.searchsorted(sample, "right")
-        positions, owners = sample + (runs.stops[chosen] - ends)[run], runs.segments[chosen][run]
-        return sum(
-            self._passing(index, positions[owners == index]) * float(np.mean(owners == index))
-            for index in np.unique(owners).tolist()
+        return self._passing(
+            sample + (runs.stops[chosen] - ends)[ends.searchsorted(sample, "right")]
         )

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from cosfiredb.results.table import Results
 
 CHUNK_ROWS = 65_536
+DEFAULT_K = 10
 
 
 class Chunk(NamedTuple):
@@ -97,7 +98,7 @@ class Readable(ABC):
         vector: ArrayLike | None = None,
         like: Any = None,
         unlike: Any = None,
-        k: int | None = 10,
+        k: int | None = None,
         offset: int = 0,
         max_distance: int | None = None,
         rerank: bool = True,
@@ -122,9 +123,9 @@ class Readable(ABC):
         like, unlike
             Ids and images that together make one query. Text is always an id.
         k, offset
-            The page of hits to return, for each query.
+            The page of hits to return, for each query. ``k`` is 10, or all within ``max_distance``.
         max_distance
-            The greatest Hamming distance. With ``k=None``, every source within it is returned.
+            The greatest Hamming distance.
         rerank
             Whether stored vectors refine the order. ``distance`` stays the Hamming distance.
         approximate, nprobe
@@ -144,6 +145,7 @@ class Readable(ABC):
             query, rank, id, ra, dec, distance, survey and the catalogue's columns. Its ``meta``
             gives the model, the database's version, and whether the search was exact.
         """
+        k = DEFAULT_K if k is None and max_distance is None else k
         options = Options(k, offset, max_distance, rerank, approximate, nprobe, distinct_arcsec)
         like, unlike = (
             None if isinstance(x, list | tuple) and not x else x for x in (like, unlike)

@@ -1,5 +1,6 @@
 """Reading codes in order: the runs of all segments, bounds on them, and the scan itself."""
 
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
@@ -8,14 +9,14 @@ import numpy as np
 
 from cosfiredb.codes import Codes
 from cosfiredb.query.best import Best
-from cosfiredb.query.evaluation import VAGUE, Sieve
+from cosfiredb.query.evaluation import VAGUE, Sieve, everything
 from cosfiredb.query.target import Target
 from cosfiredb.ranges import Indices, expand, joined
 from cosfiredb.storage import hamming
 from cosfiredb.storage.building import probe_bytes
 from cosfiredb.storage.grouping import class_part
 from cosfiredb.storage.hamming import Distances
-from cosfiredb.storage.view import View
+from cosfiredb.storage.view import POSITION, View
 
 TASK_ROWS = 1 << 17  # their distances fit in a core's cache
 
@@ -32,23 +33,24 @@ class Bounds(NamedTuple):
 
 
 class Task(NamedTuple):
-    """Ranges of one segment, with the lowest of their `Bounds`."""
+    """Rising ranges of places, with the lowest of their `Bounds`."""
 
     least: int
     in_class: int
-    segment: int
     starts: Indices
     stops: Indices
 
 
 class AllRuns:
-    """The runs of every segment of a view, end to end. ``lists`` is -1 outside the IVF index."""
+    """The runs of every segment of a view, as ranges of places. ``lists`` is -1 outside IVF."""
 
     def __init__(self, view: View) -> None:
         runs, lists = [segment.runs for segment in view.segments], view.manifest.lists
-        self.segments = np.repeat(np.arange(len(runs)), [len(one.cells) for one in runs])
-        self.starts = np.concatenate([one.starts[:-1] for one in runs])
-        self.stops = np.concatenate([one.starts[1:] for one in runs])
+        self.counts = np.array([len(one.cells) for one in runs])
+        self.segments = np.arange(len(runs)).repeat(self.counts)
+        first_places = view.first_places[self.segments]
+        self.starts = np.concatenate([one.starts[:-1] for one in runs]) + first_places
+        self.stops = np.concatenate([one.starts[1:] for one in runs]) + first_places
         self.sizes = self.stops - self.starts
         self._class_bits = view.layout.class_bits
         self._centres = np.concatenate([one.centres for one in runs])
@@ -89,15 +91,15 @@ class AllRuns:
 
     def tasks(self, numbers: Indices, bounds: Bounds, rows: int) -> list[Task]:
         """Cut some runs, given in order, into tasks of about ``rows``, the most promising first."""
-        sizes, segments = self.sizes[numbers], self.segments[numbers]
-        # Lay the runs end to end, each segment starting a new task, and cut at every multiple.
-        totals = np.bincount(segments, sizes).astype(np.int64)
-        slack = -totals % rows
-        ends = sizes.cumsum() + (slack.cumsum() - slack)[segments]
+        sizes = self.sizes[numbers]
+        ends = sizes.cumsum()
+        if ends[-1] <= 2 * rows:
+            return [Task(0, 0, self.starts[numbers], self.stops[numbers])]
+        # Lay the runs end to end, and cut at every multiple.
         begins = ends - sizes
         firsts, lasts = begins // rows, (ends - 1) // rows + 1
         task_of = expand(firsts, lasts)
-        run_of = np.repeat(np.arange(len(numbers)), lasts - firsts)
+        run_of = np.arange(len(numbers)).repeat(lasts - firsts)
         shift = (self.starts[numbers] - begins)[run_of]
         starts = np.maximum(begins[run_of], task_of * rows) + shift
         stops = np.minimum(ends[run_of], (task_of + 1) * rows) + shift
@@ -105,57 +107,66 @@ class AllRuns:
         least, in_class = (
             np.minimum.reduceat(bound[numbers[run_of]], cuts[:-1]).tolist() for bound in bounds[:2]
         )
-        owners = segments[run_of[cuts[:-1]]].tolist()
         tasks = [
-            Task(least[number], in_class[number], owners[number], starts[at:to], stops[at:to])
+            Task(least[number], in_class[number], starts[at:to], stops[at:to])
             for number, (at, to) in enumerate(pairwise(cuts.tolist()))
         ]
         return sorted(tasks, key=lambda task: task.least)
 
 
-def scan(view: View, task: Task, target: Target, best: Best, sieve: Sieve | None) -> None:
+def scan(view: View, task: Task, target: Target, best: Best, sieves: Mapping[int, Sieve]) -> None:
     if task.least > best.limit:
         return
-    segment = view.segments[task.segment]
     starts, stops = joined(task.starts, task.stops)
-    ranges = starts.tolist(), stops.tolist()
+    spans = [
+        (start >> 32, slice(start & POSITION, stop & POSITION))
+        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
+    ]
+    ends = (stops - starts).cumsum()
+    shifts = stops - ends
 
     def locate(found: Indices) -> Indices:
-        if len(starts) == 1:
-            return found + int(starts[0])
-        ends = (stops - starts).cumsum()
         counts = found.searchsorted(ends)
         counts[1:] -= counts[:-1]
-        return found + np.repeat(stops - ends, counts).astype(np.int64, copy=False)
+        return found + shifts.repeat(counts)
 
-    if sieve is not None:
-        masks = [sieve(slice(start, stop)) for start, stop in zip(*ranges, strict=True)]
-        passing = np.flatnonzero(np.concatenate(masks) if masks[1:] else masks[0])
-        if len(passing) <= VAGUE * sum(map(len, masks)):
-            gather(view, task.segment, locate(passing), target, best)
+    if sieves:
+        masks = [sieves.get(index, everything)(rows) for index, rows in spans]
+        passing = (np.concatenate(masks) if masks[1:] else masks[0]).nonzero()[0]
+        if len(passing) <= VAGUE * ends[-1]:
+            gather(view, locate(passing), target, best)
             return
-    if not target.is_single:
-        pieces = [segment.codes[start:stop] for start, stop in zip(*ranges, strict=True)]
-        codes = np.concatenate(pieces) if pieces[1:] else pieces[0]
-        best.offer(task.segment, target.scores(codes), locate)
-        return
-    if segment.probe is not None and best.limit < view.layout.bits // 2:
-        # Half of a code, with the bound on its class bits, rules most rows out at half the cost.
-        half = np.ascontiguousarray(target.codes[0, probe_bytes(view.layout)])
-        first = ranges[0][0]
-        trial = hamming.span_distances(half, segment.probe, [first], [first + _PROBE_TRIAL_ROWS])
-        if np.count_nonzero(trial <= best.limit - task.in_class) <= _PROBE_PASSES * len(trial):
-            partial = hamming.span_distances(half, segment.probe, *ranges)
-            positions = locate(np.flatnonzero(partial <= best.limit - task.in_class))
-            if len(positions) <= 4 * _PROBE_PASSES * len(partial):
-                gather(view, task.segment, positions, target, best)
-                return
-    best.offer(
-        task.segment, hamming.span_distances(target.codes[0], segment.codes, *ranges), locate
-    )
+    if target.is_single and best.limit < view.layout.bits // 2:
+        near = _near_by_half(view, spans, target, best.limit - task.in_class)
+        if near is not None:
+            gather(view, locate(near), target, best)
+            return
+    pieces = [view.segments[index].codes[rows] for index, rows in spans]
+    if target.is_single:
+        best.offer(hamming.span_distances(target.codes[0], pieces), locate)
+    else:
+        best.offer(target.scores(np.concatenate(pieces) if pieces[1:] else pieces[0]), locate)
 
 
-def gather(view: View, index: int, positions: Indices, target: Target, best: Best) -> None:
-    if len(positions):
-        codes = view.segments[index].codes.take(positions, axis=0)
-        best.offer(index, target.scores(codes), positions.take)
+def _near_by_half(
+    view: View, spans: Sequence[tuple[int, slice]], target: Target, limit: int
+) -> Indices | None:
+    """Rule rows out by half of their codes, at half the cost. Return None if too many are left."""
+    pieces = []
+    for index, rows in spans:
+        if (probe := view.segments[index].probe) is None:
+            return None
+        pieces.append(probe[rows])
+    half = target.codes[0, probe_bytes(view.layout)]
+    trial = hamming.span_distances(half, [max(pieces, key=len)[:_PROBE_TRIAL_ROWS]])
+    if np.count_nonzero(trial <= limit) > _PROBE_PASSES * len(trial):
+        return None
+    partial = hamming.span_distances(half, pieces)
+    near = (partial <= limit).nonzero()[0]
+    return near if len(near) <= 4 * _PROBE_PASSES * len(partial) else None
+
+
+def gather(view: View, places: Indices, target: Target, best: Best) -> None:
+    """Offer rows that are grouped by segment."""
+    if len(places):
+        best.offer(target.scores(hamming.pad(view.grouped(places).codes())), places.take)

@@ -51,8 +51,6 @@ class Options:
         whole_number("offset", self.offset, 0)
         if self.distinct_arcsec is not None:
             number("distinct_arcsec", self.distinct_arcsec)
-        if self.k is None and self.max_distance is None:
-            raise QueryError("Nothing limits the hits. Give k, or max_distance, or both.")
         if self.nprobe is not None and not self.approximate:
             raise QueryError("nprobe tunes an approximate search. Ask for one, or leave it out.")
 

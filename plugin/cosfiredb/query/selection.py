@@ -13,10 +13,9 @@ from cosfiredb.query.expressions import Condition, Constant, Field, Logic, Node
 from cosfiredb.query.filters import parse_filter
 from cosfiredb.ranges import Indices, Mask, slices
 from cosfiredb.sky.regions import Box, Cone, Footprint, GalacticLatitude, Region
-from cosfiredb.storage.columns import Which
 from cosfiredb.storage.parallel import share
 from cosfiredb.storage.tables import key_texts
-from cosfiredb.storage.view import View, places_in
+from cosfiredb.storage.view import Picked, View, places_in
 
 # Past this share of a segment, reading it in order is quicker than picking rows out of it.
 SPARSE = 0.05
@@ -102,7 +101,7 @@ class Selection:
         self._regions: list[Region] = [
             kind.parse(given[name]) for name, kind in _REGIONS.items() if name in given
         ]
-        self._covers = [region.cover() for region in self._regions]
+        self._covers = [np.array(one.cover(), np.uint32).T for one in self._regions]
         self._known = None
         if "exclude" in given:
             radius = given.get("exclude_radius_arcsec", EXCLUDE_RADIUS_ARCSEC)
@@ -111,34 +110,27 @@ class Selection:
             )
         self.narrows = bool(present or self._regions)
 
-    def accepted(self, index: int, positions: Indices) -> Mask | None:
-        """Test rows of a segment exactly. None means that all pass."""
-        segment = self.view.segments[index]
-        keep = None if segment.dead is None else ~segment.dead[positions]
-        tests = [self._meets_where(index, positions)] if self._where else []
+    def accepted(self, picked: Picked) -> Mask | None:
+        """Test rows exactly. None means that all pass."""
+        keep = None if (dead := picked.dead()) is None else ~dead
+        tests = [passing(self._where, picked.read, len(picked))] if self._where else []
         if self._regions or self._known:
-            ra, dec = segment.coordinates(positions)
+            ra, dec = picked.coordinates()
             tests += [region.contains(ra, dec) for region in self._regions]
             if self._known:
-                tests.append(~self._known.matches(places_in(index, positions), ra, dec))
+                tests.append(~self._known.matches(picked.places, ra, dec))
         for test in tests:
             keep = test if keep is None else keep & test
         return keep
 
-    def _meets_where(self, index: int, which: Which) -> Mask:
-        assert self._where is not None
-        segment = self.view.segments[index]
-        count = which.stop - which.start if isinstance(which, slice) else len(which)
-        return passing(self._where, lambda column: segment.read(column, which), count)
-
     def from_sky_index(self, index: int, *, at_most: float) -> Indices | None:
         """Return the rows in the cells of the smallest region, if they are few enough."""
-        segment = self.view.segments[index]
-        spans = [segment.sky_spans(*cover) for cover in self._covers]
-        counts = [(stops - starts).sum() for starts, stops in spans]
-        if not spans or min(counts) > at_most * len(segment):
-            return None
-        return segment.sky_positions(*spans[counts.index(min(counts))])
+        segment, found = self.view.segments[index], None
+        most = at_most * len(segment)
+        for starts, stops in map(segment.sky_spans, self._covers):
+            if (count := (stops - starts).sum()) <= most:
+                most, found = count, (starts, stops)
+        return None if found is None else segment.sky_positions(*found)
 
     def sieve(self, index: int) -> Sieve | None:
         return None if self._where is None else sieve(self._where, self.view.segments[index])
@@ -149,7 +141,7 @@ class Selection:
         in_region = self.from_sky_index(index, at_most=SPARSE if self._where else 1)
         if in_region is not None:
             return in_region
-        if self._where is None:
+        if (where := self._where) is None:
             return np.arange(len(segment))
         rough = self.sieve(index)
         if rough is nothing:
@@ -158,7 +150,7 @@ class Selection:
         def find(rows: slice) -> Indices:
             mask = rough(rows) if rough else None
             if mask is None or np.count_nonzero(mask) > VAGUE * len(mask):
-                mask = self._meets_where(index, rows)
+                mask = passing(where, lambda one: segment.read(one, rows), rows.stop - rows.start)
             return np.flatnonzero(mask) + int(rows.start)
 
         return np.concatenate(share(find, slices(len(segment), _SLICE_ROWS)))
@@ -168,7 +160,7 @@ class Selection:
         positions = self.candidates(index)
 
         def test(rows: slice) -> Indices:
-            keep = self.accepted(index, positions[rows])
+            keep = self.accepted(self.view.grouped(places_in(index, positions[rows])))
             return positions[rows] if keep is None else positions[rows][keep]
 
         return np.concatenate([positions[:0], *share(test, slices(len(positions), 1 << 17))])

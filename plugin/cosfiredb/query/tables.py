@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.ranges import Mask
 from cosfiredb.storage.schema import ARROW_TYPES, Column, need_column
+from cosfiredb.storage.tables import MAX_COLUMNS
 from cosfiredb.storage.view import Picked, View
 
 if TYPE_CHECKING:
@@ -32,18 +33,36 @@ def provenance(view: View) -> dict[str, Any]:
     return {"model": view.manifest.fingerprint, "database_version": view.manifest.version}
 
 
-@lru_cache(256)
-def _unit(text: str) -> Any:
+@lru_cache(2 * MAX_COLUMNS)
+def _blank(name: str, unit: str | None, description: str | None) -> Any:
+    from astropy.table import Column as TableColumn
     from astropy.units import Unit
 
-    return Unit(text, parse_strict="silent")
+    parsed = Unit(unit, parse_strict="silent") if unit else None
+    return TableColumn(name=name, unit=parsed, description=description)
+
+
+def _filled(blank: Any, data: NDArray[Any], nulls: Mask | None = None) -> Any:
+    """Return a column like ``blank`` that holds ``data``."""
+    if nulls is not None or data.dtype.hasobject:
+        from astropy.table import MaskedColumn
+
+        notes = {"name": blank.name, "unit": blank.unit, "description": blank.description}
+        if nulls is None:
+            return type(blank)(data, copy=False, **notes)
+        return MaskedColumn(data, mask=nulls, copy=False, **notes)
+    # astropy's constructor sets each attribute twice in Python: a third of a whole IVF search.
+    column = np.ndarray.__new__(type(blank), data.shape, data.dtype, data.data)
+    vars(column).update(vars(blank), indices=[])
+    column.meta = None
+    return column
 
 
 def _numpy(picked: Picked, column: Column) -> tuple[NDArray[Any], Mask | None]:
     """Return a column's values, and where they are null if any is."""
     if column.kind in ("float", "float32", "empty"):
         floats = picked.floats(column)
-        return floats, nulls if (nulls := np.isnan(floats)).any() else None
+        return floats, nulls if np.count_nonzero(nulls := np.isnan(floats)) else None
     if column.kind != "text":
         values = picked.read(column)
         data = values.fill_null(False if column.kind == "bool" else 0).to_numpy(False, True)
@@ -72,25 +91,15 @@ def to_astropy(
     surveys: Iterable[str] = view.manifest.surveys
     if len(view.manifest.surveys) > 1 and len(picked):
         surveys = set(picked.texts(view.columns["survey"]).tolist())
-    made = []
-    for column in columns:
-        data, nulls = _numpy(picked, column)
-        unit = column.unit_in(surveys)
-        notes = {
-            "name": column.name,
-            "unit": unit and _unit(unit),
-            "description": column.description,
-        }
-        if nulls is None:
-            made.append(table.Column(data, copy=False, **notes))
-        else:
-            made.append(table.MaskedColumn(data, mask=nulls, copy=False, **notes))
+    made = [
+        _filled(_blank(one.name, one.unit_in(surveys), one.description), *_numpy(picked, one))
+        for one in columns
+    ]
     for place, (name, data) in sorted((extra or {}).items()):
-        made.insert(place, table.Column(data, name=name, copy=False))
-    # Table(made) would wrap every column a second time, which is a sixth of a whole cone search.
-    for one in made:
+        made.insert(place, _filled(_blank(name, None, None), data))
+    for one in made:  # Table(made) would wrap every column a second time
         table.columns[one.name] = one
-        one.info.parent_table = table
+        one.parent_table = table
     table.meta = provenance(view) | dict(meta or {})
     return table
 

@@ -23,7 +23,7 @@ def separation_deg(ra1: ArrayLike, dec1: ArrayLike, ra2: ArrayLike, dec2: ArrayL
     haversine = (
         np.sin((first - second) / 2) ** 2 + np.cos(first) * np.cos(second) * np.sin(along / 2) ** 2
     )
-    angle: Degrees = np.degrees(2 * np.arcsin(np.sqrt(np.clip(haversine, 0, 1))))
+    angle: Degrees = np.degrees(2 * np.arcsin(np.sqrt(np.minimum(np.abs(haversine), 1))))
     return angle
 
 

@@ -230,11 +230,9 @@ class Batch:
             for name, column in view.columns.items()
             if name.casefold() not in changed
         }
+        derive = codes is not None or vectors is not None
         if codes is None:
             codes, vectors = picked.codes(), picked.vectors() if vectors is None else vectors
-            derive = False
-        else:
-            derive = True
         rows = self._rows(kept | given, codes, vectors)
         thumbnails = self.draft.get_many(editing.thumbnail_keys(picked.numbers()))
         return self._write(rows, given, thumbnails, places, derive=derive)

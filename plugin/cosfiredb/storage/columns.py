@@ -20,6 +20,7 @@ SKETCH_ROWS = 1 << 15  # shorter columns are as quick to test directly
 NULL_BUCKET = 0
 _MOST_EDGES = 254
 _MOST_WORDS = 2**16 - 1
+_FEW = 256
 
 
 def arrow_indices(indices: NDArray[Any]) -> pa.Array:
@@ -160,11 +161,15 @@ class StoredColumn:
         objects: NDArray[np.object_] = self.words.to_numpy(zero_copy_only=False)
         return objects
 
-    def objects(self, which: Which) -> NDArray[np.object_]:
+    def objects(self, at: Indices) -> NDArray[np.object_]:
         """Return text as ``str`` and None. For a few rows this is quicker than `read`."""
-        if self.indices is not None and len(self.words) <= 256:
-            return self._word_objects.take(self.indices[which])
-        objects: NDArray[np.object_] = self.read(which).to_numpy(zero_copy_only=False)
+        if self.indices is not None and len(self.words) <= _FEW:
+            return self._word_objects.take(self.indices.take(at))
+        if self.indices is None and self._valid is None and len(at) <= _FEW:
+            offsets, text = self._part("offsets"), self._part("text").data
+            spans = zip(offsets.take(at).tolist(), offsets[1:].take(at).tolist(), strict=True)
+            return np.array([str(text[start:stop], "utf-8") for start, stop in spans], object)
+        objects: NDArray[np.object_] = self.read(at).to_numpy(zero_copy_only=False)
         return objects
 
     def _read_texts(self, which: Which) -> pa.Array:

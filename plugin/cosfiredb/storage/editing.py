@@ -71,7 +71,7 @@ def remove(draft: Draft, places: Indices) -> None:
     """Write tombstones for distinct, live places of the draft's view."""
     view = draft.view()
     entries = {entry.file: entry for entry in draft.manifest.entries}
-    for segment, _, positions in view.split(places).groups:
+    for segment, positions in view.split(places).groups:
         entry = segment.entry
         pairs = np.stack([positions, segment.offsets[positions]], axis=1).astype("<u4")
         draft.changes[row_key(REMOVED, entry.first_row, entry.removed)] = pairs.tobytes()

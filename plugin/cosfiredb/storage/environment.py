@@ -160,6 +160,7 @@ class Environment:
         self.folder, self._identity = folder, identity
         self._handle: Any = None
         self._users = 0
+        self._can_lock = True
         self._remap_past: int | None = None
 
     @classmethod
@@ -198,12 +199,12 @@ class Environment:
                 raise StorageError(f"{self.folder} has been moved or deleted. Open it again.")
             room = _room_bytes()
             self._remap_past = records.stat().st_size + room // 4 if room < _MAP_BYTES else None
-            can_lock = os.access(table if table.exists() else self.folder, os.W_OK)
+            self._can_lock = os.access(table if table.exists() else self.folder, os.W_OK)
             self._handle = _open(
                 self.folder,
                 create=False,
-                readonly=not (can_lock and os.access(records, os.W_OK)),
-                lock=can_lock,
+                readonly=not (self._can_lock and os.access(records, os.W_OK)),
+                lock=self._can_lock,
                 map_size=_map_bytes(records),
                 max_readers=_MAX_READERS,
             )
@@ -253,7 +254,15 @@ class Environment:
                 handle.reader_check()
                 transaction = handle.begin(buffers=True)
             with transaction:
-                yield Reader(transaction, self.folder)
+                try:
+                    yield Reader(transaction, self.folder)
+                finally:
+                    # A writer cannot see a reader that has no lock, and soon reuses its pages.
+                    if not self._can_lock and handle.info()["last_txnid"] > transaction.id() + 1:
+                        raise StorageError(
+                            f"{self.folder} changed while it was being read. To read beside a "
+                            "writer, this user needs permission to write to its lock.mdb."
+                        )
 
     def verify_pages(self) -> None:
         """Walk the file's tree in Python. LMDB itself aborts the process on some damaged pages."""

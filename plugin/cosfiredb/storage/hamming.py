@@ -6,7 +6,7 @@ split one query over cores, and hang in a forked child once the parent has used 
 
 import mmap
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import faiss
@@ -49,9 +49,8 @@ def distances(queries: Codes, codes: Codes) -> Distances:
     return found
 
 
-def span_distances(query: Codes, codes: Codes, starts: list[int], stops: list[int]) -> Distances:
-    """Return the distances from one padded code to the rows of some ranges, end to end."""
-    pieces = [codes[start:stop] for start, stop in zip(starts, stops, strict=True)]
+def span_distances(query: Codes, pieces: Sequence[Codes]) -> Distances:
+    """Return the distances from one padded code to some contiguous pieces, end to end."""
     found = np.empty(sum(map(len, pieces)), np.int32)
     pointer, kernel, first, at = faiss.swig_ptr, faiss.hammings, faiss.swig_ptr(query), 0
     for piece in pieces:

@@ -88,10 +88,10 @@ class Segment:
             return unknown, unknown
         return ra.values[which], dec.values[which]
 
-    def sky_spans(self, starts: Indices, stops: Indices) -> tuple[Indices, Indices]:
-        """Return where ranges of HEALPix cells lie in the sky index."""
-        cells = self._arrays["sky_sorted"]
-        return cells.searchsorted(starts.astype("u4")), cells.searchsorted(stops.astype("u4"))
+    def sky_spans(self, cells: NDArray[np.uint32]) -> tuple[Indices, Indices]:
+        """Return where (start, stop) ranges of HEALPix cells lie in the sky index."""
+        spans = self._arrays["sky_sorted"].searchsorted(cells)
+        return spans[:, 0], spans[:, 1]
 
     def sky_positions(self, starts: Indices, stops: Indices) -> Indices:
         return self._arrays["sky_positions"].take(expand(starts, stops)).astype(np.int64)
@@ -101,6 +101,8 @@ class Segment:
         known = self._arrays["key_sorted"]
         starts = known.searchsorted(tops)
         which = np.flatnonzero(known.take(starts, mode="clip") == tops)
+        if not len(which):
+            return which, which
         starts, stops = starts[which], known.searchsorted(tops[which], "right")
         positions = self._arrays["key_positions"].take(expand(starts, stops)).astype(np.int64)
         return np.repeat(which, stops - starts), positions

@@ -3,17 +3,17 @@
 A *place* names a row of a view: its segment's index in the top 32 bits, and its position below.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.errors import NotFoundError, QueryError
-from cosfiredb.ranges import Indices
+from cosfiredb.ranges import Indices, Mask
 from cosfiredb.storage.blocks import Get
 from cosfiredb.storage.columns import arrow_indices
 from cosfiredb.storage.identity import Hashes, key_hashes
@@ -26,6 +26,9 @@ from cosfiredb.storage.tables import key_texts, survey_texts
 
 SEGMENTS = "segments"
 MISSING = -1
+POSITION = 0xFFFFFFFF  # the bits of a place that give its position
+
+Read = Callable[[Segment, Indices], NDArray[Any]]
 
 
 def places_in(index: int, positions: Indices) -> Indices:
@@ -50,6 +53,7 @@ class View:
                 segment = Segment(folder / SEGMENTS, entry, get, segment)
             self.segments.append(segment)
         self.centroids = read_centroids(get, manifest.lists)
+        self.first_places = np.arange(len(self.segments) + 1) << 32
         self.derived: dict[str, Any] = {}  # what queries work out once for each view
 
     @lazy
@@ -57,7 +61,12 @@ class View:
         return sum(self.manifest.surveys.values())
 
     def split(self, places: Indices) -> "Picked":
-        return Picked(self, places)
+        """Group rows that are given in any order."""
+        return Picked(self, places, places.argsort())
+
+    def grouped(self, places: Indices) -> "Picked":
+        """Like `split`, and quicker, for rows that are already in the order of their segments."""
+        return Picked(self, places, None)
 
     def find(self, surveys: pa.Array, ids: pa.Array, hashes: Hashes | None = None) -> Indices:
         """Return the place of each key, or ``MISSING``."""
@@ -71,6 +80,8 @@ class View:
         def look(index: int) -> None:
             segment = self.segments[index]
             which, positions = segment.holding(tops)
+            if not len(which):
+                return
             at = order[which]
             same = segment.hashes[positions] == wanted[at]
             if segment.dead is not None:
@@ -102,7 +113,8 @@ class View:
                         f"Name the survey, or write it like {f'{name}:{id_}'!r}."
                     )
                 places = np.maximum(places, found)
-            self._locate_prefixed(ids, places)
+            if MISSING in places:
+                self._locate_prefixed(ids, places)
         if not missing_ok and (lost := places == MISSING).any():
             others = f" (nor {lost.sum() - 1} more of those given)" if lost.sum() > 1 else ""
             among = f" of survey {survey!r}" if isinstance(survey, str) else ""
@@ -115,7 +127,7 @@ class View:
     def _locate_prefixed(self, ids: pa.Array, places: Indices) -> None:
         lost = np.flatnonzero(places == MISSING)
         texts = ids.take(arrow_indices(lost)).to_pylist()
-        for survey in self.manifest.surveys if texts else ():
+        for survey in self.manifest.surveys:
             at = [n for n, text in enumerate(texts) if text.startswith(f"{survey}:")]
             bare = pa.array([texts[n][len(survey) + 1 :] for n in at], pa.string())
             found = self.find(survey_texts(survey, len(at)), bare)
@@ -150,81 +162,80 @@ class View:
 class Picked:
     """Some rows of a view, in a given order, grouped once so that each read is a few gathers."""
 
-    def __init__(self, view: View, places: Indices) -> None:
-        self.view, self._count = view, len(places)
-        order = np.argsort(places)
-        in_order = places[order]
-        ends = in_order.searchsorted(np.arange(len(view.segments) + 1) << 32).tolist()
-        positions = in_order & 0xFFFFFFFF
+    def __init__(self, view: View, places: Indices, order: Indices | None) -> None:
+        self.view, self.places = view, places
+        grouped = places if order is None else places.take(order)
+        ends = grouped.searchsorted(view.first_places).tolist()
+        positions = grouped & POSITION
         self.groups = [
-            (segment, order[start:stop], positions[start:stop])
+            (segment, positions[start:stop])
             for segment, start, stop in zip(view.segments, ends, ends[1:], strict=False)
             if stop > start
         ]
-        self._order = order
+        self._back = None if order is None else np.empty_like(order)
+        if self._back is not None:
+            self._back[order] = np.arange(len(places))
 
     def __len__(self) -> int:
-        return self._count
+        return len(self.places)
 
-    @lazy
-    def _back(self) -> pa.Array:
-        back = np.empty_like(self._order)
-        back[self._order] = np.arange(self._count)
-        return arrow_indices(back)
+    def _gather(self, read: Read, dtype: DTypeLike, *width: int) -> NDArray[Any]:
+        pieces = [read(*group) for group in self.groups] or [np.empty((0, *width), dtype)]
+        found = np.concatenate(pieces, dtype=dtype)
+        return found if self._back is None else found.take(self._back, axis=0)
 
     def numbers(self) -> Indices:
-        found = np.empty(self._count, np.int64)
-        for segment, at, positions in self.groups:
-            found[at] = segment.row_numbers(positions)
-        return found
+        return self._gather(Segment.row_numbers, np.int64)
 
     def hashes(self) -> Hashes:
-        found = np.empty(self._count, np.uint64)
-        for segment, at, positions in self.groups:
-            found[at] = segment.hashes[positions]
-        return found
+        return self._gather(lambda segment, at: segment.hashes.take(at), np.uint64)
+
+    def dead(self) -> Mask | None:
+        """Say which rows have been removed, or return None if none can have been."""
+        if all(segment.dead is None for segment, _ in self.groups):
+            return None
+        return self._gather(
+            lambda one, at: np.zeros(len(at), bool) if one.dead is None else one.dead[at], bool
+        )
 
     def codes(self) -> Codes:
-        found = np.empty((self._count, self.view.layout.bits // 8), np.uint8)
-        for segment, at, positions in self.groups:
-            found[at] = segment.codes.take(positions, axis=0)[:, : found.shape[1]]
-        return found
+        width = self.view.layout.bits // 8
+        return self._gather(lambda one, at: one.codes.take(at, axis=0)[:, :width], np.uint8, width)
 
     def vectors(self) -> Vectors:
-        found = np.empty((self._count, self.view.layout.vector_bytes), np.int8)
-        for segment, at, positions in self.groups:
-            found[at] = segment.vectors.take(positions, axis=0)
-        return found
+        width = self.view.layout.vector_bytes
+        return self._gather(lambda segment, at: segment.vectors.take(at, axis=0), np.int8, width)
 
     def floats(self, column: Column) -> NDArray[np.floating[Any]]:
         """Return a numeric column as floats, with NaN for null. This is quicker than `read`."""
-        found: NDArray[Any] = np.full(
-            self._count, np.nan, "f4" if column.kind == "float32" else "f8"
-        )
-        for segment, at, positions in self.groups:
+
+        def read(segment: Segment, at: Indices) -> Any:
             stored = segment.stored(column.name)
-            if stored is not None and stored.kind in ("float", "float32"):
-                found[at] = stored.values[positions]
-            elif stored is not None:
-                found[at] = segment.read(column, positions).to_numpy(zero_copy_only=False)
-        return found
+            if stored is None:
+                return np.full(len(at), np.nan)
+            if stored.kind in ("float", "float32"):
+                return stored.values.take(at)
+            return segment.read(column, at).to_numpy(zero_copy_only=False)
+
+        return self._gather(read, np.float32 if column.kind == "float32" else np.float64)
 
     def texts(self, column: Column) -> NDArray[np.object_]:
         """Return a text column as ``str`` and None."""
-        found = np.empty(self._count, object)
-        for segment, at, positions in self.groups:
+
+        def read(segment: Segment, at: Indices) -> Any:
             stored = segment.stored(column.name)
             if stored is not None and stored.kind == "text":
-                found[at] = stored.objects(positions)
-            elif stored is not None:
-                found[at] = segment.read(column, positions).to_numpy(zero_copy_only=False)
-        return found
+                return stored.objects(at)
+            return segment.read(column, at).to_numpy(zero_copy_only=False)
+
+        return self._gather(read, object)
 
     def coordinates(self) -> tuple[NDArray[Any], NDArray[Any]]:
         return self.floats(self.view.columns["ra"]), self.floats(self.view.columns["dec"])
 
     def read(self, column: Column) -> pa.Array:
-        pieces = [segment.read(column, positions) for segment, _, positions in self.groups]
+        pieces = [segment.read(column, positions) for segment, positions in self.groups]
         if not pieces:
             return pa.nulls(0, ARROW_TYPES[column.kind])
-        return (pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)).take(self._back)
+        found = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
+        return found if self._back is None else found.take(arrow_indices(self._back))
