@@ -3,11 +3,11 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import version
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-import cosfiredb
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import ClusterError, require
 from cosfiredb_indexer.ingest.pool import Function, WorkerLostError
@@ -20,7 +20,7 @@ _models: dict[str, Model] = {}
 
 def _run(work: Callable[[Model], Any], model_file: bytes, fingerprint: str, ours: str) -> Any:
     if fingerprint not in _models:
-        if (theirs := cosfiredb.__version__) != ours:
+        if (theirs := version("cosfiredb")) != ours:
             raise ClusterError(f"A Dask worker has cosfiredb {theirs}. Install {ours} on them all.")
         _models[fingerprint] = Model.from_bytes(model_file)
         threadpool_limits(1)
@@ -43,7 +43,7 @@ class Cluster:
             ) from error
         # A task, not scattered data, so that the scheduler can make it again for a new worker.
         model_file = self._client.submit(bytes, model.to_bytes(), key=f"model-{model.fingerprint}")
-        self._shared = (model_file, model.fingerprint, cosfiredb.__version__)
+        self._shared = (model_file, model.fingerprint, version("cosfiredb"))
         self._threads, self._counted_at = 0, -float("inf")
 
     @property

@@ -25,7 +25,7 @@ def make_preview(pixels: NDArray[np.float32], *, side_px: int) -> NDArray[np.uin
     top, left = (max(0, (length - side_px) // 2) for length in pixels.shape)
     grey = np.sqrt(pixels[top : top + side_px, left : left + side_px].clip(0, 1))
     rows, columns = grey.shape
-    return ((_resizing(rows) @ grey @ _resizing(columns).T) * 255.9).astype(np.uint8)
+    return np.asarray(_resizing(rows) @ grey @ _resizing(columns).T * 255.9, np.uint8)
 
 
 @functools.lru_cache(512)
