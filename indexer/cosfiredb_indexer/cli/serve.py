@@ -1,5 +1,6 @@
 """cosfiredb serve"""
 
+import gc
 import os
 import secrets
 import socket
@@ -121,6 +122,7 @@ def command(
             ws="none",
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
         )
+        gc.freeze()  # or each full collection walks all that is imported, and stalls every request
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

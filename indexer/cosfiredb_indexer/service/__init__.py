@@ -2,7 +2,7 @@
 
 from cosfiredb.errors import require
 
-for _module in ("fastapi", "prometheus_client", "python_multipart"):
+for _module in ("fastapi", "orjson", "prometheus_client", "python_multipart"):
     require(_module, extra="serve")
 
 from cosfiredb_indexer.service.app import create_app  # noqa: E402

@@ -16,7 +16,7 @@ from cosfiredb_indexer.service.endpoints import Endpoints
 from cosfiredb_indexer.service.gate import Gate
 from cosfiredb_indexer.service.limits import Limits
 from cosfiredb_indexer.service.metrics import Metrics
-from cosfiredb_indexer.service.openapi import TOKEN_SCHEME
+from cosfiredb_indexer.service.openapi import describe
 from cosfiredb_indexer.service.routes import anomalies, cone_search, search, sources, status
 from cosfiredb_indexer.service.served import Served
 
@@ -71,7 +71,7 @@ def create_app(
             endpoints.add(app, route)
     status.add_routes(app, served, access, metrics)
     _add_page(app)
-    _describe_token(app)
+    describe(app, endpoints.paths)
     return app
 
 
@@ -85,7 +85,3 @@ def _add_page(app: FastAPI) -> None:
     app.add_route("/", page, include_in_schema=False)
     app.add_route("/docs", docs, include_in_schema=False)
     app.mount("/web", StaticFiles(directory=_WEB))
-
-
-def _describe_token(app: FastAPI) -> None:
-    app.openapi().setdefault("components", {})["securitySchemes"] = TOKEN_SCHEME

@@ -161,7 +161,7 @@ class Search(Showing, Filtering, Reading):
     vector: _Vector | None = about("The code's vector, in hexadecimal or as a list.")
     like: _Examples | None = about('Ids and {"image": base64} that together make one query.')
     unlike: _Examples | None = about("Examples to move away from.")
-    k: Positive | None = about("Hits for each query. Null gives all within max_distance.", 10)
+    k: Positive | None = about("Hits for each query: by default 10, or all within max_distance.")
     offset: Whole = about("Hits to skip.", 0)
     max_distance: Whole | None = about("The greatest Hamming distance.")
     rerank: bool = about("Refine the order with the stored vectors.", True)

@@ -55,7 +55,7 @@ def _gathered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def given_values(request: Request, body: FormData | bytes) -> dict[str, Any]:
-    values = _gathered(request.query_params.multi_items())
+    values = _gathered(request.query_params.multi_items()) if request.scope["query_string"] else {}
     if isinstance(body, FormData):
         values |= _gathered(body.multi_items())
     elif body:

@@ -1,10 +1,11 @@
 """Runs a plain function as an endpoint: check access, take a turn, read, and work in a thread."""
 
 import asyncio
-import inspect
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, get_type_hints
 
 from fastapi import FastAPI
@@ -15,16 +16,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from cosfiredb.errors import CosfireError
-from cosfiredb.storage.parallel import thread_count
 from cosfiredb_indexer.service import openapi
 from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.arguments import Arguments, Showing
 from cosfiredb_indexer.service.bodies import given_values, read_body
 from cosfiredb_indexer.service.failures import busy, error_reply, refusal
+from cosfiredb_indexer.service.gate import ROUTE_KEY
 from cosfiredb_indexer.service.replies import accepted_format
 from cosfiredb_indexer.service.served import Served
 
-_SLOW_THREADS = 4
+_THREADS = 4
+_PATIENCE_S = 0.05
 _SMALL_BODY_BYTES = 1 << 16
 
 
@@ -50,31 +52,27 @@ class Route:
 class Endpoints:
     def __init__(self, served: Served, access: Access) -> None:
         self._served, self._access = served, access
-        self._quick = ThreadPoolExecutor(thread_count(), thread_name_prefix="cosfiredb-quick")
-        self._slow = ThreadPoolExecutor(_SLOW_THREADS, thread_name_prefix="cosfiredb-slow")
+        self._quick = ThreadPoolExecutor(_THREADS, thread_name_prefix="cosfiredb-quick")
+        self._slow = ThreadPoolExecutor(_THREADS, thread_name_prefix="cosfiredb-slow")
+        self._baton = threading.Lock()
         self.active = 0
+        self.paths: dict[str, dict[str, Any]] = {}
 
     def add(self, app: FastAPI, route: Route) -> None:
         model: type[Arguments] = get_type_hints(route.answer)["arguments"]
 
         async def endpoint(request: Request) -> Response:
+            request.scope[ROUTE_KEY] = route
             try:
                 (self._access.check_write if route.writes else self._access.check_read)(request)
                 return await self._take_turn(request, route, model)
             except HTTPException as error:
                 return route.refuse(error)
 
-        summary, _, description = (inspect.getdoc(route.answer) or "").partition("\n\n")
-        app.add_api_route(
-            route.path,
-            endpoint,
-            methods=[route.method],
-            operation_id=f"{route.method.lower()}_{route.answer.__name__}",
-            summary=summary,
-            description=description,
-            response_class=Response,
-            openapi_extra=openapi.operation(route.method, route.path, model, route.returns),
-        )
+        # FastAPI's own routes would add a fifth to a small search, for features that we do not use.
+        app.add_route(route.path, endpoint, [route.method], include_in_schema=False)
+        described = openapi.operation(route.method, route.path, route.answer, model, route.returns)
+        self.paths.setdefault(route.path.replace(":path", ""), {})[route.method.lower()] = described
 
     async def _take_turn(self, request: Request, route: Route, model: type[Arguments]) -> Response:
         limits = self._served.limits
@@ -86,13 +84,24 @@ class Endpoints:
             if route.method == "POST":
                 body = await read_body(request, limits)
             is_slow = route.is_slow or isinstance(body, FormData) or len(body) > _SMALL_BODY_BYTES
-            return await asyncio.get_running_loop().run_in_executor(
-                self._slow if is_slow else self._quick, self._answer, request, body, route, model
-            )
+            work = partial(self._answer, request, body, route, model)
+            loop = asyncio.get_running_loop()
+            if is_slow:
+                return await loop.run_in_executor(self._slow, work)
+            return await loop.run_in_executor(self._quick, self._one_at_a_time, work)
         finally:
             self.active -= 1
             if isinstance(body, FormData):
                 await body.close()
+
+    def _one_at_a_time(self, work: Callable[[], Response]) -> Response:
+        """Short searches at once only fight over the GIL. One that runs long is not waited for."""
+        has_baton = self._baton.acquire(timeout=_PATIENCE_S)
+        try:
+            return work()
+        finally:
+            if has_baton:
+                self._baton.release()
 
     def _answer(
         self, request: Request, body: FormData | bytes, route: Route, model: type[Arguments]

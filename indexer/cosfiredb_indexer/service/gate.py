@@ -10,6 +10,8 @@ from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.failures import error_reply
 from cosfiredb_indexer.service.metrics import Metrics
 
+ROUTE_KEY = "cosfiredb.route"
+
 _HEADERS = [
     (
         b"content-security-policy",
@@ -49,5 +51,5 @@ class Gate:
         try:
             await app(scope, receive, send_with_headers)
         finally:
-            route = getattr(scope.get("route"), "path", "other")
+            route = getattr(scope.get(ROUTE_KEY) or scope.get("route"), "path", "other")
             self._metrics.record(route, scope["method"], status, time.perf_counter() - start)

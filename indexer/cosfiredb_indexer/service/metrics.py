@@ -24,11 +24,16 @@ class Metrics:
             buckets=_BUCKETS_S,
             registry=registry,
         )
+        self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         self.active = Gauge("cosfiredb_active_requests", "Running or waiting", registry=registry)
         Gauge("cosfiredb_sources", "Stored sources", registry=registry).set_function(db.__len__)
         version = Gauge("cosfiredb_database_version", "Commits so far", registry=registry)
         version.set_function(lambda: db.version)
 
     def record(self, route: str, method: str, status: int, seconds: float) -> None:
-        self._requests.labels(route, method if method in _METHODS else "other", status).inc()
-        self._seconds.labels(route).observe(seconds)
+        key = route, method if method in _METHODS else "other", status
+        if key not in self._series:
+            self._series[key] = self._requests.labels(*key), self._seconds.labels(route)
+        counter, histogram = self._series[key]
+        counter.inc()
+        histogram.observe(seconds)

@@ -1,11 +1,12 @@
 """Describes our endpoints, whose arguments may come in the URL, as JSON or as a multipart form."""
 
+import inspect
 from typing import Any
+
+from fastapi import FastAPI
 
 from cosfiredb.results.writers import MEDIA_TYPES
 from cosfiredb_indexer.service.arguments import Arguments
-
-TOKEN_SCHEME = {"token": {"type": "http", "scheme": "bearer"}}
 
 _TEXT = {"type": "string"}
 _FILE = {"type": "string", "format": "binary"}
@@ -41,12 +42,16 @@ def _inlined(node: Any, definitions: dict[str, Any]) -> Any:
 
 
 def operation(
-    method: str, path: str, model: type[Arguments], returns: dict[str, Any]
+    method: str, path: str, answer: Any, model: type[Arguments], returns: dict[str, Any]
 ) -> dict[str, Any]:
+    summary, _, description = (inspect.getdoc(answer) or "").partition("\n\n")
     schema = model.model_json_schema()
     schema = _inlined(schema, schema.pop("$defs", {}))
     failure = json_object(detail=_TEXT)
     described: dict[str, Any] = {
+        "operationId": f"{method.lower()}_{answer.__name__}",
+        "summary": summary,
+        "description": description,
         "security": [{}, {"token": []}],
         "responses": {
             "200": {"description": "The answer", "content": returns},
@@ -73,3 +78,16 @@ def operation(
         if name != "image"
     ]
     return described | {"parameters": parameters}
+
+
+def describe(app: FastAPI, paths: dict[str, Any]) -> None:
+    """Add our endpoints and the token to what FastAPI knows of the app."""
+    generated = app.openapi
+
+    def description() -> dict[str, Any]:
+        known = generated()
+        schemes = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}
+        components = known.get("components", {}) | schemes
+        return known | {"paths": paths | known["paths"], "components": components}
+
+    app.openapi = description  # type: ignore[method-assign]

@@ -2,10 +2,11 @@
 
 import base64
 import io
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from pydantic_core import to_json
+import orjson
 from starlette.responses import Response
 
 from cosfiredb.results.colours import coloured
@@ -14,18 +15,26 @@ from cosfiredb.results.writers import MEDIA_TYPES, SUFFIXES, table_bytes
 from cosfiredb_indexer.service.arguments import Showing
 from cosfiredb_indexer.service.served import Served
 
+_BY_MEDIA_TYPE = {
+    MEDIA_TYPES[name].partition(";")[0]: name for name in ("csv", "votable", "fits", "parquet")
+}
+_unit_text = lru_cache(256)(str)
+
 
 def json_reply(content: Any) -> Response:
-    return Response(to_json(content, inf_nan_mode="null"), media_type=MEDIA_TYPES["json"])
+    """NaN and infinity become null."""
+    body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
+    return Response(body, media_type=MEDIA_TYPES["json"])
 
 
 def _plain(column: Any) -> list[Any]:
     values = np.asarray(column)
-    if values.dtype == np.float32:  # By way of text, 0.1 does not become 0.10000000149011612.
-        values = values.astype("S16").astype(np.float64)
+    # Kept as float32, 0.1 is written as 0.1 and not as 0.10000000149011612.
+    cells: list[Any] = list(values) if values.dtype == np.float32 else values.tolist()
     if isinstance(column, np.ma.MaskedArray):
-        values = np.where(np.asarray(column.mask), None, values.astype(object))  # type: ignore[call-overload]
-    return values.tolist()  # type: ignore[no-any-return]
+        for row in np.flatnonzero(np.ma.getmask(column)).tolist():
+            cells[row] = None
+    return cells
 
 
 def rows_of(table: Results) -> list[dict[str, Any]]:
@@ -62,7 +71,8 @@ def table_reply(served: Served, table: Results, showing: Showing, key: str) -> R
         saved_as = {"Content-Disposition": f'attachment; filename="{key}{SUFFIXES[format_]}"'}
         return Response(table_bytes(table, format_), 200, saved_as, MEDIA_TYPES[format_])
     rows = rows_of(table)
-    units = {name: str(one.unit) for name, one in table.columns.items() if one.unit is not None}
+    columns = table.columns.items()
+    units = {name: _unit_text(one.unit) for name, one in columns if one.unit is not None}
     content = {key: rows, "units": units, "meta": table.meta}
     if showing.thumbnails:
         content["thumbnails"] = thumbnails_of(served, rows)
@@ -73,8 +83,3 @@ def accepted_format(accept: str) -> str | None:
     """Return the format of the first media type in an Accept header, if it is a table's."""
     first = accept.partition(",")[0].partition(";")[0].strip().lower()
     return _BY_MEDIA_TYPE.get(first)
-
-
-_BY_MEDIA_TYPE = {
-    MEDIA_TYPES[name].partition(";")[0]: name for name in ("csv", "votable", "fits", "parquet")
-}

@@ -3,10 +3,12 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
+from pydantic import Field
 from starlette.responses import Response
 
 import cosfiredb
 from cosfiredb.database import Database
+from cosfiredb.discovery.labels import DEFAULT_PROJECT, HIGHEST, LOWEST
 from cosfiredb.errors import QueryError
 from cosfiredb_indexer.service.arguments import (
     Arcsec,
@@ -31,7 +33,7 @@ WRITER_WAIT_S = 15.0
 
 
 class InProject(Arguments):
-    project: str = about("The set of labels.", "default", max_length=200)
+    project: str = about("The set of labels.", DEFAULT_PROJECT, max_length=200)
 
 
 class Choosing(Showing, Filtering):
@@ -69,7 +71,7 @@ class LabelListing(Showing, InProject):
 
 class Label(Arguments):
     id: Name
-    score: float
+    score: int = Field(ge=LOWEST, le=HIGHEST)
     survey: Name | None = None
 
 
@@ -152,10 +154,9 @@ def label(served: Served, arguments: Labelling) -> Response:
 
     It needs a writable server and the token.
     """
-    scores = {
-        one.id if one.survey is None else f"{one.survey}:{one.id}": one.score
-        for one in arguments.labels
-    }
+    if len({one.survey is None for one in arguments.labels}) != 1:
+        raise QueryError("Give at least one label, and a survey with all of them or with none.")
+    scores = [one.model_dump(exclude_none=True) for one in arguments.labels]
     with _writer(served) as db:
         return json_reply({"labelled": db.label(scores, project=arguments.project)})
 

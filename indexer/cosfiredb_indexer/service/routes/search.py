@@ -32,11 +32,11 @@ def _bounded_k(served: Served, arguments: Search) -> int | None:
     queries = sum(map(_count, (a.image, a.id, a.position, a.code)))
     served.at_most("examples", queries + _count(a.like) + _count(a.unlike), limits.examples)
     queries = 1 if a.like or a.unlike else max(queries, 1)
-    if a.k is None:  # One more than may be returned shows whether there are too many.
-        served.at_most("rows", queries * a.offset, limits.rows)
-        return None if a.max_distance is None else min(limits.k, limits.rows // queries) + 1
-    served.at_most("hits a query", a.k, limits.k)
-    served.at_most("rows", queries * (a.offset + a.k), limits.rows)
+    served.at_most("hits a query", a.k or 0, limits.k)
+    served.at_most("rows", queries * (a.offset + (a.k or 0)), limits.rows)
+    if a.k is None and a.max_distance is not None:
+        # One more than may be returned shows whether there are too many.
+        return min(limits.k, limits.rows // queries) + 1
     return a.k
 
 

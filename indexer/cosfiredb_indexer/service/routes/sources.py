@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from cosfiredb.errors import NotFoundError, QueryError
 from cosfiredb.query.examples import MATCH_RADIUS_ARCSEC
+from cosfiredb.results.text import printable
 from cosfiredb.sky import parse_position
 from cosfiredb_indexer.service.arguments import (
     Arcsec,
@@ -104,7 +105,8 @@ def info(served: Served, arguments: Arguments) -> Response:
     about, visible = served.db.info(), served.visible()
     del about["path"]
     about["columns"] = [column for column in about["columns"] if column["name"] in visible]
-    return json_reply({"name": served.db.path.name, **about, "limits": asdict(served.limits)})
+    name = printable(served.db.path.name)
+    return json_reply({"name": name, **about, "limits": asdict(served.limits)})
 
 
 _TEXT = {"type": "string"}

@@ -21,7 +21,7 @@ export async function acceptInvitation() {
 export async function readAccess() {
   server.access = await ask("v1/access");
   const { read, writable, token } = server.access;
-  const control = fill(byId("access"), icon("key"), token ? "Sign out" : "Sign in");
+  const control = fill(byId("access"), icon("key"), el("span", {}, token ? "Sign out" : "Sign in"));
   control.hidden = read && !writable && !token;
   control.onclick = token ? signOut : signIn;
 }

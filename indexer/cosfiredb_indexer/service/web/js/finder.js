@@ -69,7 +69,7 @@ export function startFinder() {
     event.preventDefault();
     if (byId("typed").value.trim()) searchByText(byId("typed").value);
   });
-  byId("upload").addEventListener("click", chooseImage);
+  byId("choose").addEventListener("click", chooseImage);
   byId("file").addEventListener("change", ({ target }) => {
     if (target.files.length) searchByImage(target.files[0]);
     target.value = "";

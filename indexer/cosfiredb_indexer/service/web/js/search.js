@@ -12,6 +12,7 @@ import { SkyMap } from "./sky-map.js";
 import { setTitle } from "./view.js";
 
 const PAGE = 48;
+const HINT = "Click one to search from it, or steer with + and −.";
 const MARK_KEYS = { "+": ".like", "=": ".like", "-": ".unlike" };
 
 export async function showSearch(root, signal) {
@@ -28,7 +29,6 @@ export async function showSearch(root, signal) {
   let offset = 0;
 
   async function loadPage() {
-    const start = performance.now();
     const { sources } = await askSources("v1/search", "hits", { ...request, k: page, offset }, signal);
     // Sources that arrive meanwhile can push a hit on to the next page.
     for (const source of sources.filter(({ record }) => !shown.has(keyOf(record)))) {
@@ -40,7 +40,7 @@ export async function showSearch(root, signal) {
     offset = sources.at(-1)?.record.rank ?? offset;
     more.hidden = sources.length < page || offset + page > limits.rows;
     const among = `${count(server.info.sources, "source")}${isFiltered() ? ", filtered" : ""}`;
-    summary.textContent = `${count(shown.size, "hit")} among ${among} · ${Math.round(performance.now() - start)} ms`;
+    summary.textContent = `${count(shown.size, "hit")} among ${among}.${shown.size ? ` ${HINT}` : ""}`;
     map.draw();
   }
 
