@@ -1,21 +1,24 @@
 """The database at survey scale: loading, size, memory, and queries beside FAISS and LanceDB.
 
-    python -m benchmarks.scale                      # 5, 10 and 50 million; needs 20 GB of disk
+    python -m benchmarks.scale                      # 5, 10 and 50 million; needs 25 GB of disk
     python -m benchmarks.scale --millions 0.5 1 2   # a quick look
 
 One database grows through the sizes. The peers are timed at the middle one, and the targets are
 for 10 million there. Our times are for a whole default search: parsing and evaluating the filter,
-re-ranking, and an astropy table of 100 hits with all their columns.
+re-ranking, and an astropy table of 100 hits with all their columns. FAISS returns no
+metadata, its selectors are made beforehand, and it is credited with its best number of threads.
 """
 
 import argparse
 import multiprocessing
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,9 +35,12 @@ if TYPE_CHECKING:
 
 K = 100
 QUERIES = 100
-PEER_QUERIES = 10  # their time does not depend on the query
+PEER_QUERIES = 4  # their time does not depend on the query
 BATCH_ROWS = 2_500_000
+RECALL = 0.95
+FLAT = "IndexBinaryFlat"
 
+Row = tuple[str, ...]
 Filter = Callable[[int], dict[str, Any]]
 
 
@@ -92,58 +98,80 @@ def read_as_a_service(path: Path, workload: Workload) -> tuple[float, float]:
         return 1000 * opening, (memory.rss - memory.shared) / 1e6
 
 
-def compare(db: cosfiredb.Database, peers: "Peers", workload: Workload, scratch: Path) -> None:
-    codes, ours = workload.queries.codes, workload.times(db)
+def note(doing: str) -> None:
+    print(f"{time.strftime('%H:%M:%S')} {doing}", file=sys.stderr, flush=True)
+
+
+def ratio_row(query: str, own_ms: float, peer: str, peer_ms: float, target: float) -> Row:
+    ratio = peer_ms / own_ms
+    figures = f"{own_ms:.2f}", peer, f"{peer_ms:.1f}", f"{ratio:.1f}", f"{target:g}"
+    return query, *figures, verdict(ratio >= target)
+
+
+def race_exact(db: cosfiredb.Database, peers: "Peers", workload: Workload) -> list[Row]:
+    codes = workload.queries.codes
     ra, dec = peers.column("ra"), peers.column("dec")
-    bright = peers.column("flux_mjy") > workload.bright_mjy
-    cones = [separation_deg(ra, dec, *workload.cone(n)[:2]) <= 1 for n in range(PEER_QUERIES)]
-    selectors = {
-        "unfiltered": [None] * PEER_QUERIES,
-        "1% pass": [peers.selector(bright)] * PEER_QUERIES,
-        "1-degree cone": [peers.selector(cone) for cone in cones],
-    }
-    rows = []
-
-    def row(query: str, own_ms: float, peer: str, peer_ms: float, target: float) -> None:
-        ratio = peer_ms / own_ms
-        figures = f"{own_ms:.2f}", peer, f"{peer_ms:.1f}", f"{ratio:.1f}", target
-        rows.append((query, *figures, verdict(ratio >= target)))
-
-    def race(name: str, peer: str, query: Callable[[int], Any], count: int, target: float) -> float:
-        for number in range(count):
+    bright = peers.selector(peers.column("flux_mjy") > workload.bright_mjy)
+    cones = [
+        peers.selector(separation_deg(ra, dec, *workload.cone(number)[:2]) <= 1)
+        for number in range(PEER_QUERIES)
+    ]
+    races: list[tuple[str, str, Callable[[int], Any], float]] = [
+        ("unfiltered", FLAT, lambda n: peers.flat(codes[n], K), 2),
+        ("1% pass", "Flat with a selector", lambda n: peers.flat(codes[n], K, bright), 2.5),
+        ("1-degree cone", "Flat with a selector", lambda n: peers.flat(codes[n], K, cones[n]), 10),
+        ("unfiltered", "LanceDB", lambda n: peers.lance(codes[n], K), 5),
+        ("1% pass", "LanceDB, prefiltered", lambda n: peers.lance(codes[n], K, workload.where), 5),
+    ]
+    rows, ours = [], workload.times(db)
+    for name, peer, query, target in races:
+        for number in range(PEER_QUERIES):
             hits = workload.search(db, number, rerank=False, **workload.filters[name](number))
             if not np.array_equal(hits["distance"], query(number)):
                 raise SystemExit(f"{peer} and cosfiredb disagree on query {number}, {name}.")
-        peer_ms = mean_ms(query, count)
-        row(name, ours[name], peer, peer_ms, target)
-        return peer_ms
+        timed = partial(mean_ms, query, PEER_QUERIES)
+        peer_ms = timed() if "LanceDB" in peer else peers.fastest(timed)
+        rows.append(ratio_row(name, ours[name], peer, peer_ms, target))
+    return rows
 
-    def flat(name: str) -> Callable[[int], Any]:
-        return lambda number: peers.flat(codes[number], K, selectors[name][number])
 
-    flat_ms = race("unfiltered", "IndexBinaryFlat", flat("unfiltered"), PEER_QUERIES, 2)
-    for name, target in (("1% pass", 2.5), ("1-degree cone", 10)):
-        race(name, "Flat with a selector", flat(name), PEER_QUERIES, target)
-    race("unfiltered", "LanceDB", lambda n: peers.lance(codes[n], K), 4, 5)
-    race(
-        "1% pass", "LanceDB, prefiltered", lambda n: peers.lance(codes[n], K, workload.where), 4, 5
-    )
+def race_ivf(copy: cosfiredb.Database, peers: "Peers", workload: Workload) -> list[Row]:
+    """Time the fewest lists that reach the wanted recall, and the number that is the default."""
+    codes, ivf = workload.queries.codes, copy.info()["ivf"]
+    last = [peers.flat(code, K)[-1] for code in codes]
 
+    def recall(nprobe: int) -> float:
+        options = {"approximate": True, "nprobe": nprobe, "rerank": False}
+        hits = (workload.search(copy, number, **options)["distance"] for number in range(QUERIES))
+        return float(np.mean([found <= limit for found, limit in zip(hits, last, strict=True)]))
+
+    fewest = 1
+    while recall(fewest) < RECALL:
+        fewest += 1 + fewest // 8
+    flat_ms = peers.fastest(partial(mean_ms, lambda n: peers.flat(codes[n], K), PEER_QUERIES))
+    unfiltered = workload.filters["unfiltered"]
+    names = {ivf["nprobe"]: f" (the default; it reports {ivf['recall']:.3f})"}
+    rows = []
+    for nprobe in dict.fromkeys((fewest, ivf["nprobe"])):
+        name = f"IVF, {nprobe} of {ivf['lists']} lists, recall {recall(nprobe):.3f}"
+        own_ms = workload.time(copy, unfiltered, approximate=True, nprobe=nprobe)
+        row = ratio_row(name + names.get(nprobe, ""), own_ms, FLAT, flat_ms, 10)
+        rows.append(row if nprobe == fewest else (*row[:-2], "", ""))
+    exact_ms = workload.time(copy, unfiltered)
+    return [*rows, ratio_row("unfiltered and exact, under IVF", exact_ms, FLAT, flat_ms, 2)]
+
+
+def compare(db: cosfiredb.Database, peers: "Peers", workload: Workload, scratch: Path) -> None:
+    note("Timing FAISS and LanceDB")
+    rows = race_exact(db, peers, workload)
+    note("Building IVF on a snapshot")
+    start = time.perf_counter()
     db.snapshot(scratch / "ivf.db")
+    copied = time.perf_counter()
     with cosfiredb.open(scratch / "ivf.db", "w") as copy:
-        start = time.perf_counter()
         copy.reindex("ivf")
-        reindex_s, ivf = time.perf_counter() - start, copy.info()["ivf"]
-        found = 0
-        for number in range(QUERIES):
-            hits = workload.search(copy, number, approximate=True, rerank=False)
-            found += int(np.sum(hits["distance"] <= peers.flat(codes[number], K)[-1]))
-        recall = found / (K * QUERIES)
-        unfiltered = workload.filters["unfiltered"]
-        row(
-            "IVF", workload.time(copy, unfiltered, approximate=True), "IndexBinaryFlat", flat_ms, 10
-        )
-        row("exact, on IVF", workload.time(copy, unfiltered), "IndexBinaryFlat", flat_ms, 2)
+        reindexed = time.perf_counter()
+        rows += race_ivf(copy, peers, workload)
     shutil.rmtree(scratch / "ivf.db")
     print_table(
         f"One query, k = {K}, at {len(db) / 1e6:g} million sources",
@@ -151,9 +179,8 @@ def compare(db: cosfiredb.Database, peers: "Peers", workload: Workload, scratch:
         rows,
     )
     print(
-        f"\n{bright.mean():.2%} pass the filter. IVF took {reindex_s:.0f} s to build. It probes "
-        f"{ivf['nprobe']} of {ivf['lists']} lists and reports a recall of {ivf['recall']:.3f}; "
-        f"these queries gave {recall:.3f} against a target of 0.95: {verdict(recall >= 0.95)}."
+        f"\n{db.count(where=workload.where) / len(db):.2%} pass the filter. A snapshot took "
+        f"{copied - start:.0f} s, and building IVF {reindexed - copied:.0f} s."
     )
 
 
@@ -173,13 +200,18 @@ def report_growth(measured: dict[int, dict[str, float]]) -> None:
         rows.append((name, *figures, f"{growth:.1f}", target, met))
     header = ("", *(f"{size / 1e6:g} million" for size in sizes), "Growth", "Target", "")
     print_table("Growth", header, rows)
-    times = 500e6 / sizes[-1]
-    print(
-        f"\nAn estimate for 500 million, scaled linearly from {sizes[-1] / 1e6:g} million: "
-        f"{last['Bytes a source on disk'] / 2:.0f} GB on disk, {last['Load (s)'] * times / 60:.0f} "
-        f"minutes to load, and {last['Query, unfiltered (ms)'] * times:.0f} ms an exact query "
-        "if the codes stay in memory."
+    times, on_disk = 500e6 / sizes[-1], last["Bytes a source on disk"]
+    queries = [name for name in last if name.startswith("Query")]
+    print_table(
+        f"Estimate for 500 million (not measured: {sizes[-1] / 1e6:g} million, scaled linearly)",
+        ("", "Estimate"),
+        [
+            ("Disk (GB)", f"{on_disk / 2:.0f}"),
+            ("Load (minutes)", f"{last['Load (s)'] * times / 60:.0f}"),
+            *((name, f"{last[name] * times:.0f}") for name in queries),
+        ],
     )
+    print("\nThe query times suppose that the codes, 24 GB of them, stay in the page cache.")
 
 
 def main() -> None:
@@ -195,6 +227,7 @@ def main() -> None:
     sizes = sorted(round(millions * 1e6) for millions in arguments.millions)
     middle = sizes[len(sizes) // 2]
 
+    note(f"Encoding {arguments.encoded:,} simulated sources")
     encoded, layout = encode_simulated(arguments.encoded + QUERIES)
     seeds = encoded[QUERIES:]
     expander = Expander(seeds)
@@ -215,6 +248,7 @@ def main() -> None:
         peers: Peers | None = Peers(scratch / "lance", layout.bits)
         with cosfiredb.create(scratch / "scale.db") as db:
             for size in sizes:
+                note(f"Loading up to {size:,} sources")
                 while len(db) < size:
                     sources = expander.draw(min(BATCH_ROWS, sizes[0], size - len(db)))
                     start = time.perf_counter()
@@ -239,6 +273,7 @@ def main() -> None:
                     peers = None
                     shutil.rmtree(scratch / "lance")
     report_growth(measured)
+    note("Done")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """FAISS and LanceDB over the same codes, each used as its documentation says."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from benchmarks.scale_sources import Sources
 from cosfiredb.codes import Codes
+from cosfiredb.storage.parallel import thread_count
 
 
 class Peers:
@@ -39,6 +41,15 @@ class Peers:
         return faiss.SearchParameters(
             sel=faiss.IDSelectorBitmap(np.packbits(passing, bitorder="little"))
         )
+
+    @staticmethod
+    def fastest(time: Callable[[], float]) -> float:
+        """Time FAISS on one thread and on all, and credit it with the better."""
+        times = []
+        for threads in (1, thread_count()):
+            faiss.omp_set_num_threads(threads)
+            times.append(time())
+        return min(times)
 
     def flat(self, code: Codes, k: int, selector: Any = None) -> NDArray[np.int32]:
         """Return the distances of the nearest codes, and no metadata."""

@@ -11,11 +11,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.random import Generator
 from numpy.typing import NDArray
 
 from cosfiredb import load_model
 from cosfiredb.codes import CodeLayout, Codes, Vectors
+from cosfiredb.ranges import slices
 from cosfiredb.storage.hamming import knn
+from cosfiredb.storage.parallel import share
 from cosfiredb_indexer.ingest import read_sources
 from cosfiredb_indexer.simulation import write_field
 
@@ -67,30 +70,33 @@ def _names(ra_deg: NDArray[np.float64], first: int) -> pa.Array:
     )
 
 
+def _blend(rows: NDArray[Any], parents: NDArray[Any], rng: Generator, *, bitwise: bool) -> Any:
+    """Take each bit, or each byte, from one of some rows. Half come from the last."""
+    blend = rows.take(parents[0], axis=0).view(np.uint8)
+    for parent in parents[1:]:
+        mask = rng.bit_generator.random_raw(blend.size // 8 + 1).view(np.int8)[: blend.size]
+        if not bitwise:
+            mask >>= 7
+        other = rows.take(parent, axis=0).view(np.uint8)
+        blend ^= (blend ^ other) & mask.view(np.uint8).reshape(blend.shape)
+    return blend.view(rows.dtype)
+
+
 class Expander:
     def __init__(self, seeds: Sources) -> None:
         self._seeds = seeds
         self._neighbours = knn(seeds.codes, seeds.codes, _NEIGHBOURS + 1)[1][:, 1:]
-        self._rng = np.random.default_rng(1)
         self._made = 0
 
-    def _blend(self, rows: NDArray[Any], parents: list[NDArray[Any]], *, bitwise: bool) -> Any:
-        words = rows.view(np.uint64)
-        blend = words.take(parents[0], axis=0)
-        for parent in parents[1:]:
-            mask = self._rng.bit_generator.random_raw(blend.shape)
-            if not bitwise:
-                mask &= np.uint64(0x0101010101010101)
-                mask *= np.uint64(0xFF)
-            blend ^= (blend ^ words.take(parent, axis=0)) & mask
-        return blend.view(rows.dtype)
-
-    def _piece(self, count: int) -> Sources:
-        rng, seeds = self._rng, self._seeds
+    def _piece(self, rows: slice) -> Sources:
+        first, count = self._made + rows.start, rows.stop - rows.start
+        rng, seeds = np.random.default_rng(first), self._seeds
         own = rng.integers(len(seeds.codes), size=count)
-        parents = [self._neighbours[own, rng.integers(_NEIGHBOURS, size=count)] for _ in range(2)]
+        parents = np.vstack(
+            [self._neighbours[own, rng.integers(_NEIGHBOURS, size=(2, count))], own]
+        )
         ra = rng.uniform(0, 360, count)
-        columns = {"id": _names(ra, self._made), "ra": ra}
+        columns = {"id": _names(ra, first), "ra": ra}
         columns["dec"] = np.degrees(np.arcsin(rng.random(count)))  # the northern sky, as LoTSS
         for name in seeds.table.column_names:
             values = seeds.table[name].take(own)
@@ -98,16 +104,15 @@ class Expander:
                 numbers = values.to_numpy()
                 values = numbers * rng.uniform(0.9, 1.1, count).astype(numbers.dtype)
             columns[name] = values
-        self._made += count
         return Sources(
             pa.table(columns),
-            self._blend(seeds.codes, [*parents, own], bitwise=True),
-            self._blend(seeds.vectors, [*parents, own], bitwise=False),
+            _blend(seeds.codes, parents, rng, bitwise=True),
+            _blend(seeds.vectors, parents, rng, bitwise=False),
         )
 
     def draw(self, count: int) -> Sources:
-        step = 1 << 14  # in pieces that stay in the processor's cache
-        pieces = [self._piece(min(step, count - start)) for start in range(0, count, step)]
+        pieces = share(self._piece, slices(count, 1 << 14))  # each stays in the processor's cache
+        self._made += count
         return Sources(
             pa.concat_tables(piece.table for piece in pieces).combine_chunks(),
             np.concatenate([piece.codes for piece in pieces]),

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.codes import Codes
+from cosfiredb.ranges import slices
 from cosfiredb.storage.failures import damaged_segment
 from cosfiredb.storage.hamming import write_flat_index
 from cosfiredb.storage.manifest import File
@@ -21,6 +22,7 @@ from cosfiredb.storage.manifest import File
 VERIFIED_BYTES = 16 << 20
 
 _ALIGNMENT = 64
+_PIECE_BYTES = 8 << 20
 _TRAILER = struct.Struct("<II")  # the length and the CRC-32 of the JSON directory before it
 
 
@@ -85,8 +87,16 @@ class ArrayFile:
         self._arrays: dict[str, NDArray[Any]] = {}
 
     def verify(self) -> None:
-        if self.content.size() != self.file.size or zlib.crc32(self.content) != self.file.crc:
+        crc, is_whole = 0, self.content.size() == self.file.size
+        for piece in slices(self.file.size if is_whole else 0, _PIECE_BYTES):
+            crc = zlib.crc32(memoryview(self.content)[piece], crc)
+            self.release()
+        if not is_whole or crc != self.file.crc:
             raise damaged_segment(self.path, "it fails its checksum")
+
+    def release(self) -> None:
+        """Stop counting the pages read so far as this process's memory. They stay readable."""
+        self.content.madvise(mmap.MADV_DONTNEED)
 
     def get(self, name: str) -> NDArray[Any] | None:
         return self[name] if name in self.notes["arrays"] else None

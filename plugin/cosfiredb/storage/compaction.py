@@ -60,6 +60,7 @@ def compact(store: Store) -> None:
         while entries := next_merge(store.latest_manifest().entries):
             with Draft(store) as draft:
                 merge(draft, entries)
+            store.environment.unmap_if_idle()
     except (StorageError, MemoryError) as error:
         log.warning("Compaction is put off until the next batch. %s", error)
 

@@ -192,6 +192,12 @@ class Environment:
             self._handle.close()
             self._handle = None
 
+    def unmap_if_idle(self) -> None:
+        """Stop counting the pages read so far as this process's memory."""
+        with _process.changed:
+            if not _process.busy:
+                self.disconnect()
+
     def _connect(self) -> Any:
         if self._handle is None:
             records, table = self.folder / RECORDS, self.folder / "lock.mdb"

@@ -99,11 +99,17 @@ class Segment:
     def holding(self, tops: NDArray[np.uint32]) -> tuple[Indices, Indices]:
         """Match the sorted top halves of key hashes. Return places in ``tops``, and positions."""
         known = self._arrays["key_sorted"]
-        starts = known.searchsorted(tops)
-        which = np.flatnonzero(known.take(starts, mode="clip") == tops)
+        if 3 * len(tops) > len(known):
+            # Sorting both together is several times quicker than a binary search for each.
+            both = np.concatenate([known, tops])
+            both.sort()
+            twice = np.unique(both[1:][both[1:] == both[:-1]])
+            which = expand(tops.searchsorted(twice), tops.searchsorted(twice, "right"))
+        else:
+            which = (known.take(known.searchsorted(tops), mode="clip") == tops).nonzero()[0]
         if not len(which):
             return which, which
-        starts, stops = starts[which], known.searchsorted(tops[which], "right")
+        starts, stops = known.searchsorted(tops[which]), known.searchsorted(tops[which], "right")
         positions = self._arrays["key_positions"].take(expand(starts, stops)).astype(np.int64)
         return np.repeat(which, stops - starts), positions
 
@@ -121,7 +127,14 @@ class LivePart:
 
     def __init__(self, segment: Segment) -> None:
         self._segment = segment
-        self._live: Which = slice(None) if segment.dead is None else np.flatnonzero(~segment.dead)
+        self._rows: Which = slice(None) if segment.dead is None else np.flatnonzero(~segment.dead)
+
+    @property
+    def _live(self) -> Which:
+        """The rows to read next. A merge reads each array once, so the last is let go."""
+        for file in self._segment.files.values():
+            file.release()
+        return self._rows
 
     def __len__(self) -> int:
         return self._segment.entry.live

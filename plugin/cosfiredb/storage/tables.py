@@ -180,7 +180,7 @@ def read_columns(table: Any) -> dict[str, Given]:
     spelled = {name for name, *_ in source}
     folded = {name.casefold() for name in spelled}
     columns: dict[str, Given] = {}
-    taken = set(_RESERVED)
+    taken = {*_RESERVED, "anomaly_score"}
     for name, values, unit, description in source:
         given = Given(_column(name, values), unit, description or None)
         lower = name.casefold()
