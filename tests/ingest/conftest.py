@@ -77,6 +77,8 @@ def big_sky():
 def read_records(path):
     with cosfiredb.open(path) as db:
         rows = [row for chunk in db.scan() for row in chunk.to_pylist()]
+        for row in rows:  # It is relative to the sources that had come by then.
+            row.pop("anomaly_score", None)
         ids, surveys = [row["id"] for row in rows], [row["survey"] for row in rows]
         codes, vectors = db.codes(ids, survey=surveys) if rows else ([], [])
         pictures = db.thumbnails(ids, survey=surveys) if rows else []

@@ -236,6 +236,22 @@ def test_a_mosaic_that_was_away_meets_the_catalogue_it_missed(sky, daemon, tmp_p
     daemon.rests(done=2, sources=60)
 
 
+def test_sources_are_scored_as_they_arrive(sky, other_sky, daemon, tmp_path):
+    def scored(path):
+        with cosfiredb.open(path) as db:
+            return len(db.select(where="anomaly_score >= 0", columns=["id"]))
+
+    daemon.start()
+    for name, own, total in (("a", sky, 60), ("b", other_sky, 100)):
+        files = (
+            own.mosaic(daemon.inbox / f"{name}.fits"),
+            own.catalogue(daemon.inbox / f"{name}.csv"),
+        )
+        daemon.rests(sources=total)
+        ingest(tmp_path / "once", files[0], catalogue=files[1])
+        assert scored(daemon.db) == scored(tmp_path / "once") == total
+
+
 def test_cutouts(sky, daemon, tmp_path, records):
     files = [sky.cutout(daemon.inbox / folder / "s.fits", n) for n, folder in enumerate("ab")]
     sky.catalogue(daemon.inbox / "passed-over.fits")

@@ -21,6 +21,7 @@ def assert_same(db, expected, records):
     with cosfiredb.open(db) as one, cosfiredb.open(expected) as other:
         ids = [*found][::250]
         assert one.search(id=ids, k=20).pformat() == other.search(id=ids, k=20).pformat()
+        assert one.anomalies().pformat() == other.anomalies().pformat()
 
 
 def once_past(count, action):

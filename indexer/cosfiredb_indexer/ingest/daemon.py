@@ -122,6 +122,7 @@ class _Daemon:
                     is_stale |= self._arrivals.poll()
                     polled_at = time.monotonic()
                 if self._work():
+                    self._score()
                     worked_at, faults, is_stale, self._error = time.monotonic(), 0, True, None
                     self._publish("working", every_s=1)
                     continue
@@ -160,6 +161,12 @@ class _Daemon:
                     fields["mosaic"] = mosaic
             return True
         return bool(paths)
+
+    def _score(self) -> None:
+        try:
+            self._pipeline.writer.score(self._pipeline.report)
+        finally:
+            self._pipeline.writer.unlock()
 
     def _take_cutouts(self, paths: list[str]) -> None:
         arrivals, new = self._arrivals, {}

@@ -111,6 +111,7 @@ def ingest(
             _with_catalogue(pipeline, inputs, stamp, options)
         if summary.accepted or summary.removed:
             pipeline.commit()
+            writer.score(pipeline.report)
     return summary
 
 

@@ -109,6 +109,11 @@ class Writer:
         if self._wait_s is None and self._locked is not None and self._locked.writer_waiting():
             self.unlock()
 
+    def score(self, report: Callable[[str, int, int], None]) -> None:
+        """Renew the anomaly scores if the database has outgrown them. Call it after a commit."""
+        if self._reader is not None and self._reader.scores_are_due():
+            self.lock().store_scores(report=report)
+
     @contextmanager
     def rolling_back(self) -> Iterator[None]:
         """Abandon the open transaction if the block fails."""
