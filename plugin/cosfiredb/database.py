@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from numpy.typing import ArrayLike
 
 from cosfiredb.codes import CodeLayout
+from cosfiredb.discovery.methods import Discoverable
+from cosfiredb.discovery.scores import score_arrivals
 from cosfiredb.errors import ModelError, QueryError, StorageError
 from cosfiredb.query.readable import Readable
 from cosfiredb.query.recall import measure_recall
@@ -70,7 +72,7 @@ class Frozen(Readable):
         return self._database.model
 
 
-class Database(Readable):
+class Database(Discoverable):
     """An open database, from `open` or `create`. Threads may share it, and it survives a fork.
 
     Attributes
@@ -86,7 +88,7 @@ class Database(Readable):
         self.path = store.folder
         self.layout: CodeLayout = store.first_manifest.layout
         self.fingerprint: str | None = store.first_manifest.fingerprint
-        self.derive: list[Derive] = []
+        self.derive: list[Derive] = [score_arrivals]
 
     def __enter__(self) -> Self:
         return self

@@ -27,8 +27,7 @@ def test_the_demo_finds_like_sources_and_runs_twice(cli, tmp_path, monkeypatch):
     assert second.stdout == first.stdout and "800 already present" in second.stderr
     assert sorted(Path("cosfiredb-demo").iterdir()) == files
     for line in first.stdout.split("Try next:\n")[1].splitlines():
-        if " anomalies " not in line:
-            assert cli(*shlex.split(line)[1:]).exit_code == 0, line
+        assert cli(*shlex.split(line)[1:]).exit_code == 0, line
 
 
 def test_the_demo_leaves_a_users_files_alone(cli, tmp_path):

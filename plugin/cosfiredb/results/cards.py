@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 _MOST_EXAMPLES = 32
 _MOST_SKIPPED = 5
+_ORDINARY = 5
+_RANKING_TITLES = {"interest": "The most interesting sources", "suggestions": "Sources to label"}
 _CARD_COLUMNS = (
     *("id", "survey", "rank", "distance", "score", "likely_class", "label"),
-    *("flux_mjy", "size_arcsec", "ra", "dec"),
+    *("flux_mjy", "size_arcsec", "ra", "dec", "percentile", "given", "flag"),
 )
 
 
@@ -48,7 +50,10 @@ def gallery_of(
     notes: Sequence[str] = (),
     max_cards: int = HTML_CARDS,
 ) -> Gallery:
-    """Show each query beside its hits or, for any other table of sources, just the sources."""
+    """Show each query beside its hits, each anomaly beside the ordinary sources most like it,
+    or, for any other table of sources, just the sources."""
+    if "ranking" in table.meta and "survey" in table.colnames:
+        return _ranking_gallery(table, db, title, notes, max_cards)
     is_search = {"query", "rank"} <= set(table.colnames)
     groups = _groups(table) if is_search else {("", 0): list(range(len(table)))}
     draw_queries = getattr(table, "query_images", None)
@@ -82,6 +87,27 @@ def gallery_of(
     return Gallery(title, rows, notes, len(groups) - len(counts))
 
 
+def _ranking_gallery(
+    table: "Table", db: "Database", title: str | None, notes: Sequence[str], max_cards: int
+) -> Gallery:
+    shown = table[: max(max_cards // (_ORDINARY + 1), 1)]
+    leads = cards_of(shown, db)
+    ids, surveys = shown["id"].tolist(), shown["survey"].tolist()
+    here = db.lookup(ids, survey=surveys)["place"].to_pylist()  # Some may have been removed since.
+    asked = shown[np.array(here, int)]
+    near = db.ordinary_neighbours(
+        asked["id"].tolist(), survey=asked["survey"].tolist(), k=_ORDINARY
+    )
+    near.remove_column("rank")
+    cards, each = cards_of(near, db), len(near) // max(len(here), 1)
+    beside = {place: cards[n * each : (n + 1) * each] for n, place in enumerate(here)}
+    rows = [Row(lead, beside.get(place, [])) for place, lead in enumerate(leads)]
+    heading = _RANKING_TITLES.get(table.meta["ranking"], "Anomalies")
+    summary = [f"{counted(len(table), 'source')} from {db.path.name}", *_provenance(table.meta)]
+    notes = [" · ".join(summary), *notes, "Beside each are the ordinary sources most like it."]
+    return Gallery(title or f"{heading} in {db.path.name}", rows, notes, len(table) - len(shown))
+
+
 def _numbered(keys: Sequence[Any]) -> Iterator[tuple[Any, int]]:
     seen: Counter[Any] = Counter()
     for key in keys:
@@ -99,7 +125,7 @@ def _groups(table: "Table") -> dict[tuple[str, int], list[int]]:
 
 
 def _provenance(meta: Mapping[str, Any]) -> list[str]:
-    names = {"database_version": "version", "model": "model"}
+    names = {"project": "project", "database_version": "version", "model": "model"}
     return [f"{name} {meta[key]}" for key, name in names.items() if meta.get(key) is not None]
 
 

@@ -27,6 +27,8 @@ _MEANINGS = {
     "dec": ("pos.eq.dec;meta.main", "Declination (ICRS)"),
     "distance": ("stat.value", "Hamming distance from the query's code, in bits"),
     "score": ("stat.value", "Score that the rows are ranked by"),
+    "percentile": ("stat.rank", "Share of its survey with a lower anomaly score, in per cent"),
+    "anomaly_score": ("stat.value", "How unusual the shape is in this database"),
     "survey": ("meta.dataset", "Survey that the source belongs to"),
     "flux_mjy": ("phot.flux.density;em.radio", "Total flux density"),
     "peak_mjy": ("phot.flux.density;em.radio;stat.max", "Peak flux density, per beam"),

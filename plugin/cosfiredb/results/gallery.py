@@ -50,6 +50,7 @@ class Card:
         is_placed = isinstance(ra, int | float) and isinstance(dec, int | float)
         lines = [
             [self._text("distance", "distance {}"), self._text("score", "score {}")],
+            [self._percentile, self._text("given", "given {}") if "score" in self.record else ""],
             [
                 self._text("likely_class", "likely {}"),
                 "" if label == self.record.get("likely_class") else self._text("label", "label {}"),
@@ -59,6 +60,14 @@ class Card:
             [self._text("survey", "{}")],
         ]
         return [" · ".join(filter(None, parts)) for parts in lines if any(parts)]
+
+    @property
+    def _percentile(self) -> str:
+        """A catalogue may have a column of this name, and of ``flag``, but none named score."""
+        value = self.record.get("percentile")
+        if "score" not in self.record or not isinstance(value, float):
+            return ""
+        return f"percentile {value:.2f}" + self._text("flag", " ({})")
 
     def _text(self, column: str, form: str) -> str:
         value = self.record.get(column)

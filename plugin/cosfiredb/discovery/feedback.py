@@ -1,0 +1,135 @@
+"""Ranking by what a project's labels say is interesting."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cosfiredb.discovery.flags import stored_flags, stored_measure
+from cosfiredb.discovery.labels import HIGHEST, LOWEST, Label, label_places
+from cosfiredb.discovery.learner import Features, Learner, Reals
+from cosfiredb.discovery.ranking import Page, best_rows, page_rows, ranked_table
+from cosfiredb.discovery.reference import sampled_places
+from cosfiredb.discovery.scores import Scores
+from cosfiredb.discovery.space import Floats
+from cosfiredb.query.planning import Plan
+from cosfiredb.query.selection import Selection
+from cosfiredb.query.target import Example, Target
+from cosfiredb.ranges import Indices, slices
+from cosfiredb.storage.view import MISSING
+
+if TYPE_CHECKING:
+    from cosfiredb.results.table import Results
+
+MOST_LEARNT = 2000
+POOL_ROWS = 40_000
+
+_OPTIMISM = 0.5
+_SHORTLIST = 2000
+_FOLLOWED, _NEAR_EACH = 40, 500
+_SCALE_SAMPLE = 2048
+_MEASURES = ("extent_beams", "snr")
+
+
+class _Describer:
+    """Turns sources into features, on scales that no filter or label changes."""
+
+    def __init__(self, scores: Scores) -> None:
+        self._scores = scores
+        coordinates, measures = self._raw(sampled_places(scores.view, _SCALE_SAMPLE))
+        self._spread = np.sqrt(2 * coordinates.var(axis=0).sum()) or 1.0
+        known = np.ma.masked_invalid(measures)
+        self._means = known.mean(axis=0).filled(0)
+        deviations = known.std(axis=0).filled(0)
+        self._deviations = np.where(deviations > 1e-6, deviations, np.inf)
+
+    def _raw(self, places: Indices) -> Features:
+        picked = self._scores.view.split(places)
+        coordinates = self._scores.reference.space.coordinates(picked.codes(), picked.vectors())
+        logs = [np.log(stored_measure(picked, name).clip(1, 1e3)) for name in _MEASURES]
+        measures = np.column_stack([self._scores.at(places), *logs])
+        return Features(coordinates.astype(float), measures.astype(float))
+
+    def __call__(self, places: Indices) -> Features:
+        coordinates, measures = self._raw(places)
+        standard = np.nan_to_num((measures - self._means) / self._deviations)
+        return Features(coordinates / self._spread, standard)
+
+
+def _most_telling(scores: Scores, places: Indices, given: Reals) -> Indices:
+    """Choose the labels to learn from: up to half are the best, the rest a sample of the others."""
+    shuffled = scores.view.split(places).hashes().argsort()
+    best = shuffled[np.argsort(-given[shuffled], kind="stable")][: MOST_LEARNT // 2]
+    return np.concatenate([best, shuffled[~np.isin(shuffled, best)]])[:MOST_LEARNT]
+
+
+def _pool(scores: Scores, selection: Selection, best: Indices, size: int) -> Indices:
+    """Return the sources worth predicting for. In a large selection they are the most unusual,
+    an even sample, and the neighbours of the best labelled ones."""
+    view = scores.view
+    places, values = scores.selected(selection)
+    if len(places) <= size:
+        return places
+    found = [places[best_rows(view, places, values, size // 2)], places[:: 4 * len(places) // size]]
+    picked, plan = view.split(best), Plan(selection, nprobe=None, queries=len(best))
+    for code in picked.codes():
+        found.append(plan.rank(Target([Example("", code)], [], view.layout, None), _NEAR_EACH)[0])
+    return np.unique(np.concatenate(found))
+
+
+def rank_by_interest(
+    scores: Scores,
+    selection: Selection,
+    labels: list[Label],
+    page: Page,
+    *,
+    project: str,
+    unseen: bool,
+    keep_flagged: bool,
+) -> "Results":
+    """Rank by expected interest or, with ``unseen``, choose what to label next.
+
+    What to label next is what may well be interesting: its expected score plus part of the doubt.
+    """
+    view = scores.view
+    labelled = label_places(view, labels)
+    given = np.array([one.score for one in labels], float)[labelled != MISSING]
+    labelled = labelled[labelled != MISSING]
+    telling = _most_telling(scores, labelled, given)
+    end = page.end(view.count)
+    size = max(POOL_ROWS, 4 * (end + len(labelled)))
+    places = _pool(scores, selection, labelled[telling[:_FOLLOWED]], size)
+    if unseen:
+        places = places[~np.isin(places, labelled)]
+
+    if len(labelled):
+        describe = _Describer(scores)
+        learner = Learner(describe(labelled[telling]), given[telling])
+
+        def predict(some: Indices, optimism: float = 0.0) -> Floats:
+            found = np.empty(len(some), np.float32)
+            for rows in slices(len(some), 8192):
+                found[rows] = learner.predict(describe(some[rows]), optimism=optimism)
+            is_doubted = (stored_flags(view.split(some)) > 0) & (not keep_flagged)
+            return np.where(is_doubted, np.minimum(found, (found + LOWEST) / 2), found)
+
+        order = expected = predict(places)
+        if unseen:
+            best = best_rows(view, places, expected, max(_SHORTLIST, 8 * end))
+            places, expected, order = places[best], expected[best], predict(places[best], _OPTIMISM)
+    else:
+        order, expected = scores.at(places), np.full(len(places), np.nan, np.float32)
+
+    rows, repeats = page_rows(view, places, order, page, labelled if unseen else None)
+    own_scores = dict(zip(labelled.tolist(), given.tolist(), strict=True))
+    own = np.array([own_scores.get(place, 0) for place in places[rows].tolist()], np.int64)
+    columns = {
+        "score": np.ma.masked_invalid(expected[rows].clip(LOWEST, HIGHEST)),
+        "given": np.ma.masked_equal(own, 0),
+    }
+    meta = {
+        "ranking": "suggestions" if unseen else "interest",
+        "project": project,
+        "labels": len(telling),
+        "repeats": repeats,
+    }
+    return ranked_table(scores, places[rows], page, columns, meta)

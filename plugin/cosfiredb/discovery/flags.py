@@ -1,0 +1,53 @@
+"""Sources that look odd for a dull reason: there is only noise, or a blank edge cuts them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cosfiredb.storage.schema import find_column
+from cosfiredb.storage.view import Picked
+
+Flags = NDArray[np.uint8]
+Reals = NDArray[np.floating[Any]]
+
+FLAG_NAMES = ("", "noise", "edge")
+LEAST_SNR = 5.0
+
+# `blank_fraction` is a share of a square of about this side, centred on the source.
+_SQUARE_BEAMS = 32
+_MARGIN_BEAMS = 2
+_ALWAYS_CUT = 0.25
+
+
+def _flags(measure: Callable[[str], Reals]) -> Flags:
+    blank = measure("blank_fraction")
+    to_edge_beams = (0.5 - blank) * _SQUARE_BEAMS
+    reaches_edge = measure("extent_beams") / 2 + _MARGIN_BEAMS > to_edge_beams
+    is_cut = (blank > _ALWAYS_CUT) | ((blank > 0) & reaches_edge)
+    return np.select([is_cut, measure("snr") < LEAST_SNR], [2, 1]).astype(np.uint8)
+
+
+def stored_measure(picked: Picked, name: str) -> Reals:
+    """Return a column of numbers, with NaN for null or if the database has no such column."""
+    column = find_column(picked.view.columns, name)
+    if column is None or column.kind == "text":
+        return np.full(len(picked), np.nan, np.float32)
+    return picked.floats(column)
+
+
+def stored_flags(picked: Picked) -> Flags:
+    """Return each source's place in `FLAG_NAMES`. What was not measured raises no flag."""
+    return _flags(lambda name: stored_measure(picked, name))
+
+
+def new_flags(columns: Mapping[str, Any], count: int) -> Flags:
+    """Like `stored_flags`, from NumPy or Arrow columns that are not stored yet."""
+    folded = {name.casefold(): values for name, values in columns.items()}
+
+    def measure(name: str) -> Reals:
+        values = np.asarray(folded.get(name, ""))
+        return values if values.dtype.kind in "fiu" else np.full(count, np.nan)
+
+    return _flags(measure)

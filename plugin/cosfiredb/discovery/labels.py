@@ -1,0 +1,171 @@
+"""A person's scores from 1 to 5, under named projects.
+
+A label is stored under its source's survey and id, apart from the source's record. So it outlives
+that record, and applies again when the source comes back.
+"""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from cosfiredb.errors import InputError, NotFoundError, QueryError
+from cosfiredb.query.tables import provenance
+from cosfiredb.ranges import Indices
+from cosfiredb.storage.batch import Batch
+from cosfiredb.storage.tables import key_texts, read_columns, survey_texts
+from cosfiredb.storage.view import MISSING, View
+
+if TYPE_CHECKING:
+    from cosfiredb.results.table import Results
+
+PREFIX = "label/"
+DEFAULT_PROJECT = "default"
+LOWEST, HIGHEST = 1, 5
+
+_PROJECT_NAME = re.compile(r"\w([\w .+-]{0,62}[\w.+-])?")
+
+
+class Label(NamedTuple):
+    survey: str
+    id: str
+    score: int
+    ra: float | None = None
+    dec: float | None = None
+
+
+def project_prefix(project: str) -> str:
+    if not isinstance(project, str) or not _PROJECT_NAME.fullmatch(project):
+        raise QueryError(
+            f"{project!r:.80} is not a project's name. "
+            "Use up to 64 letters, digits, spaces and the signs _ . + -"
+        )
+    return f"{PREFIX}{project}/"
+
+
+def _name(prefix: str, survey: str, id_: str) -> str:
+    return prefix + json.dumps([survey, id_])
+
+
+def labels_in(states: Mapping[str, Any]) -> list[Label]:
+    """Return the labels among stored states, ordered by survey and id."""
+    return sorted(
+        Label(*json.loads(name.split("/", 2)[2]), **value) for name, value in states.items()
+    )
+
+
+def count_projects(states: Mapping[str, Any]) -> dict[str, int]:
+    return dict(sorted(Counter(name.split("/")[1] for name in states).items()))
+
+
+def label_places(view: View, labels: list[Label]) -> Indices:
+    """Return where each label's source is, or ``MISSING``."""
+    surveys, ids = ([getattr(one, part) for one in labels] for part in ("survey", "id"))
+    return view.find(pa.array(surveys, pa.string()), pa.array(ids, pa.string()))
+
+
+def checked_score(value: Any, whose: str) -> int:
+    """Return a whole score from a number or its text."""
+    try:
+        score = float(value)
+    except (TypeError, ValueError, OverflowError):
+        score = np.nan
+    if isinstance(value, bool) or score not in range(LOWEST, HIGHEST + 1):
+        raise InputError(
+            f"The score of {whose} is {value!r:.40}. "
+            f"Give a whole number from {LOWEST} (dull) to {HIGHEST} (most interesting)."
+        )
+    return int(score)
+
+
+def _given(scores: Any, survey: Any) -> tuple[pa.Array, list[Any], Any]:
+    """Return the ids, scores and surveys of a mapping from id to score, or of a table."""
+    if isinstance(scores, Mapping) and not np.ndim(scores.get("id")):
+        return key_texts(list(map(str, scores)), "id"), list(scores.values()), survey
+    columns = {name.casefold(): one.values for name, one in read_columns(scores).items()}
+    # read_columns keeps the name `score` for results.
+    if "id" not in columns or "score_cat" not in columns:
+        raise InputError("A table of labels needs the columns id and score. Give it both.")
+    survey = columns.get("survey") if survey is None else survey
+    return key_texts(columns["id"], "id"), columns["score_cat"].to_pylist(), survey
+
+
+def _resolved(view: View, ids: pa.Array, survey: Any, *, missing_ok: bool) -> list[Label | None]:
+    """Name each id's source as it is stored. One that is not here has a name only with a survey."""
+    places = view.locate(ids, survey, missing_ok=missing_ok)
+    picked = view.split(places[places != MISSING])
+    keys = (picked.texts(view.columns[name]).tolist() for name in ("survey", "id"))
+    ra, dec = ([None if x != x else x for x in one.tolist()] for one in picked.coordinates())
+    found = zip(*keys, [0] * len(picked), ra, dec, strict=True)
+    surveys = [None] * len(ids) if survey is None else survey_texts(survey, len(ids)).to_pylist()
+    return [
+        Label(*next(found)) if place != MISSING else name and Label(name, id_, 0)
+        for place, name, id_ in zip(places.tolist(), surveys, ids.to_pylist(), strict=True)
+    ]
+
+
+def put_labels(batch: Batch, scores: Any, project: str, survey: Any, *, missing_ok: bool) -> int:
+    prefix = project_prefix(project)
+    ids, values, survey = _given(scores, survey)
+    pairs = zip(ids.to_pylist(), values, strict=True)
+    numbers = [checked_score(value, f"{id_!r:.100}") for id_, value in pairs]
+    sources = _resolved(batch.draft.view(), ids, survey, missing_ok=missing_ok)
+    states: dict[str, dict[str, Any]] = {}
+    for source, score in zip(sources, numbers, strict=True):
+        if source is not None:
+            state = {"score": score, "ra": source.ra, "dec": source.dec}
+            earlier = states.setdefault(_name(prefix, source.survey, source.id), state)["score"]
+            if earlier != score:
+                raise InputError(
+                    f"{source.id!r:.100} is scored both {earlier} and {score}. Keep one of them."
+                )
+    for name, state in states.items():
+        batch.put_state(name, state)
+    return len(states)
+
+
+def matching(labels: list[Label], ids: Any, survey: Any) -> list[Label]:
+    """Return the labels of some ids, whether or not their sources are still here."""
+    wanted = key_texts(ids, "id")
+    if survey is None:
+        names = set(wanted.to_pylist())
+        return [one for one in labels if {one.id, f"{one.survey}:{one.id}"} & names]
+    keys = set(zip(survey_texts(survey, len(wanted)).to_pylist(), wanted.to_pylist(), strict=True))
+    return [one for one in labels if one[:2] in keys]
+
+
+def drop_labels(batch: Batch, ids: Any, project: str, survey: Any) -> int:
+    prefix = project_prefix(project)
+    labels = matching(labels_in(batch.state(prefix)), ids, survey)
+    if survey is None:
+        bare = set(key_texts(ids, "id").to_pylist())
+        counts = Counter(one.id for one in labels if one.id in bare)
+        if twice := [id_ for id_, count in counts.items() if count > 1]:
+            raise QueryError(
+                f"The id {twice[0]!r:.100} is labelled in more than one survey. Name the survey."
+            )
+    for one in labels:
+        batch.put_state(_name(prefix, one.survey, one.id), None)
+    return len(labels)
+
+
+def no_such_project(project: str, known: Mapping[str, int]) -> NotFoundError:
+    advice = f"Choose from: {', '.join(map(repr, known))}." if known else "Label some sources."
+    return NotFoundError(f"The project {project!r} has no labels. {advice}")
+
+
+def labels_table(view: View, labels: list[Label], project: str) -> "Results":
+    from cosfiredb.results.table import Results
+
+    table = Results(meta=provenance(view) | {"project": project})
+    for name, kind in (("id", str), ("survey", str), ("score", np.int64)):
+        table[name] = np.array([getattr(one, name) for one in labels], kind)
+    for name in ("ra", "dec"):
+        degrees = np.array([getattr(one, name) for one in labels], float)
+        table[name] = table.MaskedColumn(degrees, mask=np.isnan(degrees), unit="deg")
+    table["present"] = label_places(view, labels) != MISSING
+    return table

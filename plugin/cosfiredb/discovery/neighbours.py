@@ -1,0 +1,73 @@
+"""Exact neighbours by shape among all of a database's sources, for a few of them."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cosfiredb.discovery.flags import stored_flags
+from cosfiredb.discovery.reference import lowered
+from cosfiredb.discovery.scores import Scores
+from cosfiredb.discovery.space import Floats, Space
+from cosfiredb.query.selection import Selection
+from cosfiredb.query.tables import chosen_columns, to_astropy
+from cosfiredb.ranges import Indices, slices
+from cosfiredb.storage.view import View
+
+if TYPE_CHECKING:
+    from cosfiredb.results.table import Results
+
+ORDINARY_PERCENTILE = 98
+
+_SCANNED_ROWS = 1 << 14
+_KEPT_PAIRS = 1 << 22
+
+
+def nearest_places(view: View, queries: Indices, among: Indices, k: int) -> tuple[Floats, Indices]:
+    """Return the distances and places of each query's nearest ``k``, the nearest first."""
+    space = Space(view.layout)
+    points = space.points_of(view.split(queries))
+    apart, places = np.empty((len(queries), 0), np.float32), np.empty((len(queries), 0), np.int64)
+    for part in slices(len(among), max(_SCANNED_ROWS, 8 * k)):
+        more, rows = space.nearest(points, space.points_of(view.split(among[part])), k)
+        apart, places = np.hstack([apart, more]), np.hstack([places, among[part][rows]])
+        best = apart.argsort(axis=1, kind="stable")[:, :k]
+        apart, places = np.take_along_axis(apart, best, 1), np.take_along_axis(places, best, 1)
+    return apart, places
+
+
+def distance_to_nearest(scores: Scores, places: Indices, k: int, *, keep_flagged: bool) -> Floats:
+    """Return each source's mean distance to the ``k`` nearest others in the whole database."""
+    view = scores.view
+    everything = scores.selected(Selection(view, {}))[0]
+    k = max(min(k, len(everything) - 1), 0)
+
+    def measure(queries: Indices) -> Floats:
+        found = np.zeros(len(queries), np.float32)
+        for part in slices(len(queries) if k else 0, max(_KEPT_PAIRS // (k + 1), 1)):
+            found[part] = nearest_places(view, queries[part], everything, k + 1)[0][:, 1:].mean(1)
+        return found
+
+    found, flags = measure(places), stored_flags(view.split(places))
+    if keep_flagged or not flags.any():
+        return found
+    # The source of the median score stands in for the median, which would need every distance.
+    middle = scores.at(everything).argpartition(len(everything) // 2)[len(everything) // 2]
+    return lowered(found, flags, float(measure(everything[[middle]])[0]))
+
+
+def ordinary_neighbours(scores: Scores, queries: Indices, k: int) -> "Results":
+    """Return, as a search would, the nearest sources that are neither unusual nor flagged."""
+    view = scores.view
+    places, values = scores.selected(Selection(view, {}))
+    if len(places):
+        places = places[values <= np.percentile(values, ORDINARY_PERCENTILE)]
+    places = places[(stored_flags(view.split(places)) == 0) & ~np.isin(places, queries)]
+    found = nearest_places(view, queries, places, k)[1]
+    asked, picked, each = view.split(queries), view.split(found.ravel()), found.shape[1]
+    differing = np.bitwise_count(asked.codes().repeat(each, axis=0) ^ picked.codes())
+    extra = {
+        0: ("query", asked.texts(view.columns["id"]).astype(str).repeat(each)),
+        1: ("rank", np.tile(np.arange(1, each + 1), len(queries))),
+        5: ("distance", differing.sum(axis=1, dtype=np.int64)),
+    }
+    return to_astropy(picked, chosen_columns(view, None), extra=extra)

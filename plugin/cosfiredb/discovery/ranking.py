@@ -1,0 +1,158 @@
+"""From scores to a page of a ranking, with each object listed once."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cosfiredb.discovery.flags import FLAG_NAMES, stored_flags, stored_measure
+from cosfiredb.discovery.neighbours import distance_to_nearest
+from cosfiredb.discovery.scores import Scores
+from cosfiredb.discovery.space import Floats
+from cosfiredb.errors import LimitError
+from cosfiredb.query.searching import MAX_HITS, whole_number
+from cosfiredb.query.selection import Selection, number
+from cosfiredb.query.tables import chosen_columns, to_astropy
+from cosfiredb.ranges import Indices
+from cosfiredb.sky.geometry import unit_vectors
+from cosfiredb.storage.view import Picked, View
+
+if TYPE_CHECKING:
+    from cosfiredb.results.table import Results
+
+DISTINCT_ARCSEC = 60.0
+
+_WIDEST_OBJECT_ARCSEC = 600.0
+_FEWEST_CANDIDATES, _CANDIDATES_A_ROW = 2000, 8
+
+
+@dataclass(frozen=True)
+class Page:
+    """Which rows of a ranking to return, and how to show them."""
+
+    top: int
+    offset: int = 0
+    distinct_arcsec: float | None = DISTINCT_ARCSEC
+    columns: Iterable[str] | None = None
+
+    def __post_init__(self) -> None:
+        whole_number("top", self.top, 1)
+        whole_number("offset", self.offset, 0)
+        number("distinct_arcsec", self.distinct_arcsec or 0)
+
+    def end(self, sources: int) -> int:
+        if (end := min(self.offset + self.top, sources)) > MAX_HITS:
+            raise LimitError(
+                f"A ranking holds at most {MAX_HITS:,} sources. "
+                "Use 'cosfiredb export' for the anomaly_score of them all."
+            )
+        return end
+
+
+def best_rows(view: View, places: Indices, values: Floats, count: int) -> Indices:
+    """Return the rows of the ``count`` highest values, in order. Key hashes break ties."""
+    rows = np.arange(len(values))
+    if count < len(values):
+        rows = np.flatnonzero(values >= np.partition(values, -count)[-count])
+    return rows[np.lexsort((view.split(places[rows]).hashes(), -values[rows]))[:count]]
+
+
+def _first_of_each_object(picked: Picked, radius_arcsec: float, seen: int) -> Indices:
+    """Go down a ranking, and drop the repeats of rows that were kept or are among the first
+    ``seen``: those nearby on the sky or, without a position, with the same code and vector."""
+    from scipy.spatial import KDTree
+
+    ra, dec = picked.coordinates()
+    is_placed = np.isfinite(ra + dec)
+    placed = np.flatnonzero(is_placed)
+    points = unit_vectors(np.nan_to_num(ra), np.nan_to_num(dec))
+    tree = KDTree(points[placed])
+    sizes = np.minimum(stored_measure(picked, "size_arcsec"), _WIDEST_OBJECT_ARCSEC)
+    chords = 2 * np.sin(np.radians(np.minimum(np.fmax(sizes, radius_arcsec) / 3600, 180)) / 2)
+    contents = np.hstack([picked.codes(), picked.vectors().view(np.uint8)])
+    dropped, known, kept = np.zeros(len(picked), bool), set(), []
+    for row in range(len(picked)):
+        content = contents[row].tobytes()
+        if row >= seen and (dropped[row] or (content in known and not is_placed[row])):
+            continue
+        kept.append(row)
+        known.add(content)
+        if is_placed[row]:
+            dropped[placed[tree.query_ball_point(points[row], chords[row])]] = True
+    return np.array(kept[seen:], np.int64) - seen
+
+
+def page_rows(
+    view: View, places: Indices, values: Floats, page: Page, seen: Indices | None = None
+) -> tuple[Indices, int]:
+    """Return the rows on a page, and how many repeats were passed over down to its end.
+
+    Repeats of the places in ``seen`` are passed over too.
+    """
+    end = page.end(len(places))
+    if not page.distinct_arcsec or not end:
+        return best_rows(view, places, values, end)[page.offset :], 0
+    seen = places[:0] if seen is None else seen
+    count = 2 * end
+    while True:
+        rows = best_rows(view, places, values, count)
+        picked = view.split(np.concatenate([seen, places[rows]]))
+        kept = _first_of_each_object(picked, page.distinct_arcsec, len(seen))[:end]
+        if len(kept) == end:
+            return rows[kept[page.offset :]], int(kept[-1]) + 1 - end
+        if count >= len(places):
+            return rows[kept[page.offset :]], len(rows) - len(kept)
+        count *= 4
+
+
+def with_columns(table: "Results", place: int, columns: Mapping[str, Any]) -> "Results":
+    """Insert columns. A catalogue's column of the same name stays, with _cat after its name."""
+    for offset, (name, values) in enumerate(columns.items()):
+        taken = {one.casefold(): one for one in table.colnames}
+        if name in taken:
+            other = f"{taken[name]}_cat"
+            while other.casefold() in taken:
+                other += "_cat"
+            table.rename_column(taken[name], other)
+        table.add_column(values, place + offset, name)
+    return table
+
+
+def ranked_table(
+    scores: Scores, places: Indices, page: Page, own: Mapping[str, Any], meta: Mapping[str, Any]
+) -> "Results":
+    """Return rank, id, position, the columns in ``own``, percentile, flag and the catalogue's."""
+    view, picked = scores.view, scores.view.split(places)
+    shown = chosen_columns(view, page.columns, "id", "ra", "dec", "survey")
+    ranks = np.arange(1, len(places) + 1) + min(page.offset, view.count)
+    table = to_astropy(picked, shown, extra={0: ("rank", ranks)}, meta=meta)
+    flags = stored_flags(picked)
+    common = {
+        "percentile": scores.percentiles_at(places),
+        "flag": np.ma.masked_array(np.array(FLAG_NAMES)[flags], flags == 0),
+    }
+    return with_columns(table, 4, {**own, **common})
+
+
+def rank(
+    scores: Scores,
+    selection: Selection,
+    page: Page,
+    *,
+    method: str,
+    k: int | None,
+    exact: bool,
+    keep_flagged: bool,
+) -> "Results":
+    """Rank by ``scores`` or, with ``k``, screen by them and measure the candidates exactly."""
+    view = scores.view
+    places, values = scores.selected(selection)
+    if k is not None:
+        count = max(_FEWEST_CANDIDATES, _CANDIDATES_A_ROW * page.end(len(places)))
+        if not exact:
+            places = places[best_rows(view, places, values, count)]
+        values = distance_to_nearest(scores, places, k, keep_flagged=keep_flagged)
+    rows, repeats = page_rows(view, places, values, page)
+    meta = {"ranking": method, "k": k, "repeats": repeats}
+    return ranked_table(scores, places[rows], page, {"score": values[rows]}, meta)

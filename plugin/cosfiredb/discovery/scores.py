@@ -1,0 +1,136 @@
+"""Every source's score: stored as it arrives, renewed as the database grows, or worked out now."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cosfiredb.codes import Codes, Vectors
+from cosfiredb.discovery.flags import new_flags, stored_flags
+from cosfiredb.discovery.reference import Method, Reference, read_reference
+from cosfiredb.discovery.space import Floats, Space
+from cosfiredb.query.selection import Selection
+from cosfiredb.ranges import Indices, slices
+from cosfiredb.storage.batch import Batch
+from cosfiredb.storage.reindexing import Report
+from cosfiredb.storage.view import View, places_in
+
+SCORE_COLUMN = "anomaly_score"
+REFERENCE_BLOB = "anomaly/reference"
+CHUNK_ROWS = 1 << 15
+
+
+def _quiet(stage: str, done: int, total: int) -> None:
+    pass
+
+
+def score_arrivals(
+    batch: Batch, codes: Codes, vectors: Vectors, table: pa.Table
+) -> dict[str, Floats]:
+    """The ``derive`` function that scores new sources, once the database has a reference."""
+    content = batch.blob(REFERENCE_BLOB)
+    if content is None:
+        return {}
+    reference = read_reference(content, Space(batch.draft.manifest.layout))
+    flags = new_flags(dict(zip(table.column_names, table.columns, strict=True)), len(table))
+    points = reference.space.points(codes, vectors)
+    parts = [reference.scores(points[rows], flags[rows]) for rows in slices(len(table), CHUNK_ROWS)]
+    return {SCORE_COLUMN: np.concatenate(parts)}
+
+
+def fair_reference(view: View, content: bytes | None) -> Reference | None:
+    """Return the stored reference, unless there is none or the database has outgrown it."""
+    reference = None if content is None else read_reference(content, Space(view.layout))
+    return None if reference is None or reference.is_outgrown(view) else reference
+
+
+def store_scores(batch: Batch, *, force: bool, report: Report | None) -> bool:
+    """If it is due, draw a new reference and score every source against it."""
+    view = batch.draft.view()
+    if not view.count or (not force and fair_reference(view, batch.blob(REFERENCE_BLOB))):
+        return False
+    reference = Reference.draw(view)
+    scores = Scores.compute(view, reference, report=report)
+    live = [segment.alive(np.arange(len(segment))) for segment in view.segments]
+    numbers = [one.row_numbers(rows) for one, rows in zip(view.segments, live, strict=True)]
+    values = [one[rows] for one, rows in zip(scores.by_segment, live, strict=True)]
+    batch.set_scores(SCORE_COLUMN, np.concatenate(numbers), np.concatenate(values))
+    batch.put_blob(REFERENCE_BLOB, reference.to_bytes())
+    return True
+
+
+class Scores:
+    """A score for each row of a view."""
+
+    def __init__(self, view: View, reference: Reference, by_segment: list[Floats]) -> None:
+        self.view, self.reference, self.by_segment = view, reference, by_segment
+        self._sorted: dict[str | None, Floats] = {}
+
+    @classmethod
+    def read(cls, view: View, content: bytes | None, report: Report | None = None) -> "Scores":
+        """Return the stored scores or, if they are missing or due for renewal, fresh ones."""
+        reference = fair_reference(view, content)
+        if reference is None:
+            return cls.compute(view, Reference.draw(view), report=report)
+        column = view.columns[SCORE_COLUMN]
+        stored = (one.read(column, slice(None)).to_numpy(False) for one in view.segments)
+        return cls(view, reference, [np.nan_to_num(one).astype(np.float32) for one in stored])
+
+    @classmethod
+    def compute(
+        cls,
+        view: View,
+        reference: Reference,
+        method: Method = "balanced",
+        *,
+        keep_flagged: bool = False,
+        report: Report | None = None,
+    ) -> "Scores":
+        by_segment, done = [], 0
+        for index, segment in enumerate(view.segments):
+            by_segment.append(scores := np.zeros(len(segment), np.float32))
+            live = segment.alive(np.arange(len(segment)))
+            for rows in slices(len(live), CHUNK_ROWS):
+                picked = view.split(places_in(index, live[rows]))
+                flags = None if keep_flagged else stored_flags(picked)
+                points = reference.space.points_of(picked)
+                scores[live[rows]] = reference.scores(points, flags, method)
+                done += len(picked)
+                (report or _quiet)("Scoring", done, view.count)
+        return cls(view, reference, by_segment)
+
+    def at(self, places: Indices) -> Floats:
+        found = np.empty(len(places), np.float32)
+        for index in np.unique(places >> 32).tolist():
+            own = places >> 32 == index
+            found[own] = self.by_segment[index][places[own] & 0xFFFFFFFF]
+        return found
+
+    def selected(self, selection: Selection) -> tuple[Indices, Floats]:
+        """Return the places that pass, and their scores."""
+        places, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        for index, values in enumerate(self.by_segment):
+            positions = selection.matching(index)
+            places.append(places_in(index, positions))
+            scores.append(values[positions])
+        return np.concatenate(places), np.concatenate(scores)
+
+    def in_order(self, survey: str | None) -> Floats:
+        """Return the sorted scores of a survey, or of the whole database."""
+        if survey not in self._sorted:
+            selection = Selection(self.view, {"survey": survey})
+            self._sorted[survey] = np.sort(self.selected(selection)[1])
+        return self._sorted[survey]
+
+    def percentiles(self, scores: Floats, survey: str | None) -> NDArray[np.float64]:
+        """Return the share of a survey that scores lower, in per cent. Ties count half."""
+        known = self.in_order(survey)
+        below = known.searchsorted(scores) + known.searchsorted(scores, "right")
+        return np.asarray(50 * below / len(known))
+
+    def percentiles_at(self, places: Indices) -> NDArray[np.float64]:
+        """Return the percentiles of stored sources, each in its own survey."""
+        surveys = self.view.split(places).texts(self.view.columns["survey"])
+        scores, found = self.at(places), np.empty(len(places))
+        for name in set(surveys.tolist()):
+            found[surveys == name] = self.percentiles(scores[surveys == name], name)
+        return found
