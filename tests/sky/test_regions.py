@@ -1,7 +1,11 @@
+import gzip
+import io
+
 import astropy.units as u
 import numpy as np
 import pytest
 from astropy.coordinates import SkyCoord
+from astropy.io import fits
 from mocpy import MOC
 
 from cosfiredb.errors import QueryError
@@ -91,6 +95,50 @@ def test_footprint_agrees_with_mocpy(tmp_path, form):
     [b"", b"id,ra\n1,2", b"SIMPLE  = T", b"{", b"\xff\xfe", b'{"40": [1]}', b"3/99999", b"3/9-2"],
 )
 def test_what_is_no_moc_is_refused(content):
+    with pytest.raises(QueryError, match="not a sky MOC"):
+        Footprint.parse(content)
+
+
+def fits_moc(cells, form="K", **cards):
+    table = fits.BinTableHDU.from_columns([fits.Column("UNIQ", form, array=cells)])
+    table.header.update({"ORDERING": "NUNIQ", "COORDSYS": "C"} | cards)
+    buffer = io.BytesIO()
+    table.writeto(buffer)
+    return buffer.getvalue()
+
+
+def test_every_fits_form_of_a_moc_gives_its_ranges(tmp_path):
+    moc = MOC.from_cone(200 * u.deg, -70 * u.deg, radius=9 * u.deg, max_depth=8)
+    cells = moc.uniq_hpx.astype(np.int64)
+    moc.save(str(tmp_path / "first.fits"), v1_compatible=True)
+    overlapping = np.concatenate([cells[::-1], 4 * cells[:9] + 1])
+    for given in (
+        tmp_path / "first.fits",
+        fits_moc(cells, "J"),
+        gzip.compress(fits_moc(overlapping)),
+        fits_moc(moc.to_depth29_ranges.ravel(), ORDERING="RANGE", MOCDIM="SPACE"),
+    ):
+        region = Footprint.parse(given)
+        assert np.array_equal(np.c_[region.starts, region.stops], moc.to_depth29_ranges)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"SIMPLE  =" + b" " * 3000,
+        fits_moc([20]).replace(b"NAXIS2  =" + b"1".rjust(21), b"NAXIS2  =%21d" % 10**12),
+        fits_moc(np.arange(1024, 2024))[:7000],
+        fits_moc([2]),
+        fits_moc([20.5], "D"),
+        fits_moc([9, 3], ORDERING="RANGE"),
+        fits_moc([3, 9, 11], ORDERING="RANGE"),
+        fits_moc([3, 9], ORDERING="RANGE", MOCDIM="TIME"),
+        fits_moc([20], COORDSYS="G"),
+        fits_moc([20], ORDERING="RING"),
+    ],
+    ids=len,
+)
+def test_a_false_fits_moc_is_refused(content):
     with pytest.raises(QueryError, match="not a sky MOC"):
         Footprint.parse(content)
 

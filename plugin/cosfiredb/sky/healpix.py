@@ -13,6 +13,7 @@ from cosfiredb.ranges import Indices, expand
 from cosfiredb.sky.geometry import Degrees
 
 INDEX_ORDER = 14  # cells of 13 arcseconds: the deepest order whose numbers fit in 32 bits
+MOC_ORDER = 29
 NO_POSITION = 2**32 - 1
 
 _CELL_DEG = 58.6  # the side of a cell of order 0

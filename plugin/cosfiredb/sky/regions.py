@@ -2,21 +2,16 @@
 
 import math
 import os
-import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from cosfiredb.errors import LimitError, QueryError
+from cosfiredb.errors import QueryError
 from cosfiredb.ranges import Indices, Mask, joined
 from cosfiredb.sky import healpix
 from cosfiredb.sky.geometry import Degrees, galactic_latitude_deg, separation_deg
 from cosfiredb.sky.parsing import as_position, parse_angle
-
-MAX_MOC_BYTES = 256 << 20
-_MOC_ORDER = 29
 
 
 class Region(Protocol):
@@ -148,17 +143,10 @@ class Footprint:
     @classmethod
     def parse(cls, value: Any) -> "Footprint":
         """Read a ``mocpy.MOC``, or the path or the bytes of its FITS, JSON or ASCII form."""
-        if isinstance(value, bytes):
-            value = _load_moc(value, "The MOC")
-        elif isinstance(value, str | os.PathLike):
-            try:
-                with Path(value).open("rb") as file:
-                    content = file.read(min(os.fstat(file.fileno()).st_size, MAX_MOC_BYTES + 1))
-            except OSError as error:
-                raise QueryError(
-                    f"Cannot read the MOC {value}: {error.strerror}. Check the path."
-                ) from error
-            value = _load_moc(content, os.fspath(value))
+        if isinstance(value, bytes | str | os.PathLike):
+            from cosfiredb.sky.moc_files import read_moc
+
+            return cls(*read_moc(value))
         if not hasattr(value, "contains_lonlat"):
             raise QueryError("moc is not a sky footprint. Give a MOC file or a mocpy.MOC.")
         ranges = np.asarray(value.to_depth29_ranges, np.int64).reshape(-1, 2)
@@ -166,34 +154,11 @@ class Footprint:
 
     def contains(self, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
         inside: Mask = np.isfinite(ra_deg + dec_deg)
-        cells = healpix.cells(ra_deg[inside], dec_deg[inside], _MOC_ORDER)
+        cells = healpix.cells(ra_deg[inside], dec_deg[inside], healpix.MOC_ORDER)
         begun, ended = (ends.searchsorted(cells, "right") for ends in (self.starts, self.stops))
         inside[inside.copy()] = begun > ended
         return inside
 
     def cover(self) -> tuple[Indices, Indices]:
-        shift = 2 * (_MOC_ORDER - healpix.INDEX_ORDER)
+        shift = 2 * (healpix.MOC_ORDER - healpix.INDEX_ORDER)
         return joined(self.starts >> shift, ((self.stops - 1) >> shift) + 1)
-
-
-def _load_moc(content: bytes, name: str) -> Any:
-    from mocpy import MOC
-
-    if len(content) > MAX_MOC_BYTES:
-        raise LimitError(f"{name} is over {MAX_MOC_BYTES >> 20} MB. Degrade it to a lower order.")
-    try:
-        if content.startswith(b"SIMPLE"):
-            with tempfile.NamedTemporaryFile(suffix=".fits") as file:
-                file.write(content)
-                file.flush()
-                return MOC.load(file.name, format="fits")
-        text = content.decode("utf-8-sig").strip()
-        moc = MOC.from_string(text, format="json" if text.startswith("{") else "ascii")
-        ranges = moc.to_depth29_ranges.reshape(-1, 2)
-        if not len(ranges) or (ranges[:, 0] >= ranges[:, 1]).any():
-            raise ValueError("it lists no valid cells")
-        return moc
-    except (OSError, ValueError) as error:
-        raise QueryError(
-            f"{name} is not a sky MOC ({str(error)[:80]}). Give one in FITS, JSON or ASCII form."
-        ) from error
