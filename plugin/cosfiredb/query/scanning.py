@@ -128,7 +128,8 @@ def scan(view: View, task: Task, target: Target, best: Best, sieves: Mapping[int
     def locate(found: Indices) -> Indices:
         counts = found.searchsorted(ends)
         counts[1:] -= counts[:-1]
-        return found + shifts.repeat(counts)
+        places: Indices = found + shifts.repeat(counts)
+        return places
 
     if sieves:
         masks = [sieves.get(index, everything)(rows) for index, rows in spans]

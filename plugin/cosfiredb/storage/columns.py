@@ -163,13 +163,15 @@ class StoredColumn:
 
     def objects(self, at: Indices) -> NDArray[np.object_]:
         """Return text as ``str`` and None. For a few rows this is quicker than `read`."""
+        objects: NDArray[np.object_]
         if self.indices is not None and len(self.words) <= _FEW:
-            return self._word_objects.take(self.indices.take(at))
-        if self.indices is None and self._valid is None and len(at) <= _FEW:
+            objects = self._word_objects.take(self.indices.take(at))
+        elif self.indices is None and self._valid is None and len(at) <= _FEW:
             offsets, text = self._part("offsets"), self._part("text").data
             spans = zip(offsets.take(at).tolist(), offsets[1:].take(at).tolist(), strict=True)
-            return np.array([str(text[start:stop], "utf-8") for start, stop in spans], object)
-        objects: NDArray[np.object_] = self.read(at).to_numpy(zero_copy_only=False)
+            objects = np.array([str(text[start:stop], "utf-8") for start, stop in spans], object)
+        else:
+            objects = self.read(at).to_numpy(zero_copy_only=False)
         return objects
 
     def _read_texts(self, which: Which) -> pa.Array:

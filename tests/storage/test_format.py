@@ -1,0 +1,52 @@
+"""Databases written by earlier versions open whole, and answer as they did then."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import faiss
+import pytest
+
+import cosfiredb
+from cosfiredb.storage.manifest import FORMAT
+from scripts.make_format_sample import add, answers
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def sample(request, tmp_path):
+    with tarfile.open(Path(__file__).with_name(f"format-{request.param}.tar.xz")) as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path / "sample.db", json.loads((tmp_path / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("as_if_large", [False, True])
+def test_it_gives_the_recorded_answers(sample, as_if_large, request):
+    path, recorded = sample
+    if as_if_large:
+        request.getfixturevalue("small_thresholds")
+    with cosfiredb.open(path) as db:
+        assert db.check().ok
+        assert answers(db, recorded["searches"]) == recorded
+        assert db.surveys == {"lotss": 73, "emu": 30}
+
+
+def test_its_records_alone_rebuild_it(sample):
+    path, recorded = sample
+    shutil.rmtree(path / "segments")
+    with cosfiredb.open(path, "w") as db:
+        assert db.check(repair=True).ok
+        assert answers(db, recorded["searches"]) == recorded
+
+
+def test_it_can_be_written_to(sample):
+    path, recorded = sample
+    with cosfiredb.open(path, "w") as db:
+        add(db, "vlass", 1, 20)
+        assert db.count(survey="vlass", where="anomaly_score is not null") == 20
+        db.remove(survey="vlass")
+        db.reindex()
+        assert db.check().ok
+        assert answers(db, recorded["searches"]) == recorded | {"version": recorded["version"] + 2}
+    (segment,) = (path / "segments").iterdir()
+    assert faiss.read_index_binary(str(segment)).ntotal == 103
