@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 import cosfiredb
 from benchmarks.common import median_seconds, print_table, verdict
 from benchmarks.scale_sources import Expander, Sources, encode_simulated
-from cosfiredb.discovery.reference import NEIGHBOURS, SAMPLE_SIZE
+from cosfiredb.discovery.reference import FLOOR_PERCENTILE, FLOOR_SHARE
+from cosfiredb.discovery.sample import NEIGHBOUR_SHARE
 from cosfiredb.ranges import slices
 from cosfiredb.storage.parallel import share
 
@@ -94,7 +95,7 @@ def report_times(expander: Expander, millions: list[float]) -> None:
 
 def _exact_scores(points: Floats) -> tuple[Floats, Floats]:
     """Return the balanced score with all sources for a sample, and the distance to K others."""
-    count = max(round(NEIGHBOURS * len(points) / SAMPLE_SIZE), K)
+    count = max(round(NEIGHBOUR_SHARE * len(points)), K)
     squares = (points**2).sum(axis=1)
     right = np.column_stack([-2 * points, squares]).T
     left = np.column_stack([points, np.ones(len(points), np.float32)])
@@ -106,7 +107,7 @@ def _exact_scores(points: Floats) -> tuple[Floats, Floats]:
         return np.column_stack([apart.mean(axis=1), apart[:, :K].mean(axis=1)])
 
     spacing, to_nearest = np.vstack(share(means, slices(len(points), 64))).T
-    floor = np.percentile(spacing, 99) / 2
+    floor = FLOOR_SHARE * np.percentile(spacing, FLOOR_PERCENTILE)
     balanced = np.zeros(len(points), np.float32)
     # No score is above spacing / √floor, so the rest cannot reach the top once that is passed.
     order = np.argsort(-spacing)

@@ -1,4 +1,4 @@
-"""What the anomaly benchmarks share: scratch databases, scikit-learn's detectors and simulated sky."""
+"""For the anomaly benchmarks: scratch databases, scikit-learn's detectors, simulated sky."""
 
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence

@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.neighbors import LocalOutlierFactor
 
 import cosfiredb
-from cosfiredb.discovery import reference
+from cosfiredb.discovery import reference, sample
 from cosfiredb.errors import ModelError, QueryError
 
 
@@ -20,12 +20,12 @@ def test_each_method_follows_its_definition(db, sky):
     vectors = sky.rng.integers(-100, 100, (300, 16)).astype(np.int8)
     ids = sky.add(db, vectors)
     apart = cdist(vectors, vectors)
-    near = apart.argsort(axis=1)[:, 1 : reference.NEIGHBOURS + 1]
+    near = apart.argsort(axis=1)[:, 1 : sample.FEWEST_NEIGHBOURS + 1]
     knn = np.take_along_axis(apart, near, 1).mean(axis=1)
     expected = {
         "knn": knn,
-        "balanced": knn / np.sqrt(np.median(knn[near], axis=1) + np.percentile(knn, 99) / 2),
-        "lof": -LocalOutlierFactor(reference.NEIGHBOURS).fit(vectors).negative_outlier_factor_,
+        "balanced": knn / np.sqrt(np.sort(knn[near])[:, 15] + np.percentile(knn, 99) / 2),
+        "lof": -LocalOutlierFactor(sample.FEWEST_NEIGHBOURS).fit(vectors).negative_outlier_factor_,
     }
     for method, values in expected.items():
         found = by_id(everything(db, method=method))
@@ -37,7 +37,10 @@ def test_a_sampled_database_finds_a_rare_group_and_measures_candidates_exactly(d
     ids = np.array(sky.add(db, vectors))
     top = db.anomalies(top=12)
     assert set(top["id"]) == set(ids[-12:]) and top["rank"].tolist() == list(range(1, 13))
-    exact = np.sort(np.partition(cdist(vectors, vectors), 5)[:, :6])[:, 1:].mean(axis=1)
+    apart = np.sort(np.partition(cdist(vectors, vectors), 47)[:, :48])[:, 1:]
+    sampled = by_id(everything(db, method="knn"))
+    assert [sampled[one] for one in ids] == pytest.approx(apart.mean(axis=1), rel=0.1)
+    exact = apart[:, :5].mean(axis=1)
     assert db.anomalies(top=50, k=5)["score"].tolist() == pytest.approx(np.sort(exact)[:-51:-1])
     found = by_id(db.anomalies(top=7000, k=5, exact=True, distinct_arcsec=0, where="id < 's2'"))
     assert found == pytest.approx({a: b for a, b in zip(ids, exact, strict=True) if a < "s2"})

@@ -1,6 +1,6 @@
 """Finding what is unusual, and learning what a person finds interesting.
 
-Sources are points in a space of shapes (`space`). A fixed sample of them (`reference`) gives each
-a score, which is stored (`scores`) and ranked (`ranking`). A person's `labels` train a `learner`
-that ranks by interest (`feedback`). `methods` puts all this on the database.
+Sources are points in a space of shapes (`space`). A `sample` of them is the `reference` that gives
+each a score, which is stored (`scores`) and ranked (`ranking`). A person's `labels` train a
+`learner` that ranks by interest (`feedback`). `methods` puts all this on the database.
 """

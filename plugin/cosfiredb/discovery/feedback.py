@@ -8,7 +8,7 @@ from cosfiredb.discovery.flags import stored_flags, stored_measure
 from cosfiredb.discovery.labels import HIGHEST, LOWEST, Label, label_places
 from cosfiredb.discovery.learner import Features, Learner, Reals
 from cosfiredb.discovery.ranking import Page, best_rows, page_rows, ranked_table
-from cosfiredb.discovery.reference import sampled_places
+from cosfiredb.discovery.sample import sampled_places
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats
 from cosfiredb.query.planning import Plan

@@ -84,7 +84,7 @@ def checked_score(value: Any, whose: str) -> int:
 
 def _given(scores: Any, survey: Any) -> tuple[pa.Array, list[Any], Any]:
     """Return the ids, scores and surveys of a mapping from id to score, or of a table."""
-    if isinstance(scores, Mapping) and not np.ndim(scores.get("id")):
+    if isinstance(scores, Mapping) and not np.ndim(scores.get("id", 0)):
         return key_texts(list(map(str, scores)), "id"), list(scores.values()), survey
     columns = {name.casefold(): one.values for name, one in read_columns(scores).items()}
     # read_columns keeps the name `score` for results.

@@ -1,6 +1,6 @@
-"""The sample of a database against which every source is scored.
+"""What every source is scored against: a sample of its database, drawn at one moment.
 
-A source's neighbours in a sample of fixed size are a fixed share of the database. So a score means
+A source's neighbours are a fixed share of the database, and not a fixed number. So a score means
 the same at any size, costs the same, and a rare kind stays rare however many of it there are.
 """
 
@@ -13,69 +13,53 @@ from typing import Literal, Self, get_args
 import numpy as np
 
 from cosfiredb.discovery.flags import Flags, stored_flags
+from cosfiredb.discovery.sample import DRAWN, Neighbours, Sample, sampled_places, thinned
 from cosfiredb.discovery.space import Floats, Points, Space
-from cosfiredb.ranges import Indices
+from cosfiredb.ranges import slices
 from cosfiredb.storage.lazy import lazy
-from cosfiredb.storage.view import View, places_in
+from cosfiredb.storage.parallel import share
+from cosfiredb.storage.view import View
 
 Method = Literal["balanced", "knn", "lof"]
 METHODS: tuple[str, ...] = get_args(Method)
 
-SAMPLE_SIZE = 4096
-NEIGHBOURS = 32
+# Spacings are raised by a share of the widest, or a slight flaw in a point source would stand out.
+FLOOR_SHARE, FLOOR_PERCENTILE = 0.5, 99
 
 _ALWAYS_RENEWED_UNDER = 1024
-# Spacings are raised by a share of the widest, or a slight flaw in a point source would stand out.
-_FLOOR_SHARE, _FLOOR_PERCENTILE = 0.5, 99
-
-
-def sampled_places(view: View, count: int) -> Indices:
-    """Return the sources with the least key hashes: a fair sample, in whatever order they came."""
-    found = [np.empty(0, np.int64)]
-    for index, segment in enumerate(view.segments):
-        live = segment.alive(np.arange(len(segment)))
-        if len(live) > count:
-            live = live[segment.hashes[live].argpartition(count)[:count]]
-        found.append(places_in(index, live))
-    places = np.concatenate(found)
-    return places[view.split(places).hashes().argsort()[:count]]
+_ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """A sample, and what the database held when it was drawn.
+    """A sample with its points' flags, and what the database held when it was drawn."""
 
-    Attributes
-    ----------
-    spacing
-        Each point's mean distance to its own neighbours.
-    median
-        The median score of the points that have no flag.
-    """
-
-    space: Space
-    points: Points
+    sample: Sample
     flags: Flags
-    spacing: Floats
-    median: float
     surveys: dict[str, int]
     next_row: int
 
     @classmethod
     def draw(cls, view: View) -> Self:
-        space, picked = Space(view.layout), view.split(sampled_places(view, SAMPLE_SIZE))
-        points, flags = np.ascontiguousarray(space.points_of(picked)), stored_flags(picked)
-        apart, rows = _neighbours(space, points, points)
-        spacing = _mean(apart)
-        median = _median(_balanced(apart, rows, spacing), flags)
-        surveys, next_row = dict(view.manifest.surveys), view.manifest.next_row
-        return cls(space, points, flags, spacing, median, surveys, next_row)
+        space, picked = Space(view.layout), view.split(sampled_places(view, DRAWN))
+        points = space.points_of(picked)
+        rows, weights = thinned(space, points)
+        sample, manifest = Sample(space, points[rows], weights), view.manifest
+        return cls(sample, stored_flags(picked)[rows], dict(manifest.surveys), manifest.next_row)
+
+    @property
+    def space(self) -> Space:
+        return self.sample.space
 
     def to_bytes(self) -> bytes:
-        notes = {"median": self.median, "surveys": self.surveys, "next_row": self.next_row}
         buffer = io.BytesIO()
-        arrays = {"points": self.points, "flags": self.flags, "spacing": self.spacing}
-        np.savez(buffer, notes=json.dumps(notes), allow_pickle=False, **arrays)
+        np.savez(
+            buffer,
+            points=self.sample.points,
+            weights=self.sample.weights,
+            flags=self.flags,
+            notes=json.dumps({"surveys": self.surveys, "next_row": self.next_row}),
+        )
         return buffer.getvalue()
 
     def is_outgrown(self, view: View) -> bool:
@@ -92,76 +76,69 @@ class Reference:
 
     def scores(self, points: Points, flags: Flags | None, method: Method = "balanced") -> Floats:
         """Score points. One that has a flag scores under the median, however odd it looks."""
-        scores = self._unflagged(*_neighbours(self.space, points, self.points), method)
+        own = self._own
+
+        def work(rows: slice) -> Floats:
+            return own.score(self.sample.neighbours(points[rows]), method)
+
+        scores = np.concatenate(share(work, slices(len(points), _ROWS_AT_ONCE)))
         if flags is None or not flags.any():
             return scores
-        return lowered(scores, flags, self.median_by(method))
-
-    def median_by(self, method: Method) -> float:
-        if method == "balanced":
-            return self.median
-        return _median(self._unflagged(*self._own_neighbours, method), self.flags)
-
-    def _unflagged(self, apart: Floats, rows: Indices, method: Method) -> Floats:
-        if method == "balanced":
-            return _balanced(apart, rows, self.spacing)
-        if method == "knn" or not apart.shape[1]:
-            return _mean(apart)
-        return self._reach(apart, rows) * _mean(self._densities[rows])
+        return lowered(scores, flags, own.median(method))
 
     @lazy
-    def _own_neighbours(self) -> tuple[Floats, Indices]:
-        return _neighbours(self.space, self.points, self.points)
+    def _own(self) -> "_Surroundings":
+        return _Surroundings(self.sample, self.flags)
 
-    def _reach(self, apart: Floats, rows: Indices) -> Floats:
+
+class _Surroundings:
+    """How the sample's own points lie among one another, which a score is measured against."""
+
+    def __init__(self, sample: Sample, flags: Flags) -> None:
+        self._near = near = sample.neighbours(sample.points)
+        self._trusted = sample.weights * ((flags == 0) | flags.all())
+        self._medians: dict[Method, float] = {}
+        self._spacing, self._farthest = near.mean(near.apart), near.farthest
+        widest = _percentile(self._spacing, sample.weights, FLOOR_PERCENTILE)
+        self._floor = np.float32(max(FLOOR_SHARE * widest, 1))
+        self._densities = 1 / self._reach(near)
+
+    def _reach(self, near: Neighbours) -> Floats:
         """The mean reachability distance of Breunig et al.'s local outlier factor.
 
         It is at least 1, the least that two points can differ by, so duplicates stay finite.
         """
-        farthest = self._own_neighbours[0][:, -1]
-        return np.maximum(_mean(np.maximum(apart, farthest[rows])), 1)
+        return near.mean(np.maximum(near.apart, self._farthest[near.rows])).clip(1)
 
-    @lazy
-    def _densities(self) -> Floats:
-        return 1 / self._reach(*self._own_neighbours)
+    def score(self, near: Neighbours, method: Method) -> Floats:
+        if method == "lof":
+            return self._reach(near) * near.mean(self._densities[near.rows])
+        distance = near.mean(near.apart)
+        if method == "knn":
+            return distance
+        # Distance alone favours the tails of known classes, and a ratio of distances favours flaws
+        # in common shapes. The median passes over a few neighbours of the source's own rare kind.
+        return np.asarray(distance / np.sqrt(near.median(self._spacing[near.rows]) + self._floor))
+
+    def median(self, method: Method) -> float:
+        """Return the median score of the sources that have no flag."""
+        if method not in self._medians:
+            self._medians[method] = _percentile(self.score(self._near, method), self._trusted, 50)
+        return self._medians[method]
+
+
+def _percentile(values: Floats, weights: Floats, percent: float) -> float:
+    return float(np.percentile(values, percent, weights=weights, method="inverted_cdf"))
 
 
 @lru_cache(4)
 def read_reference(content: bytes, space: Space) -> Reference:
     with np.load(io.BytesIO(content), allow_pickle=False) as file:
-        arrays = {name: file[name] for name in ("points", "flags", "spacing")}
-        return Reference(space, **arrays, **json.loads(file["notes"].item()))
+        sample = Sample(space, file["points"], file["weights"])
+        return Reference(sample, file["flags"], **json.loads(file["notes"].item()))
 
 
 def lowered(scores: Floats, flags: Flags, median: float) -> Floats:
     """Bring the scores of flagged sources under the median, and keep their order."""
     under = median * scores / np.maximum(scores + median, np.finfo(np.float32).tiny)
     return np.where(flags > 0, under, scores).astype(np.float32)
-
-
-def _neighbours(space: Space, queries: Points, points: Points) -> tuple[Floats, Indices]:
-    """One exact match is taken for the query itself, so an image scores as its stored copy does."""
-    k = min(NEIGHBOURS, len(points) // 2)
-    apart, rows = space.nearest(queries, points, k + 1)
-    is_own = apart[:, :1] == 0
-    return np.where(is_own, apart[:, 1:], apart[:, :k]), np.where(is_own, rows[:, 1:], rows[:, :k])
-
-
-def _balanced(apart: Floats, rows: Indices, spacing: Floats) -> Floats:
-    """Divide the distance by the root of the neighbours' own. That is half way from distance,
-    which favours the tails of known classes, to a ratio, which favours flaws in common shapes."""
-    if not rows.shape[1]:
-        return _mean(apart)
-    floor = max(_FLOOR_SHARE * float(np.percentile(spacing, _FLOOR_PERCENTILE)), 1.0)
-    # By the median, a few neighbours of its own rare kind do not make a source ordinary.
-    usual: Floats = np.median(spacing[rows], axis=1)
-    return _mean(apart) / np.sqrt(usual + np.float32(floor))
-
-
-def _mean(rows: Floats) -> Floats:
-    return (rows.sum(axis=1, dtype=np.float64) / max(rows.shape[1], 1)).astype(np.float32)
-
-
-def _median(scores: Floats, flags: Flags) -> float:
-    trusted = scores[flags == 0]
-    return float(np.median(trusted if len(trusted) else scores)) if len(scores) else 0.0

@@ -33,8 +33,7 @@ def score_arrivals(
     reference = read_reference(content, Space(batch.draft.manifest.layout))
     flags = new_flags(dict(zip(table.column_names, table.columns, strict=True)), len(table))
     points = reference.space.points(codes, vectors)
-    parts = [reference.scores(points[rows], flags[rows]) for rows in slices(len(table), CHUNK_ROWS)]
-    return {SCORE_COLUMN: np.concatenate(parts)}
+    return {SCORE_COLUMN: reference.scores(points, flags)}
 
 
 def fair_reference(view: View, content: bytes | None) -> Reference | None:

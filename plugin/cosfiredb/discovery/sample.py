@@ -1,0 +1,89 @@
+"""A few thousand weighted points that stand for all of a database's sources."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cosfiredb.discovery.space import Floats, Points, Space
+from cosfiredb.ranges import Indices
+from cosfiredb.storage.view import View, places_in
+
+DRAWN, KEPT = 32_768, 4096
+NEIGHBOUR_SHARE = 1 / 128
+FEWEST_NEIGHBOURS = 32
+
+_PILOT, _PILOT_NEIGHBOURS = 1024, 8
+_HEAVIEST = 32
+
+
+def sampled_places(view: View, count: int) -> Indices:
+    """Return the sources with the least key hashes: a fair sample, in whatever order they came."""
+    found = [np.empty(0, np.int64)]
+    for index, segment in enumerate(view.segments):
+        live = segment.alive(np.arange(len(segment)))
+        if len(live) > count:
+            live = live[segment.hashes[live].argpartition(count)[:count]]
+        found.append(places_in(index, live))
+    places = np.concatenate(found)
+    return places[view.split(places).hashes().argsort()[:count]]
+
+
+def thinned(space: Space, points: Points) -> tuple[Indices, Floats]:
+    """Return about `KEPT` rows of a shuffled sample, and how many rows each stands for.
+
+    Most sources are nearly the same point, so few of those are kept, and most of the rest.
+    """
+    if len(points) <= KEPT:
+        return np.arange(len(points)), np.ones(len(points), np.float32)
+    apart = space.nearest(points, points[:_PILOT], _PILOT_NEIGHBOURS + 1)[0]
+    sparseness = apart[:, 1:].mean(axis=1, dtype=np.float64) + 1
+    scale = KEPT / sparseness.sum()
+    for _ in range(10):
+        chances = np.clip(scale * sparseness, 1 / _HEAVIEST, 1)
+        scale *= KEPT / chances.sum()
+    order = sparseness.argsort(kind="stable")
+    rows = np.sort(order[np.diff(np.floor(chances[order].cumsum()), prepend=0) > 0])
+    return rows, (1 / chances[rows]).astype(np.float32)
+
+
+class Neighbours(NamedTuple):
+    """A row for each query, the nearest first. A row's ``shares`` add up to 1."""
+
+    apart: Floats
+    rows: Indices
+    shares: Floats
+
+    def mean(self, values: Floats) -> Floats:
+        return np.asarray((values * self.shares).sum(axis=1, dtype=np.float64), np.float32)
+
+    def median(self, values: Floats) -> Floats:
+        order = values.argsort(axis=1)
+        is_past = np.take_along_axis(self.shares, order, 1).cumsum(axis=1) >= 0.5
+        queries = np.arange(len(values))
+        return values[queries, order[queries, is_past.argmax(axis=1)]]
+
+    @property
+    def farthest(self) -> Floats:
+        return np.asarray((self.apart * (self.shares > 0)).max(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    space: Space
+    points: Points
+    weights: Floats
+
+    def neighbours(self, queries: Points) -> Neighbours:
+        """Find the points that stand for the nearest `NEIGHBOUR_SHARE` of the database.
+
+        One exact match is taken for the query itself, so an image scores as its stored copy does.
+        """
+        total = float(self.weights.sum(dtype=np.float64))
+        wanted = min(max(NEIGHBOUR_SHARE * total, FEWEST_NEIGHBOURS), max(total // 2, 1))
+        apart, rows = self.space.nearest(queries, self.points, math.ceil(wanted) + 1)
+        weights = self.weights[rows]
+        weights[apart[:, 0] == 0, 0] = 0
+        left = np.float32(wanted) - (weights.cumsum(axis=1) - weights)
+        return Neighbours(apart, rows, np.clip(left, 0, weights) / np.float32(wanted))
