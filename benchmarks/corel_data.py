@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
 
 from benchmarks.common import CACHE, DATA
+from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.surf_freak.features import KINDS, Features, extract
 from cosfiredb.encoders.surf_freak.grey import to_grey
-from cosfiredb.images.preparation import Preparation
 from cosfiredb.images.reading import read_cutout
 
 CLASSES = (
@@ -41,7 +41,7 @@ def cached_features(paths: Sequence[str | Path]) -> list[Features]:
     """Return every kind of feature of each picture. They depend on no training."""
 
     def features_of(path: str | Path) -> Features:
-        return extract(to_grey(read_cutout(Path(path)), Preparation()).pixels, KINDS)
+        return extract(to_grey(read_cutout(Path(path)), shipped_preparation()).pixels, KINDS)
 
     # One picture's features stand for the code that makes them, so a change to it is a new cache.
     probe = b"".join(rows.tobytes() for rows in features_of(paths[0]).values())

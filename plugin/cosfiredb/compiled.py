@@ -9,6 +9,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 # Reordering lets sums vectorise. The flags that assume no NaN stay off: blank pixels are NaN.
+# Reordering does fold np.isfinite away, so kernels test abs(x) < inf.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 
 

@@ -35,6 +35,7 @@ _CLASSES_SHOWN = 12
 _NOTES = {
     "rejected": "{:,} cutouts held nothing to describe, and were left out.",
     "held_out_accuracy": "Accuracy on held-out folds: {:.1%}",
+    "validation_accuracy": "Accuracy on the validation split: {:.1%}",
     "validation_map_at_100": "Validation mAP@100: {:.2f}%",
 }
 
@@ -71,6 +72,11 @@ _NOTES = {
     show_default=True,
     help="Train on a random sample of this many, labelled sources first.",
 )
+@click.option(
+    "--effort",
+    type=click.FloatRange(0.02, 10),
+    help="Scale the default recipe's views and steps, and so its time; 0.1 is a quick trial.",
+)
 @labelled_inputs
 @paper_options
 @surf_options
@@ -82,6 +88,7 @@ def command(
     seed: int,
     no_labels: bool,
     max_sources: int,
+    effort: float | None,
     paper: PaperOptions | None,
     surf: SurfFreakOptions | None,
 ) -> None:
@@ -101,6 +108,8 @@ def command(
         raise click.UsageError("The surf-freak options need --encoder surf-freak.")
     if (paper and preset != "paper") or (preset == "paper" and encoder != "cosfire"):
         raise click.UsageError("The paper's options need --preset paper and --encoder cosfire.")
+    if effort and (encoder, preset) != ("cosfire", "default"):
+        raise click.UsageError("--effort belongs to the default COSFIRE recipe. Leave it out.")
     check_output(output, inputs, paper.journal if paper else None)
     if paper and paper.journal:
         check_output(paper.journal, inputs)
@@ -121,7 +130,7 @@ def command(
         require("torch", extra="train")
         from cosfiredb_indexer.training.recipe import train_cosfire
 
-        trainer = train_cosfire
+        trainer = partial(train_cosfire, effort=effort or 1.0)
 
     chosen = _read(inputs, shrink, seed=seed, max_sources=max_sources, use_labels=not no_labels)
     with progress_bars() as report:
@@ -148,7 +157,7 @@ def _read(
     use_labels: bool,
 ) -> TrainingSet:
     """Read and sample the sources. ``shrink`` drops pixels that the encoder would not look at."""
-    from cosfiredb.images.preparation import window_px
+    from cosfiredb.images.patch import window_px
 
     summary = Summary()
     with progress_bars() as report:

@@ -82,7 +82,7 @@ def fit_class_part(
         torch.manual_seed(seed)
         network = build_network([inputs.shape[1], *settings.hidden, settings.bits])
         _optimise(network, inputs, torch.as_tensor(numbers), settings, report)
-    layers = _fold(network, mean, spread)
+    layers = fold_layers(network, mean, spread)
     outputs = np.tanh(apply_layers(layers, descriptors))
     centroids = [outputs[numbers == number].mean(axis=0) for number in range(len(classes))]
     return ClassPart(layers, tuple(classes.tolist()), np.array(centroids, np.float32))
@@ -121,7 +121,10 @@ def _optimise(
         report("Training the network", step + 1, settings.steps)
 
 
-def _fold(network: nn.Sequential, mean: Matrix, spread: Matrix) -> tuple[NDArray[np.float32], ...]:
+def fold_layers(
+    network: nn.Sequential, mean: Matrix, spread: Matrix
+) -> tuple[NDArray[np.float32], ...]:
+    """Return plain layers that include the batch norms and the inputs' standardisation."""
     layers: list[NDArray[np.float64]] = []
     for module in network:
         state = {name: value.double().numpy() for name, value in module.state_dict().items()}

@@ -9,13 +9,13 @@ from typing import TypeVar
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.hashing import Matrix
 from cosfiredb.encoders.model import Model
 from cosfiredb.encoders.surf_freak.encoder import SurfFreakEncoder
 from cosfiredb.encoders.surf_freak.features import Features, extract
 from cosfiredb.encoders.surf_freak.grey import to_grey
 from cosfiredb.errors import InputError, LimitError, RejectedSourceError
-from cosfiredb.images.preparation import Preparation
 from cosfiredb_indexer.training.examples import Examples, Report, report_nothing
 from cosfiredb_indexer.training.surf_freak_codes import fit_hasher
 from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
@@ -53,7 +53,7 @@ def train_surf_freak(
     count, kinds = len(examples.cutouts), feature_kinds(options)
 
     def features_of(place: int) -> Features:
-        return extract(to_grey(examples.cutouts[place], Preparation()).pixels, kinds)
+        return extract(to_grey(examples.cutouts[place], shipped_preparation()).pixels, kinds)
 
     drawn = np.random.default_rng(seed).permutation(count)[:DICTIONARY_PICTURES]
     features = _each("Features", features_of, sorted(drawn.tolist()), report)

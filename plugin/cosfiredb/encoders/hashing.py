@@ -74,27 +74,44 @@ class ClassPart:
 
 @dataclass(frozen=True)
 class ShapePart:
-    """A map that keeps distances between descriptors, and the hyperplanes that cut it into bits.
+    """Two linear maps of a descriptor, which need no labels. A map's last row is its bias.
 
     Attributes
     ----------
-    layers
-        Descriptor to embedding.
+    likeness
+        To a direction that changes little when a source is observed again.
+    novelty
+        To the ways in which shapes can vary and ordinary sources do not, in units of their spread.
+    onset, slope, ceiling
+        Novelty counts for nothing up to the onset, and then rises towards the ceiling. Ordinary
+        sources are so compared by likeness alone, and a strange one lies far from all of them.
     planes
-        A column for each bit, with its bias in the last row.
-    knee, vector_scale
-        An embedding e is stored as ``vector_scale * e / sqrt(knee² + |e|²)``. That is fine-grained
-        among ordinary sources, and leaves room in 8 bits for the most unusual.
+        A hyperplane through the space of likeness for each bit.
+    mixing
+        A scaled rotation into the stored vector. It spreads novelty over all bytes, so that it fits.
     """
 
-    layers: tuple[Matrix, ...]
+    likeness: Matrix
+    novelty: Matrix
     planes: Matrix
-    knee: float
-    vector_scale: float
+    mixing: Matrix
+    onset: float
+    slope: float
+    ceiling: float
 
-    def embed(self, descriptors: Matrix) -> NDArray[np.float64]:
-        embedding = apply_layers(self.layers, descriptors)
-        return np.asarray(embedding / np.sqrt(self.knee**2 + (embedding**2).sum(1, keepdims=True)))
+    def directions(self, descriptors: Matrix) -> NDArray[np.float64]:
+        return _polar(apply_layers([self.likeness], descriptors))[0]
+
+    def coordinates(self, descriptors: Matrix, directions: Matrix) -> NDArray[np.float64]:
+        way, length = _polar(apply_layers([self.novelty], descriptors))
+        length = self.slope * np.maximum(length - self.onset, 0)
+        strangeness = way * length / np.hypot(1, length / self.ceiling)
+        return np.asarray(np.hstack([directions, strangeness]) @ self.mixing)
+
+
+def _polar(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.maximum(lengths, 1e-30), lengths
 
 
 @dataclass(frozen=True)
@@ -116,7 +133,7 @@ class TwoPartHasher:
             (by_class.centroids.shape[1], by_class.axes.shape[1]) if by_class else (0, 0)
         )
         shape_bits, shape_dims = (
-            (by_shape.planes.shape[1], len(by_shape.planes) - 1) if by_shape else (0, 0)
+            (by_shape.planes.shape[1], len(by_shape.mixing)) if by_shape else (0, 0)
         )
         return CodeLayout(class_bits + shape_bits, class_bits, class_dims + shape_dims, class_dims)
 
@@ -128,9 +145,9 @@ class TwoPartHasher:
             bits.append(outputs > by_class.threshold)
             vectors.append(by_class.coordinates(scores))
         if by_shape := self.shape_part:
-            embedding = by_shape.embed(descriptors)
-            bits.append(apply_layers([by_shape.planes], embedding) > 0)
-            vectors.append(by_shape.vector_scale * embedding)
+            directions = by_shape.directions(descriptors)
+            bits.append(apply_layers([by_shape.planes], directions) > 0)
+            vectors.append(by_shape.coordinates(descriptors, directions))
         stored = np.rint(np.hstack(vectors)).clip(-127, 127).astype(np.int8)
         return Hashes(np.packbits(np.hstack(bits), axis=1), stored, scores)
 
@@ -141,22 +158,23 @@ class TwoPartHasher:
             if part is None:
                 continue
             values = {field.name: getattr(part, field.name) for field in fields(part)}
-            values |= {f"layer{number}": layer for number, layer in enumerate(part.layers)}
-            values["layers"] = len(part.layers)
+            if layers := values.get("layers"):
+                values |= {f"layer{number}": layer for number, layer in enumerate(layers)}
+                values["layers"] = len(layers)
             settings[name] = {k: v for k, v in values.items() if not isinstance(v, np.ndarray)}
             arrays |= {f"{name}/{k}": v for k, v in values.items() if isinstance(v, np.ndarray)}
         return settings, arrays
 
     @classmethod
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
-        def read(name: str, array: str) -> Settings:
-            layers = tuple(arrays[f"{name}/layer{n}"] for n in range(settings[name]["layers"]))
-            return {**settings[name], "layers": layers, array: arrays[f"{name}/{array}"]}
-
         by_class = by_shape = None
-        if "class" in settings:
-            classes = tuple(settings["class"]["classes"])
-            by_class = ClassPart(**read("class", "centroids") | {"classes": classes})
-        if "shape" in settings:
-            by_shape = ShapePart(**read("shape", "planes"))
+        if stored := settings.get("class"):
+            read = {
+                "layers": tuple(arrays[f"class/layer{n}"] for n in range(stored["layers"])),
+                "classes": tuple(stored["classes"]),
+            }
+            by_class = ClassPart(**stored | read, centroids=arrays["class/centroids"])
+        if stored := settings.get("shape"):
+            maps = ("likeness", "novelty", "planes", "mixing")
+            by_shape = ShapePart(**stored, **{name: arrays[f"shape/{name}"] for name in maps})
         return cls(by_class, by_shape)

@@ -1,212 +1,194 @@
-"""Which of a cutout's islands of emission belong to the source at its centre.
+"""Which of a patch's islands belong to the source at its centre.
 
 Most cutouts of a deep survey hold a brighter neighbour, yet a radio galaxy's lobes are islands of
-their own. So the source grows from the island at the centre by two rules: it takes in islands that
-are near for their size, and pairs of islands that face each other across the centre.
+their own. So the source grows from the likeliest island, and a small network judges each of the
+others from cues: how near, how bright and how resolved it is, and what faces it across the centre.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numba import uint64
 from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
-from cosfiredb.images.cutout import Pixels
+from cosfiredb.images.islands import AREA, FLUX, NEAREST, PEAK, XX, XY, YY, Indices, X, Y
+from cosfiredb.images.resampling import Table
 
-Table = NDArray[np.float64]
-Indices = NDArray[np.int32]
+Layer = NDArray[np.float32]
 
-# An island's sums over its pixels, with offsets from the source's centre.
-_FLUX, _X, _Y, _XX, _YY, _XY = range(6)
-_MAX_ISLANDS = 200
+CUES = 32
+_ROUNDS = 6
+# The log odds over which a doubtful island fades in, so that noise does not switch it on and off.
+_FADE = 2.5
+# What an island gains while the source is under half as large as its catalogue says.
+_CATALOGUE_ODDS = 2.0
 
 
-class Linking(NamedTuple):
-    """How far a source reaches. A length is a FWHM with the beam taken out, so 0 for a point.
+class Linker(NamedTuple):
+    """Three layers with ReLU between them, from cues to log odds. A layer's last row is its bias."""
 
-    Attributes
-    ----------
-    least_area_beams
-        Smaller islands are noise, unless they lie at the centre.
-    near_beams, near_source, near_island
-        An island joins if its centroid is within this many beams, plus these shares of the source's
-        and its own length, of the source's edge.
-    pair_beams, pair_lobes, pair_source
-        The same for the distance of a facing pair from the centre.
-    pair_skew, pair_contrast
-        How far a pair's midpoint may be from the centre, as a share of its arms' mean length, and
-        how much brighter one of the two may be.
-    """
-
-    least_area_beams: float = 0.55
-    near_beams: float = 1.5
-    near_source: float = 0.3
-    near_island: float = 1.2
-    pair_beams: float = 6.0
-    pair_lobes: float = 6.0
-    pair_source: float = 1.5
-    pair_skew: float = 0.55
-    pair_contrast: float = 15.0
+    first: Layer
+    second: Layer
+    last: Layer
 
 
 @kernel
-def _find_islands(pixels: Pixels, threshold: float) -> tuple[Indices, Indices]:
-    """Return the flat places of the pixels over the threshold, island by island, and the bounds."""
-    height, width = pixels.shape
-    flat = pixels.reshape(-1)
-    waiting = np.zeros(len(flat) + -len(flat) % 8, np.uint8)
-    count, level = 0, np.float32(threshold)
-    for i in range(len(flat)):
-        waiting[i] = flat[i] > level
-        count += waiting[i]
-    places, bounds = np.empty(count, np.int32), np.zeros(count + 1, np.int32)
-    found = islands = 0
-    words = waiting.view(np.uint64)
-    for word in range(len(words)):
-        if words[word] == 0:
-            continue
-        for seed in range(8 * word, 8 * word + 8):
-            if not waiting[seed]:
-                continue
-            waiting[seed], places[found] = 0, seed
-            visited, found = found, found + 1
-            while visited < found:
-                y, x = divmod(places[visited], width)
-                visited += 1
-                for row in range(max(y - 1, 0), min(y + 2, height)):
-                    for place in range(
-                        row * width + max(x - 1, 0), row * width + min(x + 2, width)
-                    ):
-                        if waiting[place]:
-                            waiting[place], places[found] = 0, place
-                            found += 1
-            islands += 1
-            bounds[islands] = found
-    return places, bounds[: islands + 1]
+def _shape(sums: Table) -> tuple[float, float, float, float, float, float]:
+    """Return the centroid, the logs of both axes, and the two components of the ellipticity."""
+    x, y = sums[X] / sums[FLUX], sums[Y] / sums[FLUX]
+    xx, yy = sums[XX] / sums[FLUX] - x * x + 0.02, sums[YY] / sums[FLUX] - y * y + 0.02
+    mean, plus, cross = (xx + yy) / 2, (xx - yy) / 2, sums[XY] / sums[FLUX] - x * y
+    skew = np.sqrt(plus * plus + cross * cross)
+    return x, y, np.log(mean + skew), np.log(mean - skew), plus / mean, cross / mean
 
 
 @kernel
-def _length(sums: Table, beam_px: float) -> float:
-    x, y = sums[_X] / sums[_FLUX], sums[_Y] / sums[_FLUX]
-    xx, yy = sums[_XX] / sums[_FLUX] - x * x, sums[_YY] / sums[_FLUX] - y * y
-    major = (xx + yy) / 2 + np.hypot((xx - yy) / 2, sums[_XY] / sums[_FLUX] - x * y)
-    return float(np.sqrt(max(2.355**2 * major - 1.2 * beam_px**2, 0)))
+def _fullness(sums: Table) -> float:
+    """Return the log of an island's flux over that of a point of its peak, clipped likewise."""
+    return float(np.log(sums[FLUX] / (1.133 * (sums[PEAK] - 0.8))))
 
 
 @kernel
-def _choose(
-    points: Table, bounds: Indices, beam_px: float, size_px: float, rules: Linking
-) -> NDArray[np.bool_]:
-    """Say which islands are the source's. ``points`` holds the (x, y, value) of their pixels."""
-    count = len(bounds) - 1
-    sums, nearest = np.zeros((count, 6)), np.full(count, np.inf)
-    for island in range(count):
-        own = sums[island]
-        for i in range(bounds[island], bounds[island + 1]):
-            x, y, value = points[i, 0], points[i, 1], points[i, 2]
-            own[_FLUX] += value
-            own[_X] += value * x
-            own[_Y] += value * y
-            own[_XX] += value * x * x
-            own[_YY] += value * y * y
-            own[_XY] += value * x * y
-            nearest[island] = min(nearest[island], x * x + y * y)
-    nearest = np.sqrt(nearest)
-    flux = sums[:, _FLUX]
-    xs, ys = sums[:, _X] / flux, sums[:, _Y] / flux
-    arms = np.hypot(xs, ys)
-    lengths = np.array([_length(sums[island], beam_px) for island in range(count)])
-    is_real = np.diff(bounds) >= rules.least_area_beams * 1.133 * beam_px**2
-    eligible = is_real | (nearest <= beam_px / 2)
-    if size_px > 0:
-        eligible &= nearest <= 0.75 * size_px + beam_px
-    kept = np.zeros(count, np.bool_)
-    claims = np.where(eligible, flux / (1 + (nearest / beam_px) ** 2) ** 2, 0.0)
-    open_ones = np.argsort(-claims, kind="mergesort")[: min(eligible.sum(), _MAX_ISLANDS)]
-    if len(open_ones) == 0:
-        return kept
-
-    # The source starts as the island at the centre or, if there is none, as the best facing pair.
-    joining = [open_ones[0]]
-    if nearest[joining[0]] > beam_px:
-        best = claims[joining[0]] / 4
-        for i in open_ones:
-            for j in open_ones:
-                skew = np.hypot(xs[i] + xs[j], ys[i] + ys[j]) / (arms[i] + arms[j])
-                claim = np.sqrt(claims[i] * claims[j]) * (1 - skew / 0.8)
-                if i < j and claim > best / 8:
-                    best, joining = 8 * claim, [i, j]
-
-    total, gaps = np.zeros(6), np.full(count, np.inf)
-    while joining:
-        for island in joining:
-            kept[island] = True
-            total += sums[island]
-        open_ones = open_ones[~kept[open_ones]]
-        for island in joining:
-            own_points = points[bounds[island] : bounds[island + 1]]
-            for i in open_ones:
-                for point in range(len(own_points)):
-                    gap = (own_points[point, 0] - xs[i]) ** 2 + (own_points[point, 1] - ys[i]) ** 2
-                    gaps[i] = min(gaps[i], gap)
-        length = _length(total, beam_px)
-        reach = rules.near_beams * beam_px + rules.near_source * max(length, size_px / 2)
-        joining = [i for i in open_ones if gaps[i] <= (reach + rules.near_island * lengths[i]) ** 2]
-        if joining:
-            continue
-        best = 0.0
-        for i in open_ones:
-            # A source that lies to one side of the centre faces its missing lobe.
-            own_x, own_y = total[_X] / total[_FLUX], total[_Y] / total[_FLUX]
-            for j in range(-1, len(open_ones)):
-                other = open_ones[j] if j >= 0 else i
-                if j >= 0 and other <= i:
-                    continue
-                x, y = (xs[other], ys[other]) if j >= 0 else (own_x, own_y)
-                light = flux[other] if j >= 0 else total[_FLUX]
-                arm = (arms[i] + np.hypot(x, y)) / 2
-                skew = np.hypot(xs[i] + x, ys[i] + y) / (2 * arm)
-                lobes = np.sqrt((lengths[i] + 0.3) * ((lengths[other] if j >= 0 else length) + 0.3))
-                reach = (
-                    rules.pair_beams * beam_px
-                    + rules.pair_lobes * lobes
-                    + rules.pair_source * length
-                )
-                reach = max(reach * (1.25 - skew), 0.65 * size_px)
-                fainter, brighter = min(flux[i], light), max(flux[i], light)
-                is_pair = skew <= rules.pair_skew and arm <= reach
-                claim = fainter * (1 - skew) / arm
-                if is_pair and brighter <= rules.pair_contrast * fainter and claim > best:
-                    best, joining = claim, [i, other] if j >= 0 else [i]
-    return kept
+def _along(x: float, y: float, plus: float, cross: float) -> float:
+    """Return how much of an ellipticity lies along a direction."""
+    return (plus * (x * x - y * y) + cross * 2 * x * y) / (x * x + y * y + 0.01)
 
 
 @kernel
-def isolate(
-    pixels: Pixels,
-    level: float,
-    threshold: float,
-    centre: tuple[float, float],
-    beam_px: float,
-    size_px: float,
-    rules: Linking,
+def cues(points: Table, spans: Indices, table: Table, kept: NDArray[np.bool_]) -> Layer:
+    """Describe each island that is not ``kept``, as seen from the source that the others make."""
+    count = len(table)
+    source, parts = np.zeros(NEAREST + 1), 0
+    source[NEAREST] = np.inf
+    shapes = np.empty((6, count))
+    for i in range(count):
+        for column, value in enumerate(_shape(table[i])):
+            shapes[column, i] = value
+        if kept[i]:
+            parts += 1
+            for column in range(AREA + 1):
+                source[column] += table[i, column]
+            source[PEAK] = max(source[PEAK], table[i, PEAK])
+            source[NEAREST] = min(source[NEAREST], table[i, NEAREST])
+    xs, ys = shapes[0], shapes[1]
+    arms, fluxes = np.sqrt(xs * xs + ys * ys) + 0.01, np.log(table[:, FLUX])
+    gaps, crowd = np.full(count, np.inf), 0
+    for i in range(count):
+        crowd += table[i, PEAK] > 1.6 and arms[i] < 18 and not kept[i]
+        for point in range(spans[i, 0], spans[i, 1] if kept[i] else 0):
+            for j in range(uint64(count)):
+                gap = (points[point, 0] - xs[j]) ** 2 + (points[point, 1] - ys[j]) ** 2
+                gaps[j] = min(gaps[j], gap)
+    own_x, own_y, major, minor, plus, cross = _shape(source)
+    out = np.zeros((count, CUES), np.float32)
+    for i in np.flatnonzero(~kept):
+        x, y, island = xs[i], ys[i], table[i]
+        partner, best, facing, apart, companion = i, np.inf, 1.0, 400.0, i
+        for j in range(count):
+            skew = np.sqrt((x + xs[j]) ** 2 + (y + ys[j]) ** 2) / (arms[i] + arms[j])
+            mismatch = 12 * skew * skew + 0.5 * abs(fluxes[i] - fluxes[j])
+            if j != i and mismatch < best:
+                partner, best, facing = j, mismatch, skew
+            distance = (x - xs[j]) ** 2 + (y - ys[j]) ** 2
+            if j != i and not kept[j] and fluxes[j] > fluxes[i] - 1.2 and distance < apart:
+                companion, apart = j, distance
+        of_island = (
+            fluxes[i] - np.log(source[FLUX]),
+            np.log(island[PEAK]),
+            np.log(island[AREA]),
+            _fullness(island),
+            shapes[2, i],
+            shapes[3, i],
+            np.log(1 + arms[i]),
+            np.log(1 + island[NEAREST]),
+            np.log(1 + gaps[i]),
+            _along(x, y, shapes[4, i], shapes[5, i]),
+            _along(x - own_x, y - own_y, shapes[4, i], shapes[5, i]),
+        )
+        of_source = (
+            _along(x - own_x, y - own_y, plus, cross),
+            np.log(source[PEAK]),
+            np.log(source[AREA]),
+            _fullness(source),
+            major,
+            minor,
+            np.log(1 + source[NEAREST]),
+            np.log(1 + np.sqrt(own_x * own_x + own_y * own_y)),
+            np.tanh((own_x * x + own_y * y) / arms[i] ** 2),
+            np.tanh((own_x * x + own_y * y) / arms[i]),
+            np.log(parts),
+        )
+        of_others = (
+            np.log(1 + crowd),
+            facing,
+            min(best, 8.0),
+            fluxes[partner] - fluxes[i],
+            _fullness(table[partner]),
+            shapes[2, partner],
+            1.0 if kept[partner] else 0.0,
+            np.log(1 + apart),
+            np.log((1 + arms[companion]) / (1 + arms[i])),
+            _fullness(table[companion]),
+        )
+        for column, value in enumerate(of_island + of_source + of_others):
+            out[i, column] = value
+    return out
+
+
+@kernel
+def _apply(layer: Layer, inputs: Layer, least: float) -> Layer:
+    outputs = layer[-1].copy()
+    for row in range(uint64(len(inputs))):
+        for column in range(uint64(len(outputs))):
+            outputs[column] += inputs[row] * layer[row, column]
+    for column in range(uint64(len(outputs))):
+        outputs[column] = max(outputs[column], np.float32(least))
+    return outputs
+
+
+@kernel
+def grow(
+    points: Table,
+    spans: Indices,
+    table: Table,
+    size_beams: float,
+    first: Layer,
+    second: Layer,
+    last: Layer,
 ) -> Table:
-    """Return the source's pixels as rows of (x, y, value), from its centre and the background.
+    """Return the source's rows of ``points``; none if no island will do.
 
-    ``size_px`` is the catalogue's size, or 0. Islands beyond it never join, and a pair within it
-    always may. There are no rows if no island will do.
+    ``size_beams`` is the catalogue's size, or 0. Islands beyond it never join. The cues know nothing
+    of it, so a source mostly gets the same islands with its catalogue as without.
     """
-    places, bounds = _find_islands(pixels, level + threshold)
-    points = np.empty((len(places), 3))
-    for i, place in enumerate(places):
-        y, x = divmod(place, pixels.shape[1])
-        points[i, 0], points[i, 1] = x - centre[0], y - centre[1]
-        points[i, 2] = (pixels[y, x] - level) / threshold
-    kept = _choose(points, bounds, beam_px, size_px, rules)
-    count = 0
-    for island in np.flatnonzero(kept):
-        for i in range(bounds[island], bounds[island + 1]):
-            for column in range(3):
-                points[count, column] = points[i, column]
-            count += 1
-    return points[:count]
+    eligible = table[:, NEAREST] <= (0.75 * size_beams + 1 if size_beams else np.inf)
+    weights, kept = np.zeros(len(table)), np.zeros(len(table), np.bool_)
+    for start in np.flatnonzero(eligible)[:1]:
+        weights[start], kept[start] = 1, True
+    for _ in range(_ROUNDS):
+        waiting = np.flatnonzero(eligible & ~kept)
+        if len(waiting) == 0:
+            break
+        described, total = cues(points, spans, table, kept), np.zeros(NEAREST + 1)
+        for i in np.flatnonzero(kept):
+            total += table[i]
+        is_short = 2.355 * np.exp(_shape(total)[2] / 2) < size_beams / 2 - 1
+        joined = False
+        for i in waiting:
+            odds = _apply(last, _apply(second, _apply(first, described[i], 0), 0), -np.inf)[0]
+            odds += _CATALOGUE_ODDS if is_short else 0.0
+            # Even a little of a much brighter island would swamp the source, so it fades in faster.
+            fade = _FADE * min(1.0, total[FLUX] / table[i, FLUX])
+            weights[i] = min(max(0.5 + odds / fade, 0.0), 1.0)
+            if weights[i] == 1:
+                kept[i] = joined = True
+        if not joined:
+            break
+    chosen, found = np.empty_like(points), 0
+    for i in np.flatnonzero(weights):
+        for point in range(spans[i, 0], spans[i, 1]):
+            chosen[found, 0], chosen[found, 1] = points[point, 0], points[point, 1]
+            chosen[found, 2] = points[point, 2] * weights[i]
+            found += 1
+    return chosen[:found]

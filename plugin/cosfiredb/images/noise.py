@@ -43,14 +43,14 @@ def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
     found = curved = 0
     for y in range(0, height, max(1, height // _SAMPLE_SIDE)):
         for x in range(0, width, max(1, width // _SAMPLE_SIDE)):
-            if np.isfinite(pixels[y, x]):
+            if abs(pixels[y, x]) < np.inf:
                 values[found] = pixels[y, x]
                 found += 1
                 if lag_px <= min(x, y) and x < width - lag_px and y < height - lag_px:
                     around = pixels[y - lag_px, x] + pixels[y + lag_px, x]
                     around += pixels[y, x - lag_px] + pixels[y, x + lag_px]
                     curvatures[curved] = abs(around - 4 * pixels[y, x])
-                    curved += np.isfinite(curvatures[curved])
+                    curved += curvatures[curved] < np.inf
     if found == 0:
         return 0.0, 0.0
     ordered = np.sort(values[:found])
@@ -70,27 +70,3 @@ def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
         if sigma == 0:
             break
     return level, sigma
-
-
-@kernel
-def finest_scale_px(pixels: Pixels) -> float:
-    """Return the FWHM of the Gaussian that is as smooth as the middle of an image.
-
-    It compares curvature with slope. The outer sixth, where pictures are masked, does not count.
-    """
-    height, width = pixels.shape
-    lag = max(2, min(height, width) // 64)
-    slope = curvature = 0.0
-    for y in range(max(lag, height // 6), height - max(lag, height // 6), lag):
-        for x in range(max(lag, width // 6), width - max(lag, width // 6), lag):
-            here = float(pixels[y, x])
-            for before, after in (
-                (pixels[y - lag, x], pixels[y + lag, x]),
-                (pixels[y, x - lag], pixels[y, x + lag]),
-            ):
-                if np.isfinite(before + here + after):
-                    slope += ((before - here) ** 2 + (after - here) ** 2) / 2
-                    curvature += (before + after - 2 * here) ** 2
-    if curvature == 0:
-        return 0.0
-    return float(2.355 * lag * np.sqrt(max(1.5 * slope / curvature - 0.5, 0)))

@@ -14,10 +14,10 @@ _SMOOTH = 0.3
 
 
 @kernel
-def pose_of(points: Table, power: float) -> tuple[float, float, float, float]:
+def pose_of(points: Table) -> tuple[float, float, float, float]:
     """Return the centroid (x, y), the major axis's angle, and the radius that holds the source."""
     total = x = y = xx = yy = xy = 0.0
-    weights = points[:, 2] ** power if power != 1 else points[:, 2].copy()
+    weights = points[:, 2]
     for i, weight in enumerate(weights):
         total += weight
         x += weight * points[i, 0]
@@ -117,7 +117,7 @@ def window(
                     for column in range(
                         max(left + x * binning, 0), min(left + (x + 1) * binning, width)
                     ):
-                        if np.isfinite(pixels[row, column]):
+                        if abs(pixels[row, column]) < np.inf:
                             total += pixels[row, column]
                             count += 1
                 if count:

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.model import Model
 from cosfiredb.encoders.surf_freak.features import extract
 from cosfiredb.encoders.surf_freak.grey import AREA_PX, shrink, to_grey
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.preparation import Preparation
 from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.surf_freak import train_surf_freak
 from cosfiredb_indexer.training.surf_freak_options import VARIANTS, SurfFreakOptions
@@ -33,7 +33,7 @@ def double_source(seed, *, unit=1.0):
 def test_the_dot_product_of_descriptors_is_the_hellinger_kernel(model, examples):
     encoder, histograms = model.encoder, []
     for cutout in examples.cutouts[3:5]:
-        features = extract(to_grey(cutout, Preparation()).pixels, encoder.kinds)
+        features = extract(to_grey(cutout, shipped_preparation()).pixels, encoder.kinds)
         counts = [one.count(features[one.space.kind]) for one in encoder.dictionaries]
         histograms.append(np.concatenate([own / own.sum() / 3 for own in counts]))
     first, second = model.encode(examples.cutouts[3:5]).descriptors
@@ -89,13 +89,15 @@ def test_an_empty_image_is_rejected_with_its_reason(model, cutout, reason):
 
 def test_a_photograph_is_neither_clipped_nor_cropped():
     levels = np.random.default_rng(0).integers(0, 256, (256, 384))
-    assert np.array_equal(to_grey(picture(levels / 255), Preparation()).pixels, levels[::-1])
+    assert np.array_equal(
+        to_grey(picture(levels / 255), shipped_preparation()).pixels, levels[::-1]
+    )
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (9, 20_000), (20_000, 9), (2000, 3000)])
 def test_a_picture_of_any_size_is_described_at_one_area(model, shape):
     cutout = picture(np.random.default_rng(0).random(shape, np.float32))
-    assert to_grey(cutout, Preparation()).pixels.size == pytest.approx(AREA_PX, rel=0.01)
+    assert to_grey(cutout, shipped_preparation()).pixels.size == pytest.approx(AREA_PX, rel=0.01)
     assert model.encoder.describe(cutout, preview=True).preview.shape == (64, 64)
 
 
@@ -110,7 +112,7 @@ def test_a_picture_shrunk_for_training_is_seen_as_the_large_one_is():
     large = picture(np.random.default_rng(0).random((900, 1200)))
     small = shrink(large)
     assert small.pixels.size < 1.01 * AREA_PX
-    assert np.array_equal(*(to_grey(one, Preparation()).pixels for one in (large, small)))
+    assert np.array_equal(*(to_grey(one, shipped_preparation()).pixels for one in (large, small)))
 
 
 def test_a_preview_has_row_0_at_the_bottom(model):

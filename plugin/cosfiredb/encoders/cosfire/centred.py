@@ -11,6 +11,7 @@ from cosfiredb.encoders.cosfire import kernels
 from cosfiredb.encoders.cosfire.filters import FilterBank, gaussian_taps
 from cosfiredb.encoders.cosfire.kernels import GRID, LANES
 from cosfiredb.images.cutout import Pixels
+from cosfiredb.images.preparation import FITTED_PX, FRAME_PX, Frame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,9 +23,13 @@ class View:
     stride
         Blocks of this many frame pixels a side become one pixel.
     side
-        How many such pixels the bank sees, around the frame's centre.
+        How many such pixels the bank sees.
     stretch
         Whether to take the square root first, which brings out faint lobes.
+    on_host
+        Whether the view is centred on the source's given position, and not on its centroid.
+    fitted
+        Whether it is of the frame that is shrunk to one size.
     spacing
         The distance between the centres at which filters are tried.
     """
@@ -32,11 +37,27 @@ class View:
     stride: int
     side: int
     stretch: bool
+    on_host: bool = False
+    fitted: bool = False
     spacing: int = 1
 
-    def of(self, frame: Pixels) -> Pixels:
-        corner = (len(frame) - self.side * self.stride) // 2
-        part = frame[corner : len(frame) - corner, corner : len(frame) - corner]
+    def __post_init__(self) -> None:
+        room = FITTED_PX if self.fitted else FRAME_PX
+        if min(self.stride, self.spacing) < 1 or not 0 < self.side * self.stride <= room:
+            raise ValueError("a bank looks beyond the frame")
+
+    def place(self, frame: Frame) -> tuple[Pixels, tuple[int, int]]:
+        """Return the image that the view is of, and the (x, y) of its corner there."""
+        image = frame.fitted if self.fitted else frame.pixels
+        margin = (len(image) - self.side * self.stride) // 2
+        if not self.on_host:
+            return image, (margin, margin)
+        x, y = (margin + min(max(round(at), -margin), margin) for at in frame.host)
+        return image, (x, y)
+
+    def of(self, frame: Frame) -> Pixels:
+        image, (x, y) = self.place(frame)
+        part = image[y : y + self.side * self.stride, x : x + self.side * self.stride]
         blocks = (np.sqrt(part) if self.stretch else part).reshape(2 * (self.side, self.stride))
         return np.asarray(blocks.sum(axis=(1, 3)))
 
@@ -67,16 +88,16 @@ class CentredBank:
         ):
             raise ValueError("a bank's circles must lie inside its view")
 
-    def respond(self, frame: Pixels, out: NDArray[np.float32]) -> None:
+    def respond(self, frame: Frame, out: NDArray[np.float32]) -> None:
         """Write each filter's strongest response to a prepared frame."""
         kernels.strongest_responses(self.costs(frame), *self.sums, out)
 
-    def costs(self, frame: Pixels) -> NDArray[np.uint16]:
+    def costs(self, frame: Frame) -> NDArray[np.uint16]:
         size = len(self.bank.settings.radii) * 4 * self._run
         # A load that straddles two cache lines costs double, so start on one.
         padded = np.empty(size + 32, np.uint16)
         costs = padded[-padded.__array_interface__["data"][0] % 64 // 2 :]
-        kernels.centred_costs(frame, *self._sampling, costs)
+        kernels.centred_costs(*self.view.place(frame), *self._sampling, costs)
         return costs
 
     @property

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import asdict, dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire.centred import CentredBank, View
 from cosfiredb.encoders.cosfire.filters import FilterBank
+from cosfiredb.encoders.model import load_model
 from cosfiredb.encoders.protocol import Arrays, Description, Settings
-from cosfiredb.images import preparation
-from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.isolation import Linking
-from cosfiredb.images.preparation import FRAME_PX, Preparation, Prepared
+from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.patch import window_px
+from cosfiredb.images.preparation import Frame, Preparation, Prepared, prepare
+from cosfiredb.images.resampling import window
 from cosfiredb.images.thumbnail import make_preview
 
 _LEAST_PREVIEW_BEAMS = 14
@@ -25,17 +26,13 @@ class CosfireEncoder:
 
     kind: ClassVar[str] = "cosfire"
     banks: tuple[CentredBank, ...]
-    settings: Preparation
-
-    def __post_init__(self) -> None:
-        if any(one.view.side * one.view.stride > FRAME_PX for one in self.banks):
-            raise ValueError("a bank looks beyond the frame")
+    preparation: Preparation
 
     def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
-        return preparation.window_px(beam_px=beam_px, size_px=size_px)
+        return window_px(beam_px=beam_px, size_px=size_px)
 
     def prepare(self, cutout: Cutout) -> Prepared:
-        return preparation.prepare(cutout, self.settings)
+        return prepare(cutout, self.preparation)
 
     def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
         source = self.prepare(cutout)
@@ -43,7 +40,7 @@ class CosfireEncoder:
             self.respond(source.frame), source.measures, sky_preview(source) if preview else None
         )
 
-    def respond(self, frame: Pixels) -> NDArray[np.float32]:
+    def respond(self, frame: Frame) -> NDArray[np.float32]:
         """Return the descriptor of a prepared frame."""
         parts = []
         for one in self.banks:
@@ -53,12 +50,12 @@ class CosfireEncoder:
         return np.concatenate(parts)
 
     def to_parts(self) -> tuple[Settings, Arrays]:
-        banks, arrays = [], {}
+        banks = []
+        prepared, arrays = self.preparation.to_parts()
         for number, one in enumerate(self.banks):
             filters, arrays[f"keypoints{number}"] = one.bank.to_parts()
             banks.append({"view": asdict(one.view), "filters": filters})
-        prepared = asdict(self.settings) | {"linking": self.settings.linking._asdict()}
-        return {"banks": banks, "preparation": prepared}, dict(arrays)
+        return {"banks": banks, "preparation": prepared}, arrays
 
     @classmethod
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
@@ -69,22 +66,24 @@ class CosfireEncoder:
             )
             for number, one in enumerate(settings["banks"])
         )
-        prepared = settings["preparation"]
-        return cls(banks, Preparation(**prepared | {"linking": Linking(**prepared["linking"])}))
+        return cls(banks, Preparation.from_parts(settings["preparation"], arrays))
+
+
+def shipped_preparation() -> Preparation:
+    """Return the shipped model's preparation, which the models that users train inherit."""
+    return cast(CosfireEncoder, load_model().encoder).preparation
 
 
 def sky_preview(source: Prepared) -> NDArray[np.uint8]:
     """Show the sky as it is, north up and with its noise, framed and scaled for the source."""
     patch = source.patch
-    side = math.ceil(
-        max(3 * source.radius_px, _LEAST_PREVIEW_BEAMS * preparation.BEAM_PX / source.zoom)
-    )
+    side = math.ceil(max(3 * source.radius_px, _LEAST_PREVIEW_BEAMS * patch.beam_px))
     side = min(side, len(patch.pixels))
     left, bottom = (
         round(at + shift - (side - 1) / 2)
         for at, shift in zip(patch.centre, source.pose, strict=False)
     )
-    pixels = preparation.resampling.window(patch.pixels, left, bottom, side, 1)[0]
+    pixels = window(patch.pixels, left, bottom, side, 1)[0]
     black = patch.level + patch.sigma / 2
     white = max(source.brightness, 10 * patch.sigma, 1e-30)
     return make_preview(np.fmax(pixels - black, 0) / white, side_px=side)

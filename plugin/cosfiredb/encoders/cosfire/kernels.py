@@ -132,15 +132,23 @@ def _to_costs(responses: Floats, floor: float, out: Costs) -> None:
 
 
 @kernel
-def _shrink(image: Floats, stride: int, stretch: bool, side: int, pad: int, out: Floats) -> None:
-    """Put the central ``side`` by ``side`` blocks of an image, summed, into a padded plane."""
+def _shrink(
+    image: Floats,
+    corner: tuple[int, int],
+    stride: int,
+    stretch: bool,
+    side: int,
+    pad: int,
+    out: Floats,
+) -> None:
+    """Put ``side`` by ``side`` blocks of an image, summed, into a padded plane."""
     width = side + pad
-    corner = (len(image) - side * stride) // 2
+    left, bottom = corner
     columns = np.empty(side * stride, np.float32)
     for y in range(side):
         columns[:] = 0
-        for row in range(corner + y * stride, corner + (y + 1) * stride):
-            line = image[row, corner : corner + side * stride]
+        for row in range(bottom + y * stride, bottom + (y + 1) * stride):
+            line = image[row, left : left + side * stride]
             if stretch:
                 for x in range(len(line)):
                     columns[x] += np.sqrt(line[x])
@@ -156,6 +164,7 @@ def _shrink(image: Floats, stride: int, stretch: bool, side: int, pad: int, out:
 @kernel
 def centred_costs(
     image: Floats,
+    corner: tuple[int, int],
     geometry: tuple[int, int, int, int, bool],
     threshold: float,
     floor: float,
@@ -176,7 +185,7 @@ def centred_costs(
     width = side + pad
     planes = np.zeros((5, (side + 2 * pad + 1) * width), np.float32)
     small, scratch, blurred, on, off = planes[0], planes[1], planes[2], planes[3], planes[4]
-    _shrink(image, stride, stretch, side, pad + 0, small[width:])
+    _shrink(image, corner, stride, stretch, side, pad, small[width:])
     top, bottom = pad + 1, pad + 1 + side
     _blur(small, taps[: tap_starts[1]], width, top, bottom, scratch, on)
     _blur(small, taps[tap_starts[1] : tap_starts[2]], width, top, bottom, scratch, off)

@@ -11,7 +11,8 @@ from cosfiredb.encoders.cosfire import kernels, reference
 from cosfiredb.encoders.cosfire.filters import FilterBank
 from cosfiredb.encoders.protocol import Arrays, Description, Settings
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.preparation import BEAM_PX, clip_only
+from cosfiredb.images.patch import BEAM_PX
+from cosfiredb.images.preparation import clip_only
 from cosfiredb.images.thumbnail import make_preview
 
 SIDE_PX = 150

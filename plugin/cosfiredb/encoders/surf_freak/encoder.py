@@ -1,19 +1,19 @@
 """The descriptor of Jabeen et al.: a histogram of a picture's visual words."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.protocol import Arrays, Description, Settings
 from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
 from cosfiredb.encoders.surf_freak.features import KINDS, SURF, Features, extract, take_share
 from cosfiredb.encoders.surf_freak.grey import to_grey
 from cosfiredb.errors import RejectedSourceError
-from cosfiredb.images import preparation
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.isolation import Linking
+from cosfiredb.images.patch import window_px
 from cosfiredb.images.preparation import Preparation
 
 NO_KEYPOINTS = "SURF finds no keypoints"
@@ -37,7 +37,7 @@ class SurfFreakEncoder:
     kind: ClassVar[str] = "surf-freak"
     dictionaries: tuple[Dictionary, ...]
     feature_percent: float = 100.0
-    settings: Preparation = field(default_factory=Preparation)
+    settings: Preparation = field(default_factory=shipped_preparation)
 
     def __post_init__(self) -> None:
         if not self.kinds or not set(self.kinds) <= set(KINDS):
@@ -48,7 +48,7 @@ class SurfFreakEncoder:
         return tuple(dictionary.space.kind for dictionary in self.dictionaries)
 
     def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
-        return preparation.window_px(beam_px=beam_px, size_px=size_px)
+        return window_px(beam_px=beam_px, size_px=size_px)
 
     def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
         grey = to_grey(cutout, self.settings, preview=preview)
@@ -71,12 +71,11 @@ class SurfFreakEncoder:
 
     def to_parts(self) -> tuple[Settings, Arrays]:
         spaces = []
-        arrays: Arrays = {}
+        maps, arrays = self.settings.to_parts()
         for one in self.dictionaries:
             kind = one.space.kind
             spaces.append({"kind": kind, "surf_weight": one.space.surf_weight})
             arrays |= {f"{kind}/axes": one.space.axes, f"{kind}/words": one.words}
-        maps = asdict(self.settings) | {"linking": self.settings.linking._asdict()}
         return {"spaces": spaces, "percent": self.feature_percent, "preparation": maps}, arrays
 
     @classmethod
@@ -88,6 +87,5 @@ class SurfFreakEncoder:
             )
             for space in settings["spaces"]
         )
-        maps = settings["preparation"]
-        linking = Linking(**maps["linking"])
-        return cls(dictionaries, settings["percent"], Preparation(**maps | {"linking": linking}))
+        maps = Preparation.from_parts(settings["preparation"], arrays)
+        return cls(dictionaries, settings["percent"], maps)

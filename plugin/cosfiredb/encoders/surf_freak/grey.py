@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from cosfiredb.encoders.cosfire.encoder import sky_preview
+from cosfiredb.encoders.cosfire.encoder import shipped_preparation, sky_preview
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.preparation import Preparation, prepare
+from cosfiredb.images.preparation import FRAME_PX, Preparation, prepare
 from cosfiredb.images.thumbnail import THUMBNAIL_PX
 
 AREA_PX = 384 * 256
@@ -38,7 +38,7 @@ def to_grey(cutout: Cutout, preparation: Preparation, *, preview: bool = False) 
     """
     if not cutout.is_picture:
         source = prepare(cutout, preparation)
-        frame = np.pad(source.frame, max(_MAP_SIDE_PX - len(source.frame), 0) // 2)
+        frame = np.pad(source.frame.pixels, (_MAP_SIDE_PX - FRAME_PX) // 2)
         shown = sky_preview(source) if preview else None
         return Grey(_resample(frame), source.measures["blank_fraction"], shown)
     height, width = cutout.pixels.shape
@@ -54,7 +54,7 @@ def shrink(cutout: Cutout) -> Cutout:
     if not cutout.is_picture or cutout.pixels.size <= AREA_PX:
         return cutout
     try:
-        pixels = to_grey(cutout, Preparation()).pixels[::-1] / np.float32(255)
+        pixels = to_grey(cutout, shipped_preparation()).pixels[::-1] / np.float32(255)
     except RejectedSourceError:
         pixels = np.zeros((1, 1), np.float32)  # It is rejected again when it is described.
     return Cutout(pixels, is_picture=True)

@@ -1,0 +1,121 @@
+"""Other observations of a source: turned, with another beam, other noise and other neighbours."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from cosfiredb.images.cutout import Cutout, Pixels
+from cosfiredb.images.noise import CLIP_SIGMAS
+from cosfiredb.images.patch import BEAM_PX
+from cosfiredb_indexer.simulation import simulate_field
+
+SIDE_PX = 150
+
+_FIELD_PX = 2000
+_SIGMA_PER_FWHM = 1 / 2.355
+# Sources a square degree at a 6" beam: from under FIRST's crowding to past LoTSS's.
+_DENSITIES = (40, 120, 400, 780, 1300)
+
+
+class Telescope:
+    """Observes skies: images of one source, at the model's pixels per beam, with a peak of 1."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._fields = [self._empty_field(density) for density in _DENSITIES]
+        self._sidelobes = [self._spokes() for _ in range(24)]
+
+    def turn(self, *skies: Pixels, zoom: float = 1.0) -> list[Pixels]:
+        """Rotate images alike by any angle, perhaps mirror, and shift by up to a beam."""
+        rng = self._rng
+        angle, hand = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
+        cos, sin = math.cos(angle) / zoom, math.sin(angle) / zoom
+        matrix = np.array([[hand * cos, -hand * sin], [sin, cos]])
+        centre = SIDE_PX / 2 + rng.uniform(-BEAM_PX, BEAM_PX, 2) * rng.uniform()
+        offset = SIDE_PX / 2 - matrix @ centre
+        how = Image.Resampling.BICUBIC if rng.uniform() < 0.7 else Image.Resampling.BILINEAR
+        terms = np.column_stack([matrix, offset]).ravel().tolist()
+        turned = (
+            Image.fromarray(sky).transform((SIDE_PX, SIDE_PX), Image.Transform.AFFINE, terms, how)
+            for sky in skies
+        )
+        return [np.maximum(np.asarray(one), 0) for one in turned]
+
+    def copy(self, sky: Pixels) -> Cutout:
+        """The same observation as another pipeline would give it: turned, and clipped otherwise."""
+        (pixels,) = self.turn(sky)
+        pixels[pixels < pixels.max() * self.log_uniform(0.005, 0.08)] = 0
+        return Cutout(pixels, is_picture=True)
+
+    def observe(self, sky: Pixels, *, least_snr: float, zoom: float = 1.0) -> tuple[Cutout, Pixels]:
+        """Return a new observation, in units of its noise, and the source's own share of it."""
+        rng = self._rng
+        (own,) = self.turn(sky, zoom=zoom * math.exp(rng.normal(0, 0.02)))
+        widths = BEAM_PX * (1 + np.abs(rng.normal(0, 0.08, 2)))
+        own = ndimage.gaussian_filter(own, np.sqrt(widths**2 - BEAM_PX**2) * _SIGMA_PER_FWHM)
+        snr = self.log_uniform(least_snr, 20 * least_snr)
+        own *= snr / max(own.max(), 1e-30)
+        field = self._fields[rng.integers(len(self._fields))]
+        y, x = rng.integers(len(field) - SIDE_PX, size=2)
+        pixels = own + field[y : y + SIDE_PX, x : x + SIDE_PX]
+        if rng.uniform() < 0.3:
+            y, x = SIDE_PX - np.array(divmod(own.argmax(), SIDE_PX))
+            spokes = self._sidelobes[rng.integers(len(self._sidelobes))]
+            pixels += snr * self.log_uniform(0.005, 0.03) * spokes[y : y + SIDE_PX, x : x + SIDE_PX]
+        form = rng.uniform()
+        if form < 0.15:
+            return Cutout(np.where(pixels > CLIP_SIGMAS, pixels, 0), is_picture=True), own
+        if form < 0.3:
+            return Cutout(pixels), own
+        observed = Cutout(
+            pixels,
+            beam_px=float(np.sqrt(widths.prod())),
+            beam_ratio=float(widths.max() / widths.min()),
+            beam_angle_rad=np.pi / 2 * float(widths[0] > widths[1]),
+        )
+        if form < 0.6:
+            return observed, own
+        middle = (SIDE_PX - 1) / 2
+        size_px = _major_axis_px(own) * math.exp(rng.normal(0.05, 0.2))
+        return replace(observed, centre=(middle, middle), size_px=size_px), own
+
+    def _empty_field(self, density_per_deg2: float) -> Pixels:
+        """Return unit noise with unrelated sources."""
+        field = simulate_field(
+            math.ceil(density_per_deg2 * (_FIELD_PX * 6 / BEAM_PX / 3600) ** 2),
+            seed=int(self._rng.integers(2**31)),
+            density_per_deg2=density_per_deg2,
+            beam_arcsec=6,
+            pixel_arcsec=6 / BEAM_PX,
+            noise_mjy=1000,
+            faintest_snr=4,
+        )
+        return np.asarray(field.image.squeeze(), np.float32)
+
+    def _spokes(self) -> Pixels:
+        """Return the six-armed sidelobes that a snapshot leaves around a bright peak."""
+        rng = self._rng
+        y, x = np.mgrid[-SIDE_PX:SIDE_PX, -SIDE_PX:SIDE_PX]
+        pattern = np.zeros(x.shape, np.float32)
+        for angle in rng.uniform(0, np.pi) + np.arange(3) * np.pi / 3 + rng.normal(0, 0.2, 3):
+            along = np.abs(x * np.cos(angle) + y * np.sin(angle))
+            across = (y * np.cos(angle) - x * np.sin(angle)) / BEAM_PX
+            ripple = 1 + 0.6 * np.cos(along / rng.uniform(1, 3) + rng.uniform(0, 7))
+            profile = np.cos(2 * across) * np.exp(-0.5 * (across / 1.2) ** 2)
+            pattern += rng.uniform(0.3, 1) * ripple * profile / (1 + along / 20)
+        return pattern
+
+    def log_uniform(self, low: float, high: float) -> float:
+        return math.exp(self._rng.uniform(math.log(low), math.log(high)))
+
+
+def _major_axis_px(source: Pixels) -> float:
+    """Return the size that a source finder would list: the FWHM of what is above the clip."""
+    places = np.argwhere(source > CLIP_SIGMAS)
+    if len(places) < 3:
+        return BEAM_PX
+    moments = np.cov(places.T, aweights=source[*places.T], ddof=0)
+    return max(math.sqrt(np.linalg.eigvalsh(moments)[-1]) / _SIGMA_PER_FWHM, BEAM_PX)

@@ -1,0 +1,66 @@
+"""The default banks of filters, configured from prototype sources."""
+
+from collections.abc import Sequence
+from itertools import islice
+
+import numpy as np
+
+from cosfiredb.encoders.cosfire import reference
+from cosfiredb.encoders.cosfire.centred import CentredBank, View
+from cosfiredb.encoders.cosfire.filters import FilterBank, FilterSettings
+from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.patch import BEAM_PX
+from cosfiredb.images.preparation import Frame, Preparation, prepare
+from cosfiredb_indexer.training.scribbles import scribble
+from cosfiredb_indexer.training.skies import is_compact
+
+FILTERS = 96
+_LEAST_KEYPOINTS = 3
+_REAL_PROTOTYPES, _SCRIBBLED_PROTOTYPES, _COMPACT_SHARE = 900, 300, 1 / 6
+
+
+def _settings(sigma: float, radii: tuple[float, ...]) -> FilterSettings:
+    return FilterSettings(
+        sigma=sigma,
+        radii=radii,
+        threshold=0.01,
+        floor=0.02,
+        angle_steps=16,
+        rotations=16,
+        mirrored=True,
+    )
+
+
+_RADII = (0, 2, 4, 6, 8, 11, 14)
+BANKS = (
+    (View(stride=1, side=40, stretch=False), _settings(1.4, _RADII)),
+    (View(stride=1, side=40, stretch=True, on_host=True), _settings(1.6, _RADII)),
+    (View(stride=2, side=36, stretch=True, on_host=True), _settings(1.4, (0, 2, 4, 6, 8, 10, 13))),
+    (View(stride=3, side=36, stretch=False), _settings(1.2, _RADII)),
+    (View(stride=1, side=36, stretch=True, fitted=True), _settings(1.8, (0, 2, 4, 6, 8, 10, 12))),
+)
+# The descriptor's columns from the banks that see a source's size, see it whole, and do not see it.
+SIZED_COLUMNS = slice(0, 4 * FILTERS)
+WIDE_COLUMNS = slice(2 * FILTERS, 4 * FILTERS)
+FITTED_COLUMNS = slice(4 * FILTERS, 5 * FILTERS)
+
+
+def configure_banks(
+    cutouts: Sequence[Cutout], preparation: Preparation, rng: np.random.Generator
+) -> tuple[CentredBank, ...]:
+    """Make filters from a sample of the sources, mostly resolved ones, and from scribbles."""
+    sources = (prepare(cutouts[place], preparation) for place in rng.permutation(len(cutouts)))
+    chosen = (one for one in sources if not is_compact(one) or rng.uniform() < _COMPACT_SHARE)
+    frames = [one.frame for one in islice(chosen, _REAL_PROTOTYPES)]
+    for _ in range(_SCRIBBLED_PROTOTYPES):
+        frames.append(prepare(Cutout(scribble(rng), beam_px=BEAM_PX), preparation).frame)
+    return tuple(_configure(view, settings, frames, rng) for view, settings in BANKS)
+
+
+def _configure(
+    view: View, settings: FilterSettings, frames: Sequence[Frame], rng: np.random.Generator
+) -> CentredBank:
+    """Take random prototypes, passing over those that are too plain at this scale."""
+    made = (reference.configure(view.of(frames[n]), settings) for n in rng.permutation(len(frames)))
+    filters = list(islice((one for one in made if len(one) >= _LEAST_KEYPOINTS), FILTERS))
+    return CentredBank(view, FilterBank(settings, filters))

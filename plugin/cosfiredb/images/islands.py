@@ -1,0 +1,115 @@
+"""The islands of emission in a patch: connected pixels over a threshold, and their moments."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uint64
+from numpy.typing import NDArray
+
+from cosfiredb.compiled import kernel
+from cosfiredb.images.cutout import Pixels
+from cosfiredb.images.patch import Patch
+from cosfiredb.images.resampling import Table
+
+Indices = NDArray[np.int32]
+
+# The columns up to AREA are sums over pixels, so those of several islands add up.
+FLUX, X, Y, XX, YY, XY, AREA, PEAK, NEAREST = range(9)
+
+_MAX_ISLANDS = 120
+# In squares of a beam's FWHM. Smaller islands are noise, unless they lie at the centre.
+_LEAST_AREA = 0.25
+
+
+class Islands(NamedTuple):
+    """A patch's islands, the likeliest to be the source first.
+
+    Lengths are in beams from the source's position, and values in thresholds over the background.
+
+    Attributes
+    ----------
+    points
+        A row of (x, y, value) for each pixel.
+    spans
+        Each island's first row of ``points``, and the row after its last.
+    table
+        A row for each island.
+    """
+
+    points: Table
+    spans: Indices
+    table: Table
+
+
+def find_islands(patch: Patch, threshold: float) -> Islands:
+    return Islands(*_measure(patch.pixels, patch.level, threshold, patch.centre, patch.beam_px))
+
+
+@kernel
+def _connect(pixels: Pixels, threshold: float) -> tuple[Indices, Indices]:
+    """Return the flat places of the pixels over the threshold, island by island, and the bounds."""
+    height, width = pixels.shape
+    flat = pixels.reshape(-1)
+    waiting = np.zeros(len(flat) + -len(flat) % 8, np.uint8)
+    count, level = np.int32(0), np.float32(threshold)
+    for i in range(uint64(len(flat))):
+        is_over = flat[i] > level
+        waiting[i] = is_over
+        count = np.int32(count + is_over)
+    places, bounds = np.empty(count, np.int32), np.zeros(count + 1, np.int32)
+    found = islands = 0
+    words = waiting.view(np.uint64)
+    for word in range(len(words)):
+        if words[word] == 0:
+            continue
+        for seed in range(8 * word, 8 * word + 8):
+            if not waiting[seed]:
+                continue
+            waiting[seed], places[found] = 0, seed
+            visited, found = found, found + 1
+            while visited < found:
+                y, x = divmod(places[visited], width)
+                visited += 1
+                left, right = max(x - 1, 0), min(x + 2, width)
+                for row in range(max(y - 1, 0), min(y + 2, height)):
+                    for place in range(uint64(row * width + left), uint64(row * width + right)):
+                        if waiting[place]:
+                            waiting[place], places[found] = 0, place
+                            found += 1
+            islands += 1
+            bounds[islands] = found
+    return places, bounds[: islands + 1]
+
+
+@kernel
+def _measure(
+    pixels: Pixels, level: float, threshold: float, centre: tuple[float, float], beam_px: float
+) -> tuple[Table, Indices, Table]:
+    places, bounds = _connect(pixels, level + threshold)
+    points, table = np.empty((len(places), 3)), np.zeros((len(bounds) - 1, NEAREST + 1))
+    claims, pixel_area = np.zeros(len(table)), 1 / beam_px**2
+    for island in range(len(table)):
+        own, nearest = table[island], np.inf
+        for i in range(bounds[island], bounds[island + 1]):
+            row, column = divmod(places[i], pixels.shape[1])
+            x, y = (column - centre[0]) / beam_px, (row - centre[1]) / beam_px
+            value = (pixels[row, column] - level) / threshold
+            points[i, 0], points[i, 1], points[i, 2] = x, y, value
+            flux = value * pixel_area
+            own[FLUX] += flux
+            own[X] += flux * x
+            own[Y] += flux * y
+            own[XX] += flux * x * x
+            own[YY] += flux * y * y
+            own[XY] += flux * x * y
+            own[AREA] += pixel_area
+            own[PEAK] = max(own[PEAK], value)
+            nearest = min(nearest, x * x + y * y)
+        own[NEAREST] = np.sqrt(nearest)
+        if own[AREA] >= _LEAST_AREA or own[NEAREST] <= 0.5:
+            claims[island] = own[FLUX] / (1 + nearest) ** 2
+    order = np.argsort(-claims, kind="mergesort")[: min(np.count_nonzero(claims), _MAX_ISLANDS)]
+    spans = np.empty((len(order), 2), np.int32)
+    for rank, island in enumerate(order):
+        spans[rank, 0], spans[rank, 1] = bounds[island], bounds[island + 1]
+    return points, spans, table[order]

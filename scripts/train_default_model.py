@@ -1,0 +1,71 @@
+"""Train the model that ships with cosfiredb, from the training split of first-galaxies.
+
+python scripts/train_default_model.py
+python scripts/train_default_model.py --seed 1 -o other.model
+
+It takes about four minutes on one core. docs/data.md says where the pictures are published.
+"""
+
+import os
+from itertools import chain
+from pathlib import Path
+
+import click
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from cosfiredb.errors import CosfireError
+from cosfiredb.images.isolation import Linker
+from cosfiredb.images.patch import window_px
+from cosfiredb.images.preparation import Preparation
+from cosfiredb_indexer.cli.progress import progress_bars
+from cosfiredb_indexer.training import linking
+from cosfiredb_indexer.training.augmentation import Telescope
+from cosfiredb_indexer.training.examples import Examples, Report
+from cosfiredb_indexer.training.inputs import Inputs, sample_examples
+from cosfiredb_indexer.training.recipe import train_cosfire
+from cosfiredb_indexer.training.scribbles import scribble
+from cosfiredb_indexer.training.skies import SIMULATED_KINDS, Sky, simulated_skies
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("COSFIREDB_DATA", ROOT.parent / "shared" / "data"))
+SHIPPED = ROOT / "plugin" / "cosfiredb" / "encoders" / "default.model"
+
+
+def train_linker(examples: Examples, *, seed: int, report: Report) -> Linker:
+    """Place the pictures' sources, simulated ones and scribbles among simulated neighbours."""
+    rng = np.random.default_rng(seed)
+    telescope = Telescope(rng)
+    real = [
+        linking.sky_of_picture(cutout.pixels, is_compact=label == "Compact")
+        for cutout, label in zip(examples.cutouts, examples.labels, strict=True)
+    ]
+    simulated = (sky for _, sky in simulated_skies(SIMULATED_KINDS, 6000, rng))
+    scribbled = (Sky(image, image, False) for image in (scribble(rng) for _ in range(1200)))
+    scenes = chain(
+        linking.linking_scenes(real, telescope, repeats=4),
+        linking.picture_scenes(real, telescope, repeats=3),
+        linking.linking_scenes(chain(simulated, scribbled), telescope, repeats=1),
+    )
+    with threadpool_limits(1):
+        return linking.fit_linker(scenes, seed=seed, report=report)
+
+
+@click.command(help=__doc__)
+@click.option("--seed", default=0, show_default=True)
+@click.option("-o", "--output", type=click.Path(path_type=Path), default=SHIPPED)
+def main(seed: int, output: Path) -> None:
+    try:
+        inputs = Inputs(catalogue=DATA / "first-galaxies" / "catalogue.csv")
+        examples = sample_examples(inputs.read(window_px)).examples
+    except CosfireError as error:
+        raise click.ClickException(f"{error} Set COSFIREDB_DATA; see docs/data.md.") from error
+    with progress_bars() as report:
+        preparation = Preparation(train_linker(examples, seed=seed, report=report))
+        model = train_cosfire(examples, seed=seed, report=report, preparation=preparation)
+    model.save(output)
+    click.echo(f"{output}: model {model.fingerprint}")
+
+
+if __name__ == "__main__":
+    main()
