@@ -47,9 +47,13 @@ def test_the_manuals_examples_run_on_the_demo(cli, tmp_path, monkeypatch):
     pytest.importorskip("duckdb")
     monkeypatch.chdir(tmp_path)
     cli("demo", ".")
-    pages = [DOCS / f"{name}.md" for name in ("searching", "outputs", "sql", "simulation")]
+    pages = [
+        DOCS / f"{name}.md" for name in ("searching", "outputs", "sql", "simulation", "anomalies")
+    ]
     text = "".join(page.read_text("utf-8") for page in pages).replace("\\\n", "")
-    commands = re.findall(r"^cosfiredb ((?:search|export) [^|\n]*)", text, re.MULTILINE)
+    commands = re.findall(
+        r"^cosfiredb ((?:search|export|anomalies|label) [^|\n]*)", text, re.MULTILINE
+    )
     assert len(commands) > 10
     for command in commands:
         result = cli(*shlex.split(command))

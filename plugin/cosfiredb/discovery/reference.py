@@ -27,7 +27,8 @@ METHODS: tuple[str, ...] = get_args(Method)
 FLOOR_SHARE, FLOOR_PERCENTILE = 0.5, 99
 
 _ALWAYS_RENEWED_UNDER = 1024
-_ROWS_AT_ONCE = 512
+_ROWS_AT_ONCE = 1024
+_USUALLY_ENOUGH = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,11 @@ class Reference:
         own = self._own
 
         def work(rows: slice) -> Floats:
-            return own.score(self.sample.neighbours(points[rows]), method)
+            # A common source's neighbours each stand for many, so a few of them are enough.
+            near = self.sample.neighbours(points[rows], _USUALLY_ENOUGH)
+            scores, short = own.score(near, method), ~near.is_whole
+            scores[short] = own.score(self.sample.neighbours(points[rows][short]), method)
+            return scores
 
         scores = np.concatenate(share(work, slices(len(points), _ROWS_AT_ONCE)))
         if flags is None or not flags.any():

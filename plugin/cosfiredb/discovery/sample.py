@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cosfiredb.discovery.space import Floats, Points, Space
-from cosfiredb.ranges import Indices
+from cosfiredb.ranges import Indices, Mask
 from cosfiredb.storage.view import View, places_in
 
 DRAWN, KEPT = 32_768, 4096
@@ -49,7 +49,7 @@ def thinned(space: Space, points: Points) -> tuple[Indices, Floats]:
 
 
 class Neighbours(NamedTuple):
-    """A row for each query, the nearest first. A row's ``shares`` add up to 1."""
+    """A row for each query, the nearest first. A row's ``shares`` add up to 1 if it is whole."""
 
     apart: Floats
     rows: Indices
@@ -65,6 +65,10 @@ class Neighbours(NamedTuple):
         return values[queries, order[queries, is_past.argmax(axis=1)]]
 
     @property
+    def is_whole(self) -> Mask:
+        return np.asarray(self.shares.sum(axis=1) > 0.9999)
+
+    @property
     def farthest(self) -> Floats:
         return np.asarray((self.apart * (self.shares > 0)).max(axis=1))
 
@@ -75,14 +79,14 @@ class Sample:
     points: Points
     weights: Floats
 
-    def neighbours(self, queries: Points) -> Neighbours:
+    def neighbours(self, queries: Points, at_most: int = KEPT) -> Neighbours:
         """Find the points that stand for the nearest `NEIGHBOUR_SHARE` of the database.
 
         One exact match is taken for the query itself, so an image scores as its stored copy does.
         """
         total = float(self.weights.sum(dtype=np.float64))
         wanted = min(max(NEIGHBOUR_SHARE * total, FEWEST_NEIGHBOURS), max(total // 2, 1))
-        apart, rows = self.space.nearest(queries, self.points, math.ceil(wanted) + 1)
+        apart, rows = self.space.nearest(queries, self.points, min(math.ceil(wanted) + 1, at_most))
         weights = self.weights[rows]
         weights[apart[:, 0] == 0, 0] = 0
         left = np.float32(wanted) - (weights.cumsum(axis=1) - weights)
