@@ -6,7 +6,6 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-import uvicorn
 from astropy.io import fits
 from astropy.nddata import Cutout2D
 from astropy.wcs import WCS
@@ -15,6 +14,7 @@ from fastapi.testclient import TestClient
 import cosfiredb
 from cosfiredb_indexer.ingest import ingest
 from cosfiredb_indexer.service import create_app
+from cosfiredb_indexer.service.server import make_server
 from cosfiredb_indexer.simulation import simulate_field
 from tests.service.constants import HOSTILE, ODD_IDS
 
@@ -83,8 +83,7 @@ def db(path):
 
 @pytest.fixture(scope="session")
 def client(path):
-    with TestClient(create_app(path)) as test_client:
-        yield test_client
+    return TestClient(create_app(path))
 
 
 @pytest.fixture
@@ -93,7 +92,7 @@ def listen():
 
     def start(app):
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
+        server = make_server(app)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         stack.callback(thread.join)

@@ -28,10 +28,11 @@ def test_pyvo_finds_what_astropy_does(service, field):
 
 
 def test_errors_and_overflow(service):
-    with pytest.raises(pyvo.dal.DALQueryError, match="over 100 sources"):
-        service.search((180, 45), 5)
-    with pytest.warns(pyvo.dal.DALOverflowWarning):
-        assert len(service.search((180, 45), 5, maxrec=500)) == 100
+    for options in ({}, {"maxrec": 500}):
+        with pytest.raises(pyvo.dal.DALQueryError, match="over 100 sources"):
+            service.search((180, 45), 5, **options)
+    cut = service.search((180, 45), 5, maxrec=100)
+    assert len(cut) == 100 and cut.votable.resources[0].infos[-1].value == "OVERFLOW"
 
 
 @pytest.mark.parametrize("query", ["", "RA=1&DEC=91&SR=1", "RA=<&DEC=1&SR=1", "RA=1&DEC=1&SR=nan"])

@@ -15,6 +15,11 @@ from tests.service.constants import HOSTILE, TOKEN
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 NAMES = ".card:not(.waiting) h3"
+DROP = """([name, text]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([text], name));
+    document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
 
 expect.set_options(timeout=30_000)
 
@@ -148,6 +153,10 @@ def test_a_private_server_on_a_phone_with_hostile_text(page, listen, db, errors)
     expect(page.get_by_text("IVOA Simple Cone Search")).to_be_visible()
     assert not errors
 
-    find(page, "10 10")
-    expect(page.get_by_role("alert")).to_contain_text("No source lies within 30 arcsec")
+    page.evaluate(DROP, ["notes.txt", "not an image"])
+    expect(page.get_by_role("alert")).to_contain_text("notes.txt is not a FITS, PNG or JPEG")
+    assert "400" in errors.pop()
+    find(page, "0 -0.6")
+    page.get_by_role("button", name="Take the nearest").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Sources like ..")
     assert "404" in errors.pop()

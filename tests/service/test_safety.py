@@ -18,6 +18,7 @@ from PIL import Image
 
 import cosfiredb
 from cosfiredb_indexer.service import Limits, create_app
+from cosfiredb_indexer.service.server import MAX_HEAD_BYTES
 from tests.service.constants import BEARER, TOKEN
 
 ELSEWHERE = "192.0.2.1"
@@ -186,6 +187,13 @@ def test_a_large_body_is_refused_before_it_has_all_arrived(path, listen):
         with begin_post(url, "Transfer-Encoding: chunked", *headers) as connection:
             connection.sendall(b"%x\r\n%s\r\n" % (len(piece), piece))
             assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_an_endless_header_is_cut_off(path, listen):
+    port = urlsplit(listen(create_app(path))).port
+    with socket.create_connection(("127.0.0.1", port), timeout=20) as connection:
+        connection.sendall(b"GET / HTTP/1.1\r\nX: ".ljust(MAX_HEAD_BYTES + 1, b"a"))
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_past_the_limit_of_requests_the_server_is_busy_but_healthy(path, listen):

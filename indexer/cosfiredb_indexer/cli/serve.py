@@ -14,7 +14,6 @@ from cosfiredb.errors import InputError, require
 from cosfiredb_indexer.cli.output import say
 
 _TOKEN_VARIABLE = "COSFIREDB_TOKEN"
-_SHUTDOWN_SECONDS = 5
 
 
 @click.command("serve")
@@ -80,9 +79,11 @@ def command(
 
     If you give a token, reading needs it too, unless you add --public.
     """
-    uvicorn = require("uvicorn", extra="serve")
+    for module in ("uvicorn", "httptools"):
+        require(module, extra="serve")
     from cosfiredb_indexer.service import Limits, create_app
     from cosfiredb_indexer.service.access import is_loopback
+    from cosfiredb_indexer.service.server import make_server
 
     is_private = bool(token_file or os.environ.get(_TOKEN_VARIABLE))
     if (hosts or not is_loopback(host)) and not (is_private or public):
@@ -98,7 +99,7 @@ def command(
         token=token,
         public=True if public else False if is_private else None,
         writable=writable,
-        hosts=hosts,
+        hosts=hosts if is_loopback(host) else "*",  # Then a name gives no one more than they have.
         hide=hide,
         limits=Limits(**_changed_limits(limits, list(vars(Limits())))),
     )
@@ -114,17 +115,9 @@ def command(
             say(
                 f"Or sign in with this link, which works once: {url}#in={app.state.access.invite()}"
             )
-        config = uvicorn.Config(
-            app,
-            log_level="info" if log_requests else "warning",
-            access_log=log_requests,
-            server_header=False,
-            ws="none",
-            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-        )
         gc.freeze()  # or each full collection walks all that is imported, and stalls every request
         with suppress(KeyboardInterrupt):
-            uvicorn.Server(config).run([listener])
+            make_server(app, log_requests=log_requests).run([listener])
 
 
 def _changed_limits(settings: tuple[str, ...], names: list[str]) -> dict[str, int]:

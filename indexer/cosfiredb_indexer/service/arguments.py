@@ -3,11 +3,12 @@
 import base64
 import json
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 from starlette.datastructures import UploadFile
 
+from cosfiredb.errors import QueryError
 from cosfiredb.images.reading import image_stem
 from cosfiredb.query.examples import MATCH_RADIUS_ARCSEC
 
@@ -119,7 +120,7 @@ _Known = Annotated[
     ),
 ]
 _Vectors: Any = _Bytes | _list(_Bytes, 1000)
-_Vector = Annotated[_Vectors, BeforeValidator(_vector, json_schema_input_type=str | _Vectors)]
+Vector = Annotated[_Vectors, BeforeValidator(_vector, json_schema_input_type=str | _Vectors)]
 _Positions: Any = str | _list(float | str | _Angles, 1000)
 _Codes: Any = str | _Bytes | _list(str | _Bytes, 1000)
 Names: Any = one_or_many(Name)
@@ -153,12 +154,17 @@ class Reading(Arguments):
     plane: Whole | None = about("The plane of a cube, from 0.")
     beam_arcsec: Arcsec | None = about("The beam of an image whose header has none.")
 
+    def only_image(self) -> Upload:
+        if not self.image or self.image[1:]:
+            raise QueryError("Give one image.")
+        return cast("Upload", self.image[0])
+
 
 class Search(Showing, Filtering, Reading):
     id: Names | None = about("A stored source, or several for a batch of queries.")
     position: _Positions | None = about("Degrees, sexagesimal or an IAU name.")
     code: _Codes | None = about("A binary code, in hexadecimal or as a list of bytes.")
-    vector: _Vector | None = about("The code's vector, in hexadecimal or as a list.")
+    vector: Vector | None = about("The code's vector, in hexadecimal or as a list.")
     like: _Examples | None = about('Ids and {"image": base64} that together make one query.')
     unlike: _Examples | None = about("Examples to move away from.")
     k: Positive | None = about("Hits for each query: by default 10, or all within max_distance.")

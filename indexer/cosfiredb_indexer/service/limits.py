@@ -12,7 +12,7 @@ class Limits:
     upload_bytes, json_bytes
         The size of a multipart body, and of a JSON one, which is parsed in memory.
     pixels
-        The decoded pixels of all the images in a request.
+        The decoded pixels of a request, shared equally among its images.
     k
         The hits of one query.
     examples
@@ -30,7 +30,7 @@ class Limits:
     """
 
     upload_bytes: int = 128 << 20
-    json_bytes: int = 16 << 20
+    json_bytes: int = 8 << 20
     pixels: int = 32_000_000
     k: int = 10_000
     examples: int = 100

@@ -54,28 +54,22 @@ class Served:
 
     def ids(self, given: Sequence[Any], survey: Any = None) -> list[Any]:
         """Put back the plus sign of an IAU name, which a typed URL turns into a space."""
+        texts = [one for one in given if isinstance(one, str)]
+        others = ["+".join(text.rsplit(" ", 1)) for text in texts]
+        if others == texts:
+            return list(given)
+        as_typed, with_plus = (
+            set(self.db.lookup(ids, survey=survey)["place"].to_pylist()) for ids in (texts, others)
+        )
+        restored = {texts[place]: others[place] for place in with_plus - as_typed}
+        return [restored.get(one, one) if isinstance(one, str) else one for one in given]
 
-        def restored(text: str) -> str:
-            other = "+".join(text.rsplit(" ", 1))
-            stored = self.db.lookup([text, other], survey=survey)["place"].to_pylist()
-            return other if stored == [1] else text
-
-        return [restored(one) if isinstance(one, str) and " " in one else one for one in given]
-
-
-class ImageReader:
-    """Decodes the images of one request, which share one budget of pixels."""
-
-    def __init__(self, arguments: Reading, limits: Limits) -> None:
-        self._arguments, self._pixels_left = arguments, limits.pixels
-
-    def __call__(self, upload: Upload) -> Cutout:
-        cutout = read_cutout(
+    def cutout(self, upload: Upload, arguments: Reading, *, one_of: int = 1) -> Cutout:
+        """Decode an upload. The images of a request share the limit on pixels equally."""
+        return read_cutout(
             upload.content,
             name=upload.name,
-            plane=self._arguments.plane,
-            beam_arcsec=self._arguments.beam_arcsec,
-            max_pixels=max(self._pixels_left, 0),
+            plane=arguments.plane,
+            beam_arcsec=arguments.beam_arcsec,
+            max_pixels=self.limits.pixels // one_of,
         )
-        self._pixels_left -= cutout.pixels.size
-        return cutout

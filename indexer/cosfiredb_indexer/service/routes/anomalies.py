@@ -9,6 +9,7 @@ from starlette.responses import Response
 import cosfiredb
 from cosfiredb.database import Database
 from cosfiredb.discovery.labels import DEFAULT_PROJECT, HIGHEST, LOWEST
+from cosfiredb.discovery.reference import Method
 from cosfiredb.errors import QueryError
 from cosfiredb_indexer.service.arguments import (
     Arcsec,
@@ -19,6 +20,7 @@ from cosfiredb_indexer.service.arguments import (
     Positive,
     Reading,
     Showing,
+    Vector,
     Whole,
     about,
     one_or_many,
@@ -26,7 +28,7 @@ from cosfiredb_indexer.service.arguments import (
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import json_reply, rows_of, table_reply
-from cosfiredb_indexer.service.served import ImageReader, Served
+from cosfiredb_indexer.service.served import Served
 
 # A daemon gives way between its commits, which are a few seconds apart.
 WRITER_WAIT_S = 15.0
@@ -44,6 +46,7 @@ class Choosing(Showing, Filtering):
 
 class Ranking(Choosing):
     offset: Whole = about("Sources to skip.", 0)
+    method: Method = about("How to measure it. Only balanced is stored.", "balanced")
     project: str | None = about("Rank by what is learnt from these labels.", max_length=200)
 
 
@@ -56,6 +59,7 @@ class Judging(Reading):
     id_survey: Name | None = about("The survey that holds the id or position.")
     position: str | None = about("Degrees, sexagesimal or an IAU name.")
     code: str | None = about("A binary code, in hexadecimal.")
+    vector: Vector | None = about("The code's vector, in hexadecimal or as a list.")
     k: Positive = about("How many neighbours to return.", 10)
 
 
@@ -96,7 +100,8 @@ def _chosen(served: Served, arguments: Choosing) -> dict[str, Any]:
 def anomalies(served: Served, arguments: Ranking) -> Response:
     """Rank sources by how unusual they are, or by what labels have taught"""
     served.at_most("rows", arguments.offset + arguments.top, served.limits.rows)
-    table = served.db.anomalies(offset=arguments.offset, **_chosen(served, arguments))
+    given = _chosen(served, arguments)
+    table = served.db.anomalies(offset=arguments.offset, method=arguments.method, **given)
     return table_reply(served, table, arguments, "anomalies")
 
 
@@ -112,11 +117,11 @@ def anomaly(served: Served, arguments: Judging) -> Response:
     Give one of image, id, position or code.
     """
     served.at_most("hits a query", arguments.k, served.limits.k)
-    given = arguments.model_dump(include={"id", "id_survey", "position", "code", "k"})
-    if len(arguments.image or ()) > 1:
-        raise QueryError("Give one image.")
+    given = arguments.model_dump(include={"id", "id_survey", "position", "code", "vector", "k"})
+    if arguments.id:
+        (given["id"],) = served.ids([arguments.id], arguments.id_survey)
     if arguments.image:
-        given["image"] = ImageReader(arguments, served.limits)(arguments.image[0])
+        given["image"] = served.cutout(arguments.only_image(), arguments)
     found = served.db.anomaly(**given, columns=served.columns(None))
     judged = {name: getattr(found, name) for name in ("name", "score", "percentile", "flag")}
     return json_reply(judged | {"neighbours": rows_of(found.neighbours)})

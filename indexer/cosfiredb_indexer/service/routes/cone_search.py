@@ -55,8 +55,10 @@ def cone_search(served: Served, arguments: Cone) -> Response:
     else:
         table = served.db.select(columns=columns, limit=0)
     overflows = len(table) > most
-    if overflows and asked is None:
-        raise LimitError(f"The cone holds over {limit:,} sources. Narrow SR, or give MAXREC.")
+    if overflows and most != asked:  # Clients such as pyvo would not notice a cut that is ours.
+        raise LimitError(
+            f"The cone holds over {limit:,} sources. Narrow SR, or set MAXREC to that."
+        )
     content = table_bytes(table[:most] if overflows else table, "votable", ucds=_UCDS)
     if overflows:
         content = content.replace(b"</RESOURCE>", _OVERFLOW)

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from starlette.responses import Response
 
-from cosfiredb.errors import QueryError
 from cosfiredb.results.table import Results
 from cosfiredb_indexer.service.arguments import Reading, Search, Upload
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import data_url, json_reply, table_reply
-from cosfiredb_indexer.service.served import ImageReader, Served
+from cosfiredb_indexer.service.served import Served
 
 _AS_GIVEN = (
     *("position", "code", "vector", "offset", "max_distance", "rerank", "approximate", "nprobe"),
@@ -60,11 +59,14 @@ def search(served: Served, arguments: Search) -> Response:
     """
     k = _bounded_k(served, arguments)
     given = served.filters(arguments) | {name: getattr(arguments, name) for name in _AS_GIVEN}
-    read = ImageReader(arguments, served.limits)
-    for name in ("image", "id", "like", "unlike"):
-        if values := getattr(arguments, name):
-            values = served.ids(values, arguments.id_survey)
-            given[name] = [read(one) if isinstance(one, Upload) else one for one in values]
+    examples = {name: getattr(arguments, name) or [] for name in ("image", "id", "like", "unlike")}
+    uploads = sum(isinstance(one, Upload) for values in examples.values() for one in values)
+    for name, values in examples.items():
+        if values:
+            given[name] = [
+                served.cutout(one, arguments, one_of=uploads) if isinstance(one, Upload) else one
+                for one in served.ids(values, arguments.id_survey)
+            ]
     hits = served.db.search(k=k, columns=served.columns(arguments.columns), **given)
     if k and arguments.k is None and len(hits):
         served.at_most("hits a query", hits["rank"].max() - arguments.offset, k - 1)
@@ -78,10 +80,8 @@ def encode(served: Served, arguments: Reading) -> Response:
 
     Searching by this code and vector gives the hits of the image, without sending it again.
     """
-    if len(arguments.image or ()) != 1:
-        raise QueryError("Give one image.")
-    upload = arguments.image[0]
-    _, encoded = served.db.encode(ImageReader(arguments, served.limits)(upload), thumbnails=True)
+    upload = arguments.only_image()
+    _, encoded = served.db.encode(served.cutout(upload, arguments), thumbnails=True)
     return json_reply(
         {
             "name": upload.stem,

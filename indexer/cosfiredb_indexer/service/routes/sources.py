@@ -57,9 +57,8 @@ def sources(served: Served, arguments: Listing) -> Response:
         table = served.db.select(columns=columns, limit=arguments.limit, **filters)
     elif filters.keys() <= {"survey"}:
         served.at_most("rows", len(arguments.id), served.limits.rows)
-        survey = arguments.survey
-        ids = served.ids(arguments.id, survey[0] if survey and not survey[1:] else None)
-        table = served.db.get(ids, survey=survey, columns=columns)
+        ids = served.ids(arguments.id, arguments.survey)
+        table = served.db.get(ids, survey=arguments.survey, columns=columns)
     else:
         raise QueryError("Give ids or filters, not both.")
     return table_reply(served, table, arguments, "sources")

@@ -10,7 +10,9 @@ export async function acceptInvitation() {
   if (!code) return;
   history.replaceState(null, "", location.pathname + location.search);
   try {
-    keepToken((await ask("v1/access", { method: "POST", headers: { "X-Invitation": code } })).token);
+    keepToken(
+      (await ask("v1/access", { method: "POST", headers: { "X-Invitation": code } })).token,
+    );
     server.access = null;
     toast("You are signed in.");
   } catch (error) {
@@ -33,7 +35,12 @@ function signOut() {
 }
 
 export function signIn() {
-  const token = el("input", { type: "password", required: true, autocomplete: "off", autofocus: true });
+  const token = el("input", {
+    type: "password",
+    required: true,
+    autocomplete: "off",
+    autofocus: true,
+  });
   const remember = el("input", { type: "checkbox" });
   const problem = el("p", { class: "problem", role: "alert" });
 

@@ -4,7 +4,7 @@ import { changed, go, here, refresh } from "./address.js";
 import { ask, askSources, keyOf, server } from "./api.js";
 import { button, el, fill, icon, isTaken, notice } from "./dom.js";
 import { clearFilters, filterArguments, filterBar, isFiltered, keepingFocus } from "./filters.js";
-import { count, short } from "./format.js";
+import { count } from "./format.js";
 import { card, picture, placeholders, stepFrom } from "./gallery.js";
 import { judgingPanel } from "./judging.js";
 import { Labels, SCORES } from "./labels.js";
@@ -14,7 +14,7 @@ import { setTitle } from "./view.js";
 const SHOWN = 60;
 const ORDERS = {
   unusual: { name: "Most unusual", path: "v1/anomalies", measure: "anomaly" },
-  next: { name: "To score next", path: "v1/anomalies/next", measure: "score", learns: true },
+  next: { name: "To score next", path: "v1/anomalies/next", measure: "interest", learns: true },
   best: { name: "Most interesting", path: "v1/anomalies", measure: "interest", learns: true },
 };
 
@@ -34,7 +34,13 @@ function projectField(project, projects) {
   const choose = ({ target }) => go(changed({ project: target.value.trim() }));
   const known = Object.keys(projects).map((value) => el("option", { value }));
   const input = el("input", { value: project, list: "projects", onchange: choose });
-  return el("label", { class: "project" }, "Project", input, el("datalist", { id: "projects" }, known));
+  return el(
+    "label",
+    { class: "project" },
+    "Project",
+    input,
+    el("datalist", { id: "projects" }, known),
+  );
 }
 
 /** Show the ranking, with one source under the eye. Return the handler of its keys. */
@@ -43,9 +49,17 @@ function walk(sources, order, labels, { results, aside }) {
   const badges = sources.map(() => el("span", { class: "given" }));
   const cards = sources.map((source, row) => {
     const label = `Look at ${source.record.id}`;
-    const face = button({ class: "face", "aria-label": label, onclick: () => look(row) }, picture(source), badges[row]);
+    const face = button(
+      { class: "face", "aria-label": label, onclick: () => look(row, { reveal: true }) },
+      picture(source),
+      badges[row],
+    );
     const { score } = source.record;
-    const measure = el("p", { class: "measure" }, el("span", {}, `${order.measure} `, el("b", {}, score == null ? "—" : short(score))));
+    const measure = el(
+      "p",
+      { class: "measure" },
+      el("span", {}, `${order.measure} `, el("b", {}, score == null ? "—" : score.toPrecision(4))),
+    );
     return card(source, { face, measure });
   });
   const grid = el("ol", { class: "gallery" }, cards);
@@ -60,14 +74,14 @@ function walk(sources, order, labels, { results, aside }) {
     }
   }
 
-  function look(row, { focus = false } = {}) {
+  function look(row, { focus = false, reveal = false } = {}) {
     cards[place].classList.remove("current");
     place = row;
     cards[place].classList.add("current");
     fill(aside, judgingPanel(sources[place], score));
     drawScores();
     if (focus) cards[place].querySelector(".face").focus();
-    else aside.firstChild.scrollIntoView({ block: "nearest" });
+    else if (reveal) aside.querySelector(".lead").scrollIntoView({ block: "nearest" });
   }
 
   function score(value, options) {
@@ -82,9 +96,11 @@ function walk(sources, order, labels, { results, aside }) {
   return (event) => {
     const next = stepFrom(grid, place, event.key);
     if (next !== undefined) look(next, { focus: true });
-    else if (SCORES.map(String).includes(event.key)) score(Number(event.key), { focus: true });
+    else if (SCORES.map(String).includes(event.key) && !event.repeat)
+      score(Number(event.key), { focus: true });
     else if (event.key === "Backspace" || event.key === "Delete") score(null);
-    else if (event.key === "s") go(changed({ id: keyOf(sources[place].record) }, new URLSearchParams()));
+    else if (event.key === "s")
+      go(changed({ id: keyOf(sources[place].record) }, new URLSearchParams()));
     else return;
     event.preventDefault();
   };
@@ -102,9 +118,11 @@ export async function showAnomalies(root, signal) {
 
   const request = { ...filterArguments(), ...(order.learns && { project }) };
   const top = Math.min(SHOWN, limits.k, limits.thumbnails);
-  const rerank = () => labels.saved.then(() => go(changed({ order: chosen === "best" ? "best" : "next" })));
+  const rerank = () =>
+    labels.saved.then(() => go(changed({ order: chosen === "best" ? "best" : "next" })));
   const summary = el("p", { class: "summary", role: "status" });
-  const tally = () => (summary.textContent = `${count(labels.size, "source")} scored in this project`);
+  const tally = () =>
+    (summary.textContent = `${count(labels.size, "source")} scored in this project`);
   const parts = { aside: el("aside"), results: el("div", { class: "results" }, placeholders()) };
   const heading = el(
     "header",
@@ -114,16 +132,31 @@ export async function showAnomalies(root, signal) {
       "div",
       { class: "actions" },
       linkButton(),
-      downloadButton(order.path, (rows) => ({ ...request, top: rows }), () => top, limits.k),
+      downloadButton(
+        order.path,
+        (rows) => ({ ...request, top: rows }),
+        () => top,
+        limits.k,
+      ),
       button({ class: "primary", onclick: rerank }, icon("again"), "Re-rank"),
     ),
   );
-  const choices = el("div", { class: "heading" }, orderSwitch(chosen, labels), projectField(project, projects));
+  const choices = el(
+    "div",
+    { class: "heading" },
+    orderSwitch(chosen, labels),
+    projectField(project, projects),
+  );
   const work = el("div", { class: "work" }, heading, choices, filterBar(), parts.results);
   keepingFocus(root, () => fill(root, el("div", { class: "split wide" }, parts.aside, work)));
   labels.addEventListener("change", tally);
   tally();
 
+  if (chosen === "best" && !labels.size) {
+    const why = "Score a few sources first, and the ranking learns what interests you.";
+    fill(parts.results, notice("search", "Nothing is learnt yet", why));
+    return;
+  }
   const clear = isFiltered() && button({ onclick: clearFilters }, "Clear the filters");
   try {
     const { sources } = await askSources(order.path, "anomalies", { ...request, top }, signal);

@@ -33,7 +33,9 @@ export const byId = (id) => document.getElementById(id);
 
 /** Whether a key press is meant for a field, a dialog or the browser, and not for our shortcuts. */
 export const isTaken = (event) =>
-  event.ctrlKey || event.metaKey || event.altKey ||
+  event.ctrlKey ||
+  event.metaKey ||
+  event.altKey ||
   Boolean(event.target.closest("input, select, textarea, dialog"));
 
 let toastTimer;

@@ -18,7 +18,10 @@ export const clearFilters = () => go(changed(Object.fromEntries(NAMES.map((name)
 export function filterArguments() {
   const address = here();
   const bounds = RANGES.flatMap(({ name, column }) =>
-    [["min", ">="], ["max", "<="]]
+    [
+      ["min", ">="],
+      ["max", "<="],
+    ]
       .map(([end, operator]) => [operator, parseFloat(address.get(`${name}_${end}`))])
       .filter(([, value]) => Number.isFinite(value))
       .map(([operator, value]) => `${column} ${operator} ${value}`),
@@ -29,17 +32,37 @@ export function filterArguments() {
 }
 
 const input = (name, attributes) =>
-  el("input", { name, value: here().get(name), autocomplete: "off", spellcheck: "false", ...attributes });
+  el("input", {
+    name,
+    value: here().get(name),
+    autocomplete: "off",
+    spellcheck: "false",
+    ...attributes,
+  });
 
 function range({ name, label }) {
   const end = (which) =>
-    input(`${name}_${which}`, { type: "number", step: "any", placeholder: which, "aria-label": `${label}, ${which}` });
-  return el("div", { class: "field" }, label, el("span", { class: "range" }, end("min"), end("max")));
+    input(`${name}_${which}`, {
+      type: "number",
+      step: "any",
+      placeholder: which,
+      "aria-label": `${label}, ${which}`,
+    });
+  return el(
+    "div",
+    { class: "field" },
+    label,
+    el("span", { class: "range" }, end("min"), end("max")),
+  );
 }
 
 function surveyChoice() {
-  const option = (name) => el("option", { value: name, selected: name === here().get("survey") }, name);
-  const options = [el("option", { value: "" }, "All"), Object.keys(server.info.surveys).map(option)];
+  const option = (name) =>
+    el("option", { value: name, selected: name === here().get("survey") }, name);
+  const options = [
+    el("option", { value: "" }, "All"),
+    Object.keys(server.info.surveys).map(option),
+  ];
   return el("label", { class: "field" }, "Survey", el("select", { name: "survey" }, options));
 }
 
@@ -56,12 +79,22 @@ export function filterBar() {
     RANGES.filter(({ column }) => hasColumn(column)).map(range),
     hasSurveys() && surveyChoice(),
     el("label", { class: "field grow" }, "Cone", input("cone", { placeholder: "RA Dec 30arcmin" })),
-    el("label", { class: "field grow more" }, "Condition", input("where", { placeholder: example, title: columns })),
+    el(
+      "label",
+      { class: "field grow more" },
+      "Condition",
+      input("where", { placeholder: example, title: columns }),
+    ),
     button({ type: "submit", name: "apply" }, "Apply"),
     isFiltered() && button({ class: "quiet", onclick: clearFilters }, "Clear"),
   );
   const open = isFiltered() || matchMedia("(width > 760px)").matches;
-  return el("details", { class: "filters", open }, el("summary", {}, icon("filter"), "Filters"), form);
+  return el(
+    "details",
+    { class: "filters", open },
+    el("summary", {}, icon("filter"), "Filters"),
+    form,
+  );
 }
 
 /** Run a redraw, and leave the focus in the filter that had it. */

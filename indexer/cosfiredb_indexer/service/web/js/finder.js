@@ -30,12 +30,16 @@ async function attempt(title, work, remedies) {
 
 function searchByText(text, radius_arcsec = "") {
   const work = async (signal) => {
-    const source = await ask(`v1/resolve?${new URLSearchParams({ text, radius_arcsec })}`, { signal });
+    const source = await ask(`v1/resolve?${new URLSearchParams({ text, radius_arcsec })}`, {
+      signal,
+    });
     return { id: keyOf(source) };
   };
   const widen = () => searchByText(text, WIDER_ARCSEC);
   attempt("No source found", work, (error) => [
-    error.status === 404 && !radius_arcsec && button({ onclick: widen }, "Take the nearest within 10′"),
+    error.status === 404 &&
+      !radius_arcsec &&
+      button({ onclick: widen }, "Take the nearest within 10′"),
   ]);
 }
 

@@ -3,7 +3,7 @@
 export const count = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-export const short = (value) =>
+const short = (value) =>
   Math.abs(value) >= 100 && Math.abs(value) < 1e7 ? value.toFixed(0) : value.toPrecision(3);
 
 export const flux = (mjy) =>

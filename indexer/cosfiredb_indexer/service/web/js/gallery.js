@@ -29,17 +29,35 @@ export const mainFacts = (record) => [
   ["Survey", hasSurveys() ? record.survey : null],
 ];
 
-export function showRecord(source) {
+const tidy = (value) =>
+  typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(10)) : value;
+
+function showRecord(source) {
   const cells = Object.entries(source.record).filter(([name]) => name !== "query");
-  const withUnit = ([name, value]) => [name, value == null ? "—" : `${value} ${source.units[name] ?? ""}`];
-  showDialog(source.record.id, el("div", { class: "record" }, picture(source), facts(cells.map(withUnit))));
+  const withUnit = ([name, value]) => [
+    name,
+    value == null ? "—" : `${tidy(value)} ${source.units[name] ?? ""}`,
+  ];
+  showDialog(
+    source.record.id,
+    el("div", { class: "record" }, picture(source), facts(cells.map(withUnit))),
+  );
 }
 
 function distanceLine(distance) {
   // Unrelated codes differ in about half their bits.
-  const bar = el("meter", { max: 1, value: 1 - (2 * distance) / server.info.bits, "aria-hidden": "true" });
+  const bar = el("meter", {
+    max: 1,
+    value: 1 - (2 * distance) / server.info.bits,
+    "aria-hidden": "true",
+  });
   const title = `Hamming distance: ${distance} of ${server.info.bits} bits differ`;
-  return el("p", { class: "measure", title }, el("span", {}, "distance ", el("b", {}, distance)), bar);
+  return el(
+    "p",
+    { class: "measure", title },
+    el("span", {}, "distance ", el("b", {}, distance)),
+    bar,
+  );
 }
 
 /** `face` is the card's main control: by default, a link to search from the source. */
@@ -53,14 +71,22 @@ export function card(source, { tools = [], face, measure } = {}) {
     el(
       "div",
       { class: "frame" },
-      face ?? searchLink(source, { class: "face", title: label, "aria-label": label }, picture(source)),
+      face ??
+        searchLink(source, { class: "face", title: label, "aria-label": label }, picture(source)),
       record.rank && el("span", { class: "rank" }, record.rank),
-      record.likely_class && el("span", { class: "kind", title: "Likely class" }, String(record.likely_class)),
+      record.likely_class &&
+        el("span", { class: "kind", title: "Likely class" }, String(record.likely_class)),
       el("div", { class: "tools" }, tools, details),
     ),
     el("h3", { title: record.id }, record.id),
     measure ?? (record.distance != null && distanceLine(record.distance)),
-    el("p", {}, [flux(record.flux_mjy), size(record.size_arcsec), hasSurveys() && record.survey].filter(Boolean).join(" · ")),
+    el(
+      "p",
+      {},
+      [flux(record.flux_mjy), size(record.size_arcsec), hasSurveys() && record.survey]
+        .filter(Boolean)
+        .join(" · "),
+    ),
     el("p", { class: "position" }, degrees(record)),
   );
 }
@@ -87,7 +113,15 @@ export function gallery(cards) {
 }
 
 export function placeholders(number = 18) {
-  const one = () => el("li", { class: "card waiting" }, el("div", { class: "picture" }), el("h3"), el("p"), el("p"));
+  const one = () =>
+    el(
+      "li",
+      { class: "card waiting" },
+      el("div", { class: "picture" }),
+      el("h3"),
+      el("p"),
+      el("p"),
+    );
   const attributes = { class: "gallery", "aria-busy": "true", "aria-label": "Loading" };
   return el("ol", attributes, Array.from({ length: number }, one));
 }

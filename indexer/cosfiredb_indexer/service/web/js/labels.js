@@ -20,7 +20,9 @@ export class Labels extends EventTarget {
   }
 
   async load(signal) {
-    const { labels } = await ask(`v1/labels?${new URLSearchParams({ project: this.project })}`, { signal });
+    const { labels } = await ask(`v1/labels?${new URLSearchParams({ project: this.project })}`, {
+      signal,
+    });
     this.#stored = new Map(labels.map((label) => [keyOf(label), label.score]));
     this.#shown = new Map(this.#stored);
   }
@@ -35,7 +37,8 @@ export class Labels extends EventTarget {
 
   /** Give a score, or null to take it back. Return whether this browser may. */
   set(record, score) {
-    if (!server.access.writable) toast("This server is read-only. Start it with --writable to score.");
+    if (!server.access.writable)
+      toast("This server is read-only. Start it with --writable to score.");
     else if (!server.access.write) signIn();
     else {
       unsaved += 1;
@@ -49,9 +52,12 @@ export class Labels extends EventTarget {
   async #save(record, score) {
     const [{ project }, { id, survey }] = [this, record];
     try {
-      if (score != null) await ask("v1/labels", { body: { project, labels: [{ id, survey, score }] } });
+      if (score != null)
+        await ask("v1/labels", { body: { project, labels: [{ id, survey, score }] } });
       else if (this.#stored.get(keyOf(record)) != null) {
-        await ask(`v1/labels?${new URLSearchParams({ project, id, survey })}`, { method: "DELETE" });
+        await ask(`v1/labels?${new URLSearchParams({ project, id, survey })}`, {
+          method: "DELETE",
+        });
       }
       this.#stored.set(keyOf(record), score);
     } catch (error) {

@@ -17,7 +17,13 @@ function operation(path, method, about) {
   return el(
     "details",
     { class: "operation" },
-    el("summary", {}, el("b", { class: method }, method), el("code", {}, path), el("span", {}, about.summary)),
+    el(
+      "summary",
+      {},
+      el("b", { class: method }, method),
+      el("code", {}, path),
+      el("span", {}, about.summary),
+    ),
     el("p", {}, about.description || (!rows.length && "It takes no arguments.")),
     el("dl", {}, rows),
   );
@@ -33,11 +39,19 @@ export async function showReference(root, signal) {
       "div",
       { class: "reference" },
       el("h1", {}, "API"),
-      el("p", {}, "The full description is ", el("a", { href: "openapi.json" }, "openapi.json"),
-        ". In TOPCAT, Aladin or pyvo, the cone search is at ", el("code", {}, url("scs?")), "."),
+      el(
+        "p",
+        {},
+        "The full description is ",
+        el("a", { href: "openapi.json" }, "openapi.json"),
+        ". In TOPCAT, Aladin or pyvo, the cone search is at ",
+        el("code", {}, url("scs?")),
+        ".",
+      ),
       el("pre", {}, `curl ${url("v1/search")} -F image=@cutout.fits -F k=20 -F format=csv`),
       Object.entries(paths).map(([path, methods]) =>
-        Object.entries(methods).map(([method, about]) => operation(path, method, about))),
+        Object.entries(methods).map(([method, about]) => operation(path, method, about)),
+      ),
     ),
   );
 }

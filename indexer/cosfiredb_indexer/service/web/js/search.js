@@ -29,7 +29,12 @@ export async function showSearch(root, signal) {
   let offset = 0;
 
   async function loadPage() {
-    const { sources } = await askSources("v1/search", "hits", { ...request, k: page, offset }, signal);
+    const { sources } = await askSources(
+      "v1/search",
+      "hits",
+      { ...request, k: page, offset },
+      signal,
+    );
     // Sources that arrive meanwhile can push a hit on to the next page.
     for (const source of sources.filter(({ record }) => !shown.has(keyOf(record)))) {
       const element = card(source, { tools: marks.tools(source) });
@@ -53,12 +58,18 @@ export async function showSearch(root, signal) {
   function onKey(event) {
     if (isTaken(event)) return;
     if (event.key === "r") marks.apply();
-    if (MARK_KEYS[event.key]) event.target.closest(".card")?.querySelector(MARK_KEYS[event.key]).click();
+    if (MARK_KEYS[event.key])
+      event.target.closest(".card")?.querySelector(MARK_KEYS[event.key]).click();
   }
 
   setTitle(queryName());
   addEventListener("keydown", onKey, { signal });
-  const download = downloadButton("v1/search", (k) => ({ ...request, k }), () => shown.size, limits.k);
+  const download = downloadButton(
+    "v1/search",
+    (k) => ({ ...request, k }),
+    () => shown.size,
+    limits.k,
+  );
   const heading = el(
     "header",
     { class: "heading" },
@@ -66,7 +77,9 @@ export async function showSearch(root, signal) {
     el("div", { class: "actions" }, linkButton(), download),
   );
   const work = el("div", { class: "work" }, heading, filterBar(), results, marks.bar);
-  keepingFocus(root, () => fill(root, el("div", { class: "split" }, el("aside", {}, query, map.element), work)));
+  keepingFocus(root, () =>
+    fill(root, el("div", { class: "split" }, el("aside", {}, query, map.element), work)),
+  );
 
   try {
     await Promise.all([loadQuery(), loadPage()]);

@@ -22,7 +22,13 @@ async function download(path, body) {
 /** `request(rows)` gives the arguments for that many rows, and `shown()` the number on the page. */
 export function downloadButton(path, request, shown, most) {
   function open() {
-    const rows = el("input", { type: "number", min: 1, max: most, required: true, value: shown() || 1 });
+    const rows = el("input", {
+      type: "number",
+      min: 1,
+      max: most,
+      required: true,
+      value: shown() || 1,
+    });
     const problem = el("p", { class: "problem", role: "alert" });
     async function submit(event) {
       event.preventDefault();
@@ -33,9 +39,17 @@ export function downloadButton(path, request, shown, most) {
         problem.textContent = error.message;
       }
     }
-    const choices = Object.entries(FORMATS).map(([value, name]) => button({ type: "submit", value }, name));
-    const fields = [el("label", { class: "field" }, "Rows", rows), el("div", { class: "actions" }, choices)];
-    const dialog = showDialog("Download", el("form", { class: "stack", onsubmit: submit }, fields, problem));
+    const choices = Object.entries(FORMATS).map(([value, name]) =>
+      button({ type: "submit", value }, name),
+    );
+    const fields = [
+      el("label", { class: "field" }, "Rows", rows),
+      el("div", { class: "actions" }, choices),
+    ];
+    const dialog = showDialog(
+      "Download",
+      el("form", { class: "stack", onsubmit: submit }, fields, problem),
+    );
   }
   return button({ onclick: open }, icon("download"), "Download");
 }

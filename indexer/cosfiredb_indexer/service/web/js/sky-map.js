@@ -50,7 +50,8 @@ export class SkyMap {
       const [x, y] = project(record);
       const share = place / this.#hits.length;
       const radius = (isClose ? 4.2 : 3) - 1.6 * share;
-      for (const [name, value] of Object.entries({ cx: x, cy: y, r: radius })) dot.setAttribute(name, value);
+      for (const [name, value] of Object.entries({ cx: x, cy: y, r: radius }))
+        dot.setAttribute(name, value);
       dot.style.setProperty("--share", `${Math.round(100 * share)}%`);
       return dot;
     });
@@ -60,16 +61,32 @@ export class SkyMap {
       { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": "The sources on the sky" },
       lines.map((line) => path(line, "grid")),
       plane && path(plane, "plane"),
-      labels.map(({ text, at: [x, y], anchor }) => svg("text", { x, y, "text-anchor": anchor }, text)),
+      labels.map(({ text, at: [x, y], anchor }) =>
+        svg("text", { x, y, "text-anchor": anchor }, text),
+      ),
       dots.reverse(),
       cross && svg("path", { class: "cross", d: cross }),
     );
-    const choices = [this.#choice("Field", false, isClose, !close), this.#choice("All sky", true, !isClose, false)];
+    const choices = [
+      this.#choice("Field", false, isClose, !close),
+      this.#choice("All sky", true, !isClose, false),
+    ];
     fill(
       this.element,
-      el("header", {}, el("h2", { class: "eyebrow" }, "On the sky"), el("div", { class: "switch" }, choices)),
+      el(
+        "header",
+        {},
+        el("h2", { class: "eyebrow" }, "On the sky"),
+        el("div", { class: "switch" }, choices),
+      ),
       chart,
-      el("p", {}, plane ? "ICRS. The dashes are the Galactic plane." : "ICRS, east to the left. Brighter dots rank higher."),
+      el(
+        "p",
+        {},
+        plane
+          ? "ICRS. The dashes are the Galactic plane."
+          : "ICRS, east to the left. Brighter dots rank higher.",
+      ),
     );
   }
 }

@@ -37,8 +37,15 @@ export async function showWelcome(root, signal) {
     "div",
     {},
     el("h1", {}, "Find sources that ", el("em", {}, "look alike")),
-    el("p", {}, `Search ${count(sources, "source")} by shape. Type a name, or a position such as `,
-      el("code", {}, "180.25 +45.1"), " or ", el("code", {}, "12:01:00 +45:06:00"), "."),
+    el(
+      "p",
+      {},
+      `Search ${count(sources, "source")} by shape. Type a name, or a position such as `,
+      el("code", {}, "180.25 +45.1"),
+      " or ",
+      el("code", {}, "12:01:00 +45:06:00"),
+      ".",
+    ),
   );
   fill(
     root,
