@@ -1,6 +1,7 @@
 """What a source's binary code and stored vector are made of."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,12 +29,24 @@ class CodeLayout:
         Length of the stored int8 vector; 0 where there is none.
     class_dims
         How many leading elements of the vector carry class, not shape.
+    shape_unit
+        If not 0, class counts only as shapes come to differ, and in full at this distance. Two
+        views of a source then stay neighbours where they fall on two sides of a class boundary.
     """
 
     bits: int
     class_bits: int = 0
     vector_bytes: int = 0
     class_dims: int = 0
+    shape_unit: int = 0
+
+    def squared_distances(self, gaps: NDArray[np.float32]) -> NDArray[np.floating[Any]]:
+        """Measure rows of differences between vectors. Sums of int8 squares are exact in float32."""
+        of_class, of_shape = gaps[:, : self.class_dims], gaps[:, self.class_dims :]
+        by_class = np.einsum("ij,ij->i", of_class, of_class).astype(float)
+        by_shape = np.einsum("ij,ij->i", of_shape, of_shape).astype(float)
+        weight = (by_shape / self.shape_unit**2) ** 2 if self.shape_unit else 1.0
+        return np.asarray(by_shape + weight * by_class)
 
 
 def hamming(queries: Codes, codes: Codes) -> NDArray[np.int32]:

@@ -27,15 +27,17 @@ def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = 0.0) 
     return Database(Store(resolved(path), writable=mode == "w", wait_s=wait_s))
 
 
-def _own_layout(bits: int, class_bits: int, vector_bytes: int) -> CodeLayout:
-    numbers = (bits, class_bits, vector_bytes)
+def _own_layout(*numbers: int) -> CodeLayout:
+    bits, class_bits, vector_bytes, class_dims, shape_unit = numbers
     if all(hasattr(one, "__index__") for one in numbers):
         fits = 8 <= bits <= MAX_BITS and 0 <= class_bits <= bits
+        fits = fits and 0 <= class_dims <= vector_bytes and shape_unit >= 0
         if fits and bits % 8 == class_bits % 8 == 0 and 0 <= vector_bytes <= MAX_VECTOR_BYTES:
             return CodeLayout(*map(int, numbers))
     raise InputError(
-        f"bits={bits}, class_bits={class_bits}, vector_bytes={vector_bytes} is not a layout. Give "
-        f"multiples of 8 up to {MAX_BITS} for bits, and at most {MAX_VECTOR_BYTES} vector bytes."
+        f"bits={bits}, class_bits={class_bits}, vector_bytes={vector_bytes}, "
+        f"class_dims={class_dims}, shape_unit={shape_unit} is not a layout. Give multiples of 8 up "
+        f"to {MAX_BITS} for bits, at most {MAX_VECTOR_BYTES} vector bytes, and parts that fit."
     )
 
 
@@ -46,6 +48,8 @@ def create(
     model: "Model | PathLike | None" = None,
     class_bits: int = 0,
     vector_bytes: int = 0,
+    class_dims: int = 0,
+    shape_unit: int = 0,
     exist_ok: bool = False,
     wait_s: float = 0.0,
 ) -> Database:
@@ -53,14 +57,14 @@ def create(
 
     Parameters
     ----------
-    bits, class_bits, vector_bytes
+    bits, class_bits, vector_bytes, class_dims, shape_unit
         The layout of a caller's own codes; see `CodeLayout`.
     model
         The model, or its file, that will make the codes. Without it or ``bits``, the default.
     exist_ok
         Open a database that is already there, provided that it has the given layout or model.
     """
-    if bits is None and (class_bits or vector_bytes):
+    if bits is None and (class_bits or vector_bytes or class_dims or shape_unit):
         raise InputError("class_bits and vector_bytes describe your own codes. Give bits too.")
     folder = resolved(path)
     is_new = not is_database(folder)
@@ -76,7 +80,7 @@ def create(
             )
         wanted = Manifest(model.layout, model.fingerprint)
     elif bits is not None:
-        wanted = Manifest(_own_layout(bits, class_bits, vector_bytes), None)
+        wanted = Manifest(_own_layout(bits, class_bits, vector_bytes, class_dims, shape_unit), None)
     if is_new and wanted:
         is_new = make_folder(folder, wanted, model.to_bytes() if model else None, wait_s)
     if not is_new and not exist_ok:

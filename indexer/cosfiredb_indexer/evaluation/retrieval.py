@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol
@@ -32,12 +33,7 @@ def ranker(references: Coded, *, rerank: bool = True) -> Iterator[Rank]:
     layout, labels = references.layout, references.labels
     with (
         TemporaryDirectory(prefix="cosfiredb-evaluate-") as folder,
-        cosfiredb.create(
-            Path(folder) / "references.db",
-            bits=layout.bits,
-            vector_bytes=layout.vector_bytes,
-            class_bits=layout.class_bits,
-        ) as db,
+        cosfiredb.create(Path(folder) / "references.db", **asdict(layout)) as db,
     ):
         rows = np.arange(len(labels))
         vectors = references.vectors if layout.vector_bytes else None

@@ -14,10 +14,10 @@ from cosfiredb_indexer.simulation import simulate_field
 
 SIDE_PX = 150
 
-_FIELD_PX = 2000
+_FIELD_PX = 1600
 _SIGMA_PER_FWHM = 1 / 2.355
 # Sources a square degree at a 6" beam: from under FIRST's crowding to past LoTSS's.
-_DENSITIES = (40, 120, 400, 780, 1300)
+_DENSITIES = (40, 90, 150, 400, 780, 780, 1300)
 
 
 class Telescope:
@@ -54,17 +54,20 @@ class Telescope:
         """Return a new observation, in units of its noise, and the source's own share of it."""
         rng = self._rng
         (own,) = self.turn(sky, zoom=zoom * math.exp(rng.normal(0, 0.02)))
-        widths = BEAM_PX * (1 + np.abs(rng.normal(0, 0.08, 2)))
-        own = ndimage.gaussian_filter(own, np.sqrt(widths**2 - BEAM_PX**2) * _SIGMA_PER_FWHM)
+        widths = BEAM_PX * (1 + np.abs(rng.normal(0, [0.06, rng.choice([0.06, 0.06, 0.25])])))
+        widening = np.sqrt(widths**2 - BEAM_PX**2) * _SIGMA_PER_FWHM
+        own = ndimage.gaussian_filter(own, widening)
         snr = self.log_uniform(least_snr, 20 * least_snr)
         own *= snr / max(own.max(), 1e-30)
         field = self._fields[rng.integers(len(self._fields))]
         y, x = rng.integers(len(field) - SIDE_PX, size=2)
         pixels = own + field[y : y + SIDE_PX, x : x + SIDE_PX]
-        if rng.uniform() < 0.3:
+        if rng.uniform() < 0.4:
+            # Cleaning stops at a few σ, so a faint source keeps its sidelobes whole.
+            strength = min(0.2 * snr, rng.uniform(0, 3.5)) + snr * self.log_uniform(0.003, 0.025)
             y, x = SIDE_PX - np.array(divmod(own.argmax(), SIDE_PX))
             spokes = self._sidelobes[rng.integers(len(self._sidelobes))]
-            pixels += snr * self.log_uniform(0.005, 0.03) * spokes[y : y + SIDE_PX, x : x + SIDE_PX]
+            pixels += strength * spokes[y : y + SIDE_PX, x : x + SIDE_PX]
         form = rng.uniform()
         if form < 0.15:
             return Cutout(np.where(pixels > CLIP_SIGMAS, pixels, 0), is_picture=True), own
@@ -83,17 +86,24 @@ class Telescope:
         return replace(observed, centre=(middle, middle), size_px=size_px), own
 
     def _empty_field(self, density_per_deg2: float) -> Pixels:
-        """Return unit noise with unrelated sources."""
+        """Return unit noise, with the streaks and grain of a real map, and unrelated sources."""
+        rng = self._rng
         field = simulate_field(
             math.ceil(density_per_deg2 * (_FIELD_PX * 6 / BEAM_PX / 3600) ** 2),
-            seed=int(self._rng.integers(2**31)),
+            seed=int(rng.integers(2**31)),
             density_per_deg2=density_per_deg2,
             beam_arcsec=6,
             pixel_arcsec=6 / BEAM_PX,
             noise_mjy=1000,
             faintest_snr=4,
         )
-        return np.asarray(field.image.squeeze(), np.float32)
+        image, variance = np.array(field.image.squeeze(), np.float32), 1.0
+        for widths in (rng.permutation([0.8, rng.uniform(3, 12)]), (0.6, 0.6)):
+            flaw = ndimage.gaussian_filter(rng.standard_normal(image.shape, np.float32), widths)
+            share = rng.uniform(0.1, 0.7)
+            image += share / flaw.std() * flaw
+            variance += share**2
+        return image / np.float32(math.sqrt(variance))
 
     def _spokes(self) -> Pixels:
         """Return the six-armed sidelobes that a snapshot leaves around a bright peak."""
@@ -105,7 +115,8 @@ class Telescope:
             across = (y * np.cos(angle) - x * np.sin(angle)) / BEAM_PX
             ripple = 1 + 0.6 * np.cos(along / rng.uniform(1, 3) + rng.uniform(0, 7))
             profile = np.cos(2 * across) * np.exp(-0.5 * (across / 1.2) ** 2)
-            pattern += rng.uniform(0.3, 1) * ripple * profile / (1 + along / 20)
+            pattern += rng.uniform(0.2, 1) * ripple * profile / (1 + along / rng.uniform(10, 40))
+        pattern *= -np.expm1(-(x**2 + y**2) / BEAM_PX**2)
         return pattern
 
     def log_uniform(self, low: float, high: float) -> float:

@@ -126,7 +126,7 @@ class TwoPartHasher:
     def classes(self) -> tuple[str, ...]:
         return self.class_part.classes if self.class_part else ()
 
-    @property
+    @cached_property
     def layout(self) -> CodeLayout:
         by_class, by_shape = self.class_part, self.shape_part
         class_bits, class_dims = (
@@ -135,7 +135,9 @@ class TwoPartHasher:
         shape_bits, shape_dims = (
             (by_shape.planes.shape[1], len(by_shape.mixing)) if by_shape else (0, 0)
         )
-        return CodeLayout(class_bits + shape_bits, class_bits, class_dims + shape_dims, class_dims)
+        unit = round(float(np.linalg.norm(by_shape.mixing[0]))) if by_shape and class_dims else 0
+        bits, dims = class_bits + shape_bits, class_dims + shape_dims
+        return CodeLayout(bits, class_bits, dims, class_dims, unit)
 
     def hash(self, descriptors: NDArray[np.float32]) -> Hashes:
         bits, vectors, scores = [], [], np.empty((len(descriptors), 0))

@@ -23,6 +23,7 @@ _ROUNDS = 6
 _FADE = 2.5
 # What an island gains while the source is under half as large as its catalogue says.
 _CATALOGUE_ODDS = 2.0
+_AT_CLIP = 0.15
 
 
 class Linker(NamedTuple):
@@ -153,14 +154,16 @@ def grow(
     spans: Indices,
     table: Table,
     size_beams: float,
+    clip: float,
     first: Layer,
     second: Layer,
     last: Layer,
-) -> Table:
-    """Return the source's rows of ``points``; none if no island will do.
+) -> tuple[Table, float]:
+    """Return the source's rows of ``points`` and its peak; no rows if no island will do.
 
     ``size_beams`` is the catalogue's size, or 0. Islands beyond it never join. The cues know nothing
-    of it, so a source mostly gets the same islands with its catalogue as without.
+    of it, so a source mostly gets the same islands with its catalogue as without. Emission fades
+    in above ``clip``, the noise's share of the threshold, since what barely clears it is often noise.
     """
     eligible = table[:, NEAREST] <= (0.75 * size_beams + 1 if size_beams else np.inf)
     weights, kept = np.zeros(len(table)), np.zeros(len(table), np.bool_)
@@ -189,6 +192,8 @@ def grow(
     for i in np.flatnonzero(weights):
         for point in range(spans[i, 0], spans[i, 1]):
             chosen[found, 0], chosen[found, 1] = points[point, 0], points[point, 1]
-            chosen[found, 2] = points[point, 2] * weights[i]
+            value = points[point, 2]
+            sureness = min(_AT_CLIP + (value - clip) / max(0.9 * clip, 1e-30), 1.0)
+            chosen[found, 2] = value * weights[i] * sureness
             found += 1
-    return chosen[:found]
+    return chosen[:found], (weights * table[:, PEAK]).max() if found else 0.0

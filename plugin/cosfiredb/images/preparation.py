@@ -204,6 +204,7 @@ def _source_points(patch: Patch, settings: Preparation, is_picture: bool) -> tup
 
 def _isolate(patch: Patch, threshold: float, linker: Linker) -> tuple[Table, float]:
     """Return the source's rows, with lengths in pixels, and its peak in thresholds; 0 for none."""
-    points = grow(*find_islands(patch, threshold), patch.size_px / patch.beam_px, *linker)
+    size_beams, clip = patch.size_px / patch.beam_px, CLIP_SIGMAS * patch.sigma / threshold
+    points, peak = grow(*find_islands(patch, threshold), size_beams, clip, *linker)
     points[:, :2] *= patch.beam_px
-    return points, float(points[:, 2].max(initial=0))
+    return points, peak

@@ -41,7 +41,7 @@ class Target:
         vectors = [one.vector for one in examples if one.vector is not None and one.vector.size]
         self.vectors = np.array(vectors, np.float32) if len(vectors) == len(examples) else None
         self._max_distance = layout.bits if limit is None else min(limit, layout.bits)
-        self._demotion = layout.bits + 1
+        self._layout, self._demotion = layout, layout.bits + 1
         self.worst_score = self._max_distance if self.is_single else 2 * layout.bits + 1
 
     def scores(self, codes: Codes) -> Distances:
@@ -63,11 +63,11 @@ class Target:
         return nearest
 
     def vector_scores(self, vectors: Vectors) -> NDArray[np.floating[Any]]:
-        """Score by Euclidean distance. Sums of int8 squares are exact in float32."""
+        """Score by the distance between vectors."""
         assert self.vectors is not None
         stored = vectors.astype(np.float32)
         gaps = (stored - vector for vector in self.vectors)
-        squares = np.array([np.einsum("ij,ij->i", gap, gap) for gap in gaps])
+        squares = np.array([self._layout.squared_distances(gap) for gap in gaps])
         if self.is_single:
             return squares[0]  # type: ignore[no-any-return]
         apart = np.sqrt(squares, dtype=np.float64)
