@@ -1,5 +1,8 @@
 import json
 import shutil
+import subprocess
+import sys
+import time
 
 import numpy as np
 import pytest
@@ -150,3 +153,21 @@ def test_importing_a_persons_table(rows, cli, path, tmp_path):
         result = cli("label", path, "--import", table)
         assert result.exit_code == 1 and message in result.stderr
     assert len(rows("label")) == 2
+
+
+def test_labelling_and_ranking_while_the_daemon_runs(rows, cli, path, tmp_path):
+    inbox = tmp_path / "inbox"
+    inbox.mkdir()
+    fits.writeto(inbox / "late.fits", draw_source("X", np.random.default_rng(0)))
+    words = [sys.executable, "-m", "cosfiredb_indexer", "watch", path, inbox, "--cutouts"]
+    with subprocess.Popen([*words, "--workers", "1"], stderr=subprocess.DEVNULL) as daemon:
+        try:
+            deadline = time.monotonic() + 90
+            with cosfiredb.open(path) as db:
+                while not db.count(where="id = 'late' and anomaly_score > 0"):
+                    assert time.monotonic() < deadline and daemon.poll() is None
+                    time.sleep(0.05)
+            assert cli("label", path, "late=5").exit_code == 0
+            assert "late" in [row["id"] for row in rows("anomalies", "--project", "default")]
+        finally:
+            daemon.terminate()

@@ -73,13 +73,13 @@ def read_labels(
             f"{path} has no column {score_column or 'score'!r}. "
             f"Name one of these with --score-column: {', '.join(table.column_names[:20])}."
         )
-    if len(table) and all(value is None for value in scores):
+    if all(value is None for value in scores):
         raise InputError(
             f"{path} has no score in any row. Fill in its column given or score, "
             "or name another with --score-column."
         )
     ids, positions = _column(table, IDS), _positions(path, len(table))
-    if ids is None and len(table) and not any(positions):
+    if ids is None and not any(positions):
         raise InputError(f"{path} has no ids and no positions. Name a column id, or ra and dec.")
     nothing = [None] * len(table)
     surveys = [id_survey] * len(table) if id_survey else _column(table, ("survey",)) or nothing
@@ -115,6 +115,8 @@ def read_labels(
         )
     if lost:
         say(f"{path}: no source for {counted(len(lost), 'row')}, the first being row {lost[0]}.")
+    if unscored := scores.count(None):
+        say(f"{path}: skipped {counted(unscored, 'row')} with no score.")
     if waiting:
         say(f"{path}: {counted(waiting, 'label')} will apply once their sources are ingested.")
     return {

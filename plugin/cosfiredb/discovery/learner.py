@@ -14,10 +14,10 @@ from cosfiredb.ranges import slices
 
 Reals = NDArray[np.float64]
 
-_MEASURE_WEIGHT = 0.3
-_TREND = 0.02
-_PRIOR_LEVEL, _PRIOR_SLOPE = 2.0, 0.3
-_LENGTHS, _NOISES = (0.5, 1.0, 2.0, 4.0), (0.03, 0.1, 0.3, 1.0)
+_MEASURE_WEIGHT = 0.7
+_TREND = 0.005
+_PRIOR_LEVEL, _PRIOR_SLOPE = 2.0, 0.7
+_LENGTHS, _NOISES = (0.5, 1.0, 2.0, 4.0), (0.1, 0.3)
 _FEWEST_TO_TUNE, _MOST_TO_TUNE = 20, 400
 _PAIRS_AT_ONCE = 1 << 20
 
@@ -49,7 +49,8 @@ def _covariance(first: Features, second: Features, length: float) -> Reals:
     """Alike sources get alike scores, on top of a common level and a trend in each measure."""
     a, b = (np.hstack([one.coordinates, _MEASURE_WEIGHT * one.measures]) for one in (first, second))
     squares = (a**2).sum(1)[:, None] + (b**2).sum(1) - 2 * a @ b.T
-    alike = np.exp(np.sqrt(np.maximum(squares, 0)) / -length)
+    apart = np.sqrt(3 * np.maximum(squares, 0)) / length
+    alike = (1 + apart) * np.exp(-apart)  # Matérn 3/2
     return np.asarray(alike + 1 + _TREND * first.measures @ second.measures.T)
 
 
