@@ -4,7 +4,8 @@
     python -m benchmarks.service --quick   # 100,000 sources and short runs
 
 Every answer is JSON with all the columns. The in-process rate is that of `Database.search` with the
-same queries, from one thread or from 16, whichever is higher. The clients share the server's cores.
+same queries, from one thread or from 16, whichever is higher. The two take turns,
+and the median of three rounds is shown. The clients share the server's cores.
 """
 
 import argparse
@@ -35,6 +36,7 @@ from cosfiredb_indexer.simulation import write_field
 
 CLIENTS = 16
 QUERIES = 200
+ROUNDS = 3
 LEAST_SHARE = 0.5
 MOST_GROWTH = 1.1
 
@@ -144,9 +146,9 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--sources", type=int)
+    parser.add_argument("--sources", type=int, help="in place of either size")
     arguments = parser.parse_args()
-    count, encoded, seconds = (100_000, 2000, 1.5) if arguments.quick else (1_000_000, 20_000, 5.0)
+    count, encoded, seconds = (100_000, 2000, 0.5) if arguments.quick else (1_000_000, 20_000, 2.0)
     count = arguments.sources or count
 
     with tempfile.TemporaryDirectory() as folder:
@@ -165,12 +167,18 @@ def main() -> None:
             for name, queries in workloads.items():
                 expected = [(query, len(db.search(**query))) for query in queries]
                 mixed += expected
-                over_http(expected, seconds / 5)
-                own = max(in_process(db, queries, seconds, threads) for threads in (1, CLIENTS))
-                load = over_http(expected, seconds)
-                share = load.rate / own
-                figures = f"{own:.0f}", f"{load.rate:.0f}", latencies(load), load.errors
-                met = verdict(share >= LEAST_SHARE and not load.errors)
+                over_http(expected, seconds / 2)
+                rounds = [
+                    (
+                        max(in_process(db, queries, seconds, threads) for threads in (1, CLIENTS)),
+                        over_http(expected, seconds),
+                    )
+                    for _ in range(ROUNDS)
+                ]
+                own, load = sorted(rounds, key=lambda one: one[1].rate / one[0])[ROUNDS // 2]
+                share, errors = load.rate / own, sum(one.errors for _, one in rounds)
+                figures = f"{own:.0f}", f"{load.rate:.0f}", latencies(load), errors
+                met = verdict(share >= LEAST_SHARE and not errors)
                 rows.append((name, *figures, f"{share:.2f}", LEAST_SHARE, met))
             header = "Search by id", "In process", "HTTP", "Latency: median, 99% (ms)", "Errors"
             title = f"Searches a second: {count:,} sources, {CLIENTS} clients"
@@ -178,7 +186,7 @@ def main() -> None:
 
             with ingesting(path, write_field(folder, encoded // 4, seed=1)):
                 before = len(db)
-                load = over_http(sorted(mixed, key=lambda one: one[0]["id"]), 12 * seconds)
+                load = over_http(sorted(mixed, key=lambda one: one[0]["id"]), 30 * seconds)
                 added = len(db) - before
             report_ingestion(load, added)
 

@@ -58,7 +58,7 @@ def test_no_path_is_opened(client, name, cutout, tmp_path):
 
 
 def test_no_answer_shows_a_server_path(client, path):
-    broken_moc = base64.b64encode(b"SIMPLE  =" + b" " * 3000).decode()
+    broken_moc = base64.b64encode(b"SIMPLE  =".ljust(3000)).decode()
     urls = [*READING, "/v1/sources?limit=200", "/v1/sources/007", "/scs?RA=0&DEC=0&SR=2"]
     urls += [f"/v1/search?id=007&k=200&format={one}" for one in ("json", "csv", "votable", "fits")]
     urls += ["/v1/anomalies?top=200", "/v1/anomalies/next?top=200", "/openapi.json"]

@@ -1,9 +1,6 @@
 """Runs a plain function as an endpoint: check access, take a turn, read, and work in a thread."""
 
-import asyncio
-import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, get_type_hints
@@ -22,11 +19,10 @@ from cosfiredb_indexer.service.arguments import Arguments, Showing
 from cosfiredb_indexer.service.bodies import given_values, read_body
 from cosfiredb_indexer.service.failures import busy, error_reply, refusal
 from cosfiredb_indexer.service.gate import ROUTE_KEY
+from cosfiredb_indexer.service.lanes import Lanes
 from cosfiredb_indexer.service.replies import accepted_format
 from cosfiredb_indexer.service.served import Served
 
-_THREADS = 4
-_PATIENCE_S = 0.05
 _SMALL_BODY_BYTES = 1 << 16
 
 
@@ -37,7 +33,7 @@ class Route:
     Attributes
     ----------
     is_slow
-        Whether it may take seconds. Slow work has its own threads, so searches never wait for it.
+        Whether it may take seconds.
     """
 
     method: str
@@ -52,9 +48,7 @@ class Route:
 class Endpoints:
     def __init__(self, served: Served, access: Access) -> None:
         self._served, self._access = served, access
-        self._quick = ThreadPoolExecutor(_THREADS, thread_name_prefix="cosfiredb-quick")
-        self._slow = ThreadPoolExecutor(_THREADS, thread_name_prefix="cosfiredb-slow")
-        self._baton = threading.Lock()
+        self._lanes = Lanes()
         self.active = 0
         self.paths: dict[str, dict[str, Any]] = {}
 
@@ -69,7 +63,7 @@ class Endpoints:
             except HTTPException as error:
                 return route.refuse(error)
 
-        # FastAPI's own routes would add a fifth to a small search, for features that we do not use.
+        # A plain route: FastAPI's own would resolve dependencies, of which we have none.
         app.add_route(route.path, endpoint, [route.method], include_in_schema=False)
         described = openapi.operation(route.method, route.path, route.answer, model, route.returns)
         self.paths.setdefault(route.path.replace(":path", ""), {})[route.method.lower()] = described
@@ -85,23 +79,11 @@ class Endpoints:
                 body = await read_body(request, limits)
             is_slow = route.is_slow or isinstance(body, FormData) or len(body) > _SMALL_BODY_BYTES
             work = partial(self._answer, request, body, route, model)
-            loop = asyncio.get_running_loop()
-            if is_slow:
-                return await loop.run_in_executor(self._slow, work)
-            return await loop.run_in_executor(self._quick, self._one_at_a_time, work)
+            return await self._lanes.run(work, is_slow=is_slow)
         finally:
             self.active -= 1
             if isinstance(body, FormData):
                 await body.close()
-
-    def _one_at_a_time(self, work: Callable[[], Response]) -> Response:
-        """Short searches at once only fight over the GIL. One that runs long is not waited for."""
-        has_baton = self._baton.acquire(timeout=_PATIENCE_S)
-        try:
-            return work()
-        finally:
-            if has_baton:
-                self._baton.release()
 
     def _answer(
         self, request: Request, body: FormData | bytes, route: Route, model: type[Arguments]
