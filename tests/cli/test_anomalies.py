@@ -160,7 +160,9 @@ def test_labelling_and_ranking_while_the_daemon_runs(rows, cli, path, tmp_path):
     inbox.mkdir()
     fits.writeto(inbox / "late.fits", draw_source("X", np.random.default_rng(0)))
     words = [sys.executable, "-m", "cosfiredb_indexer", "watch", path, inbox, "--cutouts"]
-    with subprocess.Popen([*words, "--workers", "1"], stderr=subprocess.DEVNULL) as daemon:
+    with subprocess.Popen(
+        [*words, "--workers", "1", "--settle", "0", "--poll", "0.1"], stderr=subprocess.DEVNULL
+    ) as daemon:
         try:
             deadline = time.monotonic() + 90
             with cosfiredb.open(path) as db:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import LocalOutlierFactor
+from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 
 import cosfiredb
 from cosfiredb.discovery import reference, sample
@@ -33,11 +33,11 @@ def test_each_method_follows_its_definition(db, sky):
 
 
 def test_a_sampled_database_finds_a_rare_group_and_measures_candidates_exactly(db, sky):
-    vectors = np.vstack([sky.vectors(6000), sky.odd(12)])
+    vectors = np.vstack([sky.vectors(4600), sky.odd(8)])
     ids = np.array(sky.add(db, vectors))
-    top = db.anomalies(top=12)
-    assert set(top["id"]) == set(ids[-12:]) and top["rank"].tolist() == list(range(1, 13))
-    apart = np.sort(np.partition(cdist(vectors, vectors), 47)[:, :48])[:, 1:]
+    top = db.anomalies(top=8)
+    assert set(top["id"]) == set(ids[-8:]) and top["rank"].tolist() == list(range(1, 9))
+    apart = NearestNeighbors(n_neighbors=len(ids) // 128).fit(vectors.astype(float)).kneighbors()[0]
     sampled = by_id(everything(db, method="knn"))
     assert [sampled[one] for one in ids] == pytest.approx(apart.mean(axis=1), rel=0.1)
     exact = apart[:, :5].mean(axis=1)
@@ -139,6 +139,7 @@ def test_noise_and_cut_sources_score_under_the_median(db, sky):
     assert set(db.anomalies(top=10, keep_flagged=True)["id"]) == {*early, *late}
     near = db.ordinary_neighbours(early[3], k=50)
     assert len(near) == 50 and not {*early, *late} & set(near["id"])
+    assert len({"s0", *db.ordinary_neighbours("s0", k=50)["id"]}) == 51
 
 
 def test_repeats_are_listed_once_and_pages_join(db, sky):

@@ -61,8 +61,10 @@ def ordinary_neighbours(scores: Scores, queries: Indices, k: int) -> "Results":
     places, values = scores.selected(Selection(view, {}))
     if len(places):
         places = places[values <= np.percentile(values, ORDINARY_PERCENTILE)]
-    places = places[(stored_flags(view.split(places)) == 0) & ~np.isin(places, queries)]
-    found = nearest_places(view, queries, places, k)[1]
+    places = places[stored_flags(view.split(places)) == 0]
+    found = nearest_places(view, queries, places, k + 1)[1]
+    own_last = (found == queries[:, None]).argsort(axis=1, kind="stable")
+    found = np.take_along_axis(found, own_last, 1)[:, :-1]
     asked, picked, each = view.split(queries), view.split(found.ravel()), found.shape[1]
     differing = np.bitwise_count(asked.codes().repeat(each, axis=0) ^ picked.codes())
     extra = {
