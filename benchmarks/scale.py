@@ -11,6 +11,7 @@ metadata, its selectors are made beforehand, and it is credited with its best nu
 
 import argparse
 import multiprocessing
+import os
 import shutil
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
 
 import numpy as np
 import psutil
@@ -102,10 +104,10 @@ def note(doing: str) -> None:
     print(f"{time.strftime('%H:%M:%S')} {doing}", file=sys.stderr, flush=True)
 
 
-def ratio_row(query: str, own_ms: float, peer: str, peer_ms: float, target: float) -> Row:
+def ratio_row(query: str, own_ms: float, peer: str, peer_ms: float, target: float = 0) -> Row:
     ratio = peer_ms / own_ms
-    figures = f"{own_ms:.2f}", peer, f"{peer_ms:.1f}", f"{ratio:.1f}", f"{target:g}"
-    return query, *figures, verdict(ratio >= target)
+    judged = (f"{target:g}", verdict(ratio >= target)) if target else ("", "")
+    return query, f"{own_ms:.2f}", peer, f"{peer_ms:.1f}", f"{ratio:.1f}", *judged
 
 
 def race_exact(db: cosfiredb.Database, peers: "Peers", workload: Workload) -> list[Row]:
@@ -132,6 +134,10 @@ def race_exact(db: cosfiredb.Database, peers: "Peers", workload: Workload) -> li
         timed = partial(mean_ms, query, PEER_QUERIES)
         peer_ms = timed() if "LanceDB" in peer else peers.fastest(timed)
         rows.append(ratio_row(name, ours[name], peer, peer_ms, target))
+        if "Flat" in peer:
+            with patch.dict(os.environ, COSFIREDB_THREADS="1"):
+                alone_ms = workload.time(db, workload.filters[name])
+            rows.append(ratio_row(f"{name}, on one core", alone_ms, peer, peer_ms))
     return rows
 
 
@@ -155,8 +161,8 @@ def race_ivf(copy: cosfiredb.Database, peers: "Peers", workload: Workload) -> li
     for nprobe in dict.fromkeys((fewest, ivf["nprobe"])):
         name = f"IVF, {nprobe} of {ivf['lists']} lists, recall {recall(nprobe):.3f}"
         own_ms = workload.time(copy, unfiltered, approximate=True, nprobe=nprobe)
-        row = ratio_row(name + names.get(nprobe, ""), own_ms, FLAT, flat_ms, 10)
-        rows.append(row if nprobe == fewest else (*row[:-2], "", ""))
+        target = 10 if nprobe == fewest else 0
+        rows.append(ratio_row(name + names.get(nprobe, ""), own_ms, FLAT, flat_ms, target))
     exact_ms = workload.time(copy, unfiltered)
     return [*rows, ratio_row("unfiltered and exact, under IVF", exact_ms, FLAT, flat_ms, 2)]
 

@@ -21,6 +21,13 @@ import cosfiredb
 from cosfiredb.storage import building, columns
 from cosfiredb.storage.manifest import FORMAT
 
+LAYOUT: dict[str, Any] = {
+    "bits": 256,
+    "class_bits": 64,
+    "vector_bytes": 8,
+    "class_dims": 2,
+    "shape_unit": 8,
+}
 SEARCHES: list[dict[str, Any]] = [
     {"id": "lotss:1", "k": 30},
     {"id": "emu:1", "k": 20, "offset": 10, "rerank": False},
@@ -109,7 +116,7 @@ def main() -> None:
         with (
             patch.object(building, "LARGE_ROWS", 30),
             patch.object(columns, "SKETCH_ROWS", 30),
-            cosfiredb.create(folder / "sample.db", bits=256, class_bits=64, vector_bytes=8) as db,
+            cosfiredb.create(folder / "sample.db", **LAYOUT) as db,
         ):
             fill(db)
             (folder / "answers.json").write_text(json.dumps(answers(db, SEARCHES)))
