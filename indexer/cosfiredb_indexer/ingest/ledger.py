@@ -4,6 +4,7 @@ import json
 from dataclasses import astuple, dataclass, field, fields
 from typing import Any
 
+from cosfiredb.database import Database
 from cosfiredb.images.reading import Footprint
 from cosfiredb_indexer.catalogues import CatalogueOptions
 from cosfiredb_indexer.ingest.files import (
@@ -75,12 +76,25 @@ _NAMES = [one.name for one in fields(Entry)]
 _REQUIRED = _NAMES[:3]
 
 
+def _prefix(survey: str) -> str:
+    return f"ingest/{json.dumps(survey)}"
+
+
+def stored_entries(db: Database | Writer, survey: str, kind: str) -> dict[str, Entry]:
+    """Return a survey's committed entries of a kind, by path."""
+    prefix = f"{_prefix(survey)}/{kind}/"
+    return {
+        json.loads(key.removeprefix(prefix)): Entry.from_json(values)
+        for key, values in db.state(prefix).items()
+    }
+
+
 class Ledger:
     """The entries of one survey's files, by absolute path. Changes wait here for a commit."""
 
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
-        self._prefix = f"ingest/{json.dumps(writer.survey)}"
+        self._prefix = _prefix(writer.survey)
         self._salt = digest(self._prefix.encode())
         self._pending: dict[str, Any] = {}
 
@@ -94,11 +108,7 @@ class Ledger:
 
     def entries(self, kind: str) -> dict[str, Entry]:
         """Return every committed entry of a kind."""
-        prefix = f"{self._prefix}/{kind}/"
-        return {
-            json.loads(key.removeprefix(prefix)): Entry.from_json(values)
-            for key, values in self._writer.state(prefix).items()
-        }
+        return stored_entries(self._writer, self._writer.survey, kind)
 
     def put(self, kind: str, path: str, entry: Entry) -> None:
         self._pending[self._key(kind, path)] = entry.to_json()
