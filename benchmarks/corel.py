@@ -1,6 +1,6 @@
 """SURF-FREAK on Corel-1000, through the database, beside the paper of Jabeen et al.
 
-    python -m benchmarks.corel [--splits 10] [--sweep-splits 3] [--per-class 100]
+    python -m benchmarks.corel [--splits 10] [--sweep-splits 2] [--per-class 100]
 
 Each split trains its own dictionaries and SVM on 70% of each class. The database holds all the
 pictures, and each of the other 30% is a query, left out of its own hits.
@@ -179,7 +179,7 @@ def print_results(
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", type=int, default=10)
-    parser.add_argument("--sweep-splits", type=int, default=3)
+    parser.add_argument("--sweep-splits", type=int, default=2)
     parser.add_argument("--per-class", type=int, default=100)
     arguments = parser.parse_args()
     paths, labels = pictures(arguments.per_class)

@@ -42,7 +42,8 @@ def _seed_row(shipped: System, seeds: int, folder: Path, stack: ExitStack) -> li
     """Score the shipped model, which has seed 0, and the same recipe with other seeds."""
     systems = [shipped]
     for seed in range(1, seeds):
-        path = CACHE / f"default-seed-{seed}.model"
+        # A new shipped model means a new recipe, whose other seeds must be trained again.
+        path = CACHE / f"default-{load_model().fingerprint}-seed-{seed}.model"
         if not path.exists():
             CACHE.mkdir(parents=True, exist_ok=True)
             script = [sys.executable, str(ROOT / "scripts" / "train_default_model.py")]

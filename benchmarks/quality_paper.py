@@ -26,6 +26,8 @@ from cosfiredb_indexer.training.paper import Described, configure_encoder, descr
 SPLITS = ("train", "valid", "test")
 SEEDS = range(5)
 BITS = 72
+# The other lengths of code are context, and each seed of them takes a minute and a half.
+OTHER_SEEDS = range(1)
 REDUCED_GRID: dict[str, list[float]] = {
     "bits": [BITS],
     "learning_rate": [0.1, 0.01],
@@ -134,7 +136,7 @@ def _run(settings: NetworkSettings, seed: int) -> Run:
 
 
 def spread(values: Sequence[float]) -> str:
-    return f"{fmean(values):.2f} ± {stdev(values):.2f}"
+    return f"{fmean(values):.2f}" + (f" ± {stdev(values):.2f}" if len(values) > 1 else "")
 
 
 def reproduce_paper() -> list[Run]:
@@ -154,13 +156,15 @@ def reproduce_paper() -> list[Run]:
         ],
     )
     best = outcomes[0].settings
-    runs = {bits: [_run(replace(best, bits=bits), seed) for seed in SEEDS] for bits in TABLE_3}
+    seeds = dict.fromkeys(TABLE_3, OTHER_SEEDS) | {BITS: SEEDS}
+    runs = {bits: [_run(replace(best, bits=bits), seed) for seed in seeds[bits]] for bits in seeds}
     print_table(
-        f"Paper preset: mAP@100 by length of code, {len(SEEDS)} seeds (the paper's Table 3)",
-        ["Bits", "Validation", "Paper", "Test", "Test, over hits", "Paper", "Distinct codes"],
+        "Paper preset: mAP@100 by length of code (the paper's Table 3)",
+        ["Bits", "Seeds", "Validation", "Paper", "Test", "Test, over hits", "Paper", "Codes"],
         [
             [
                 bits,
+                len(own),
                 spread([run.validation for run in own]),
                 f"{TABLE_3[bits][0]:.2f}",
                 spread([run.test for run in own]),
