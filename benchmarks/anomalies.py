@@ -104,14 +104,17 @@ def meerkat(model: Model, options: argparse.Namespace) -> None:
 
 
 def _model_without(kind: str, known: list[datasets.Row], effort: float) -> Model:
-    from cosfiredb_indexer.training.recipe import train_cosfire
+    """Filters and networks see no real or simulated source of the kind. The shipped preprocessing,
+    which links a source's islands, is kept."""
+    from cosfiredb_indexer.training.recipe import SIMULATED_KINDS, train_cosfire
 
     examples = Examples(
         [row["id"] for row in known],
         [read_cutout(row["path"]) for row in known],
         [row["label"] for row in known],
     )
-    return train_cosfire(examples, seed=0, effort=effort)
+    simulated = tuple(one for one in SIMULATED_KINDS if one != kind)
+    return train_cosfire(examples, seed=0, effort=effort, simulated=simulated)
 
 
 def unseen(model: Model, options: argparse.Namespace) -> None:

@@ -106,7 +106,7 @@ class _Surroundings:
         self._spacing, self._farthest = near.mean(near.apart), near.farthest
         widest = _percentile(self._spacing, sample.weights, FLOOR_PERCENTILE)
         self._floor = np.float32(max(FLOOR_SHARE * widest, 1))
-        self._densities = 1 / self._reach(near)
+        self._densities: Floats = np.reciprocal(self._reach(near))
 
     def _reach(self, near: Neighbours) -> Floats:
         """The mean reachability distance of Breunig et al.'s local outlier factor.
@@ -117,7 +117,7 @@ class _Surroundings:
 
     def score(self, near: Neighbours, method: Method) -> Floats:
         if method == "lof":
-            return self._reach(near) * near.mean(self._densities[near.rows])
+            return np.asarray(self._reach(near) * near.mean(self._densities[near.rows]))
         distance = near.mean(near.apart)
         if method == "knn":
             return distance

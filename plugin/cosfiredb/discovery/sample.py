@@ -62,7 +62,7 @@ class Neighbours(NamedTuple):
         order = values.argsort(axis=1)
         is_past = np.take_along_axis(self.shares, order, 1).cumsum(axis=1) >= 0.5
         queries = np.arange(len(values))
-        return values[queries, order[queries, is_past.argmax(axis=1)]]
+        return np.asarray(values[queries, order[queries, is_past.argmax(axis=1)]])
 
     @property
     def is_whole(self) -> Mask:
