@@ -178,7 +178,7 @@ def report_workers(sources: int) -> None:
             ["Two workers", f"{sources / two.seconds:,.0f} sources/s", "", ""],
             ["Ratio", f"{ratio:.2f}", "at least 1.7", verdict(ratio >= 1.7)],
             [
-                "The coordinator's CPU",
+                "The coordinator's CPU, with start-up and anomaly scores",
                 f"{1e6 * two.own_cpu_seconds / sources:.0f} µs/source",
                 "",
                 "",

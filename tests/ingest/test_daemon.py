@@ -12,6 +12,7 @@ from astropy.table import vstack
 import cosfiredb
 from cosfiredb_indexer.ingest import ingest, matching, watch
 from cosfiredb_indexer.ingest.status import read_status
+from cosfiredb_indexer.ingest.writer import StoppedError, Writer
 
 
 class Daemon:
@@ -250,6 +251,24 @@ def test_sources_are_scored_as_they_arrive(sky, other_sky, daemon, tmp_path):
         daemon.rests(sources=total)
         ingest(tmp_path / "once", files[0], catalogue=files[1])
         assert scored(daemon.db) == scored(tmp_path / "once") == total
+
+
+def test_a_stop_need_not_wait_for_the_scores(sky, daemon, tmp_path, monkeypatch):
+    with monkeypatch.context() as unscored:
+        unscored.setattr(Writer, "score", lambda *_: None)
+        ingest(
+            daemon.db,
+            sky.mosaic(daemon.inbox / "m.fits"),
+            catalogue=sky.catalogue(tmp_path / "c.fits"),
+        )
+    with Writer(daemon.db, None, survey=None, wait_s=None, stopping=lambda: True) as writer:
+        with pytest.raises(StoppedError):
+            writer.score(lambda *_: None)
+        assert writer.lock().scores_are_due()
+    daemon.start()
+    daemon.rests(waiting=1)
+    with cosfiredb.open(daemon.db) as db:
+        assert not db.scores_are_due()
 
 
 def test_cutouts(sky, daemon, tmp_path, records):

@@ -1,0 +1,57 @@
+"""A stored source's pixels again: from its image if that is where it was, or from its thumbnail."""
+
+import ast
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cosfiredb.database import Database
+from cosfiredb.encoders.cosfire.encoder import preview_beams
+from cosfiredb.errors import InputError
+from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.reading import read_cutout
+from cosfiredb_indexer.ingest.cutting import FULL_COVERAGE, OWN_CUTOUT, Cutter, Target
+from cosfiredb_indexer.ingest.files import ImageFile, ImageOptions, inspect_image
+from cosfiredb_indexer.ingest.identity import FIT, IMAGE
+from cosfiredb_indexer.ingest.ledger import IMAGES, stored_entries
+
+
+class Recut(NamedTuple):
+    cutout: Cutout
+    is_thumbnail: bool
+
+
+def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
+    """Raises ``NotFoundError`` for an unknown id, and ``InputError`` if no pixels are left."""
+    survey = str(db.get(name, survey=survey, columns=["survey"])["survey"][0])
+    columns = ["ra", "dec", "size_arcsec", "extent_beams", FIT, IMAGE]
+    (row,) = db.lookup([name], survey=survey, columns=columns).to_pylist()
+    for path, entry in stored_entries(db, survey, IMAGES).items():
+        if entry.digest != row[IMAGE]:
+            continue
+        options = ImageOptions(**ast.literal_eval(entry.options))
+        # Digesting a large mosaic is slow, and needed only if it has been touched.
+        image = inspect_image(path, options, quick=True)
+        if isinstance(image, ImageFile) and image.stamp != entry.stamp:
+            image = inspect_image(path, options)
+            if not isinstance(image, ImageFile) or image.digest != entry.digest:
+                continue
+        if isinstance(image, ImageFile):
+            near = OWN_CUTOUT if row[FIT] == FULL_COVERAGE + OWN_CUTOUT else 0
+            target = Target(row["ra"], row["dec"], row["size_arcsec"], [(near, image)])
+            cutter = Cutter([target], db.model.encoder.window_px)
+            cuts = list(cutter.cuts([0]))
+            cutter.finish()
+            if cuts:
+                return Recut(cuts[0].cutout, is_thumbnail=False)
+    (thumbnail,) = db.thumbnails([name], survey=survey)
+    with suppress(InputError):
+        picture = read_cutout(thumbnail or b"")
+        beam_px = len(picture.pixels) / preview_beams(row["extent_beams"] or 0)
+        return Recut(replace(picture, pixels=np.square(picture.pixels), beam_px=beam_px), True)
+    raise InputError(
+        f"The image of {name} has moved or changed, and {db.path} has no thumbnail of it. "
+        "Give a cutout's file in place of the id."
+    )
