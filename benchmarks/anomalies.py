@@ -106,7 +106,8 @@ def meerkat(model: Model, options: argparse.Namespace) -> None:
 def _model_without(kind: str, known: list[datasets.Row], effort: float) -> Model:
     """Filters and networks see no real or simulated source of the kind. The shipped preprocessing,
     which links a source's islands, is kept."""
-    from cosfiredb_indexer.training.recipe import SIMULATED_KINDS, train_cosfire
+    from cosfiredb_indexer.training.recipe import train_cosfire
+    from cosfiredb_indexer.training.skies import SIMULATED_KINDS
 
     examples = Examples(
         [row["id"] for row in known],
