@@ -1,6 +1,6 @@
 """The HTTP service under 16 clients on loopback, with and without ingestion beside it.
 
-    python -m benchmarks.service           # a million sources; about 4 minutes
+    python -m benchmarks.service           # a million sources; about 3 minutes
     python -m benchmarks.service --quick   # 100,000 sources and short runs
 
 Every answer is JSON with all the columns. The in-process rate is that of `Database.search` with the

@@ -47,7 +47,8 @@ def operation(
     summary, _, description = (inspect.getdoc(answer) or "").partition("\n\n")
     schema = model.model_json_schema()
     schema = _inlined(schema, schema.pop("$defs", {}))
-    failure = json_object(detail=_TEXT)
+    # The web server refuses an overlong URL in plain text, and the cone search answers in XML.
+    failure: dict[str, Any] = json_object(detail=_TEXT) | {"text/plain": {}, "text/xml": {}}
     described: dict[str, Any] = {
         "operationId": f"{method.lower()}_{answer.__name__}",
         "summary": summary,
