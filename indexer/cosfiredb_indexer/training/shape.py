@@ -35,8 +35,11 @@ def fit_shape_part(
     compact = views.descriptors[views.is_compact] @ likeness[:-1] + likeness[-1]
     planes = _planes(compact / np.linalg.norm(compact, axis=1, keepdims=True), bits, rng)
     mixing = VECTOR_SCALE * stats.ortho_group.rvs(dims, random_state=rng)
-    maps = (np.ascontiguousarray(one, np.float32) for one in (likeness, novelty, planes, mixing))
-    return ShapePart(*maps, onset=_ONSET, slope=_SLOPE, ceiling=_CEILING)
+    real = views.descriptors[views.origins == Origin.REAL]
+    typical = np.array([real.mean(axis=0), real.std(axis=0) + 1e-6])
+    maps = (likeness, novelty, planes, mixing, typical)
+    arrays = [np.ascontiguousarray(one, np.float32) for one in maps]
+    return ShapePart(*arrays, onset=_ONSET, slope=_SLOPE, ceiling=_CEILING)
 
 
 def _layer(weights: Matrix, mean: Matrix, columns: slice, width: int) -> NDArray[np.float64]:

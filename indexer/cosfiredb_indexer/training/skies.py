@@ -32,7 +32,7 @@ class Sky(NamedTuple):
 
 
 def is_compact(source: Prepared) -> bool:
-    return source.measures["extent_beams"] < _POINT_BEAMS
+    return source.extent_beams < _POINT_BEAMS
 
 
 def sky_of(source: Prepared) -> Sky:

@@ -89,12 +89,15 @@ class ShapePart:
         A hyperplane through the space of likeness for each bit.
     mixing
         A scaled rotation into the stored vector. It spreads novelty over all bytes, so that it fits.
+    typical
+        The mean and standard deviation of descriptors in training, by which a match is explained.
     """
 
     likeness: Matrix
     novelty: Matrix
     planes: Matrix
     mixing: Matrix
+    typical: Matrix
     onset: float
     slope: float
     ceiling: float
@@ -177,6 +180,6 @@ class TwoPartHasher:
             }
             by_class = ClassPart(**stored | read, centroids=arrays["class/centroids"])
         if stored := settings.get("shape"):
-            maps = ("likeness", "novelty", "planes", "mixing")
+            maps = ("likeness", "novelty", "planes", "mixing", "typical")
             by_shape = ShapePart(**stored, **{name: arrays[f"shape/{name}"] for name in maps})
         return cls(by_class, by_shape)

@@ -19,6 +19,8 @@ FLUX, X, Y, XX, YY, XY, AREA, PEAK, NEAREST = range(9)
 _MAX_ISLANDS = 120
 # In squares of a beam's FWHM. Smaller islands are noise, unless they lie at the centre.
 _LEAST_AREA = 0.25
+# An island at the centre with this peak, 5σ, comes first however bright its neighbours are.
+_DETECTED = 5 / 3
 
 
 class Islands(NamedTuple):
@@ -108,6 +110,8 @@ def _measure(
         own[NEAREST] = np.sqrt(nearest)
         if own[AREA] >= _LEAST_AREA or own[NEAREST] <= 0.5:
             claims[island] = own[FLUX] / (1 + nearest) ** 2
+        if own[NEAREST] <= 0.5 and own[PEAK] >= _DETECTED:
+            claims[island] *= 1e6
     order = np.argsort(-claims, kind="mergesort")[: min(np.count_nonzero(claims), _MAX_ISLANDS)]
     spans = np.empty((len(order), 2), np.int32)
     for rank, island in enumerate(order):

@@ -30,6 +30,20 @@ def _clipped(pixels: Pixels, level: float, sigma: float) -> tuple[float, float]:
 
 
 @kernel
+def _ranked(values: Pixels, rank: int) -> float:
+    """Return ``np.sort(values)[rank]``, by a bisection over the floats' bits that vectorises."""
+    keys = values.view(np.int32)
+    low, high = -0x7F800000, 0x7F800000
+    while low < high:
+        middle, count = np.int32((low + high) >> 1), np.int32(0)
+        for i in range(uint64(len(keys))):
+            key = keys[i] if keys[i] >= 0 else np.int32(-(keys[i] & 0x7FFFFFFF))
+            count = np.int32(count + (key <= middle))
+        low, high = (low, int(middle)) if count > rank else (int(middle) + 1, high)
+    return float(np.sign(low) * np.int32(abs(low)).view(np.float32))
+
+
+@kernel
 def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
     """Return the background and the noise's standard deviation; 0 for an image clipped already.
 
@@ -53,15 +67,15 @@ def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
                     curved += curvatures[curved] < np.inf
     if found == 0:
         return 0.0, 0.0
-    ordered = np.sort(values[:found])
-    level = float(ordered[found // 2])
-    below = _PER_MAD * (level - float(ordered[found // 4]))
-    above = float(ordered[int(0.84 * found)]) - level
+    values = values[:found]
+    level = _ranked(values, found // 2)
+    below = _PER_MAD * (level - _ranked(values, found // 4))
+    above = _ranked(values, int(0.84 * found)) - level
     rough = below
     if curved >= 16:
-        rough = _PER_MAD * float(np.sort(curvatures[:curved])[curved // 2]) / np.sqrt(20)
+        rough = _PER_MAD * _ranked(curvatures[:curved], curved // 2) / np.sqrt(20)
     if below > 2 * rough:
-        return min(level, float(ordered[found // 10]) + 1.28 * rough), rough
+        return min(level, _ranked(values, found // 10) + 1.28 * rough), rough
     if below <= above / 2:  # A rendering that starts at zero shows half of the noise.
         return level, min(above, 2 * rough)
     sigma = below

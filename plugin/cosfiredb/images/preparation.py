@@ -29,6 +29,7 @@ FLOOR = 0.025
 
 _FINEST_KEPT_BEAM_PX = 2.2
 _JPEG_RINGING = 0.012
+_HOST_SLACK_PX = 1.5
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ class Prepared(NamedTuple):
         The source's pixels, as rows of (x, y, value) from the patch's centre.
     pose
         The centroid (x, y) from the patch's centre, and the angle that was turned onto the x axis.
+    extent_beams
+        Twice the radius, in the cutout's own beams.
     brightness
         The source's peak above the background.
     zooms
@@ -107,6 +110,7 @@ class Prepared(NamedTuple):
     points: Table
     pose: tuple[float, float, float]
     radius_px: float
+    extent_beams: float
     brightness: float
     zooms: tuple[float, float]
 
@@ -116,7 +120,7 @@ class Prepared(NamedTuple):
         return {
             "blank_fraction": patch.blank_fraction,
             "snr": self.brightness / patch.sigma if patch.sigma else math.nan,
-            "extent_beams": 2 * self.radius_px / patch.beam_px,
+            "extent_beams": self.extent_beams,
         }
 
 
@@ -150,9 +154,13 @@ def prepare(cutout: Cutout, settings: Preparation) -> Prepared:
     fitted_zoom = min(zoom, settings.fitted_px / max(radius, 1))
     if fitted_zoom < zoom:
         fitted = resampling.draw(points, pose, fitted_zoom, beam, blurred, FITTED_PX)
-    cos, sin = zoom * math.cos(angle), zoom * math.sin(angle)
+    # A position that is near the centroid says nothing new, and its rounding must not change a code.
+    apart = zoom * math.hypot(x, y)
+    scale = zoom * max(apart - _HOST_SLACK_PX, 0) / max(apart, _HOST_SLACK_PX)
+    cos, sin = scale * math.cos(angle), scale * math.sin(angle)
     frame = Frame(pixels, fitted, (-cos * x - sin * y, sin * x - cos * y))
-    return Prepared(frame, patch, points, pose, radius, brightness, (zoom, fitted_zoom))
+    extent = 2 * radius * patch.binning / beam_px
+    return Prepared(frame, patch, points, pose, radius, extent, brightness, (zoom, fitted_zoom))
 
 
 def clip_only(cutout: Cutout, *, side_px: int) -> Pixels:

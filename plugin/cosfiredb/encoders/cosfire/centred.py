@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire import kernels
 from cosfiredb.encoders.cosfire.filters import FilterBank, gaussian_taps
-from cosfiredb.encoders.cosfire.kernels import GRID, LANES
+from cosfiredb.encoders.cosfire.kernels import GRID
+from cosfiredb.encoders.cosfire.vectors import LANES
 from cosfiredb.images.cutout import Pixels
 from cosfiredb.images.preparation import FITTED_PX, FRAME_PX, Frame
 
@@ -30,8 +31,6 @@ class View:
         Whether the view is centred on the source's given position, and not on its centroid.
     fitted
         Whether it is of the frame that is shrunk to one size.
-    spacing
-        The distance between the centres at which filters are tried.
     """
 
     stride: int
@@ -39,11 +38,10 @@ class View:
     stretch: bool
     on_host: bool = False
     fitted: bool = False
-    spacing: int = 1
 
     def __post_init__(self) -> None:
         room = FITTED_PX if self.fitted else FRAME_PX
-        if min(self.stride, self.spacing) < 1 or not 0 < self.side * self.stride <= room:
+        if self.stride < 1 or not 0 < self.side * self.stride <= room:
             raise ValueError("a bank looks beyond the frame")
 
     def place(self, frame: Frame) -> tuple[Pixels, tuple[int, int]]:
@@ -64,7 +62,7 @@ class View:
     @property
     def centres(self) -> NDArray[np.float64]:
         """The (y, x) at which filters are tried."""
-        return (np.indices((GRID, GRID)) - (GRID - 1) / 2) * self.spacing + (self.side - 1) / 2
+        return np.indices((GRID, GRID)) + (self.side - GRID) / 2
 
 
 @dataclass(frozen=True)
@@ -93,12 +91,7 @@ class CentredBank:
         kernels.strongest_responses(self.costs(frame), *self.sums, out)
 
     def costs(self, frame: Frame) -> NDArray[np.uint16]:
-        size = len(self.bank.settings.radii) * 4 * self._run
-        # A load that straddles two cache lines costs double, so start on one.
-        padded = np.empty(size + 32, np.uint16)
-        costs = padded[-padded.__array_interface__["data"][0] % 64 // 2 :]
-        kernels.centred_costs(*self.view.place(frame), *self._sampling, costs)
-        return costs
+        return kernels.centred_costs(*self.view.place(frame), *self._sampling)
 
     @property
     def _run(self) -> int:
@@ -124,19 +117,25 @@ class CentredBank:
         sigmas = [settings.sigma / 2, settings.sigma, *map(settings.blur, settings.radii)]
         taps = [gaussian_taps(sigma) for sigma in sigmas]
         pad = max(map(len, taps)) // 2 + 1
+        width = view.side + pad
+        inside = np.pad(np.ones((view.side, view.side), np.float32), ((pad + 1, pad), (0, pad)))
+        along = np.concatenate([np.arange(len(one)) - len(one) // 2 for one in taps])
         angles = 2 * np.pi * np.arange(settings.angle_steps) / settings.angle_steps
         first = view.centres.min()
         y, down = np.divmod(first + np.outer(settings.radii, np.sin(angles)) + pad + 1, 1)
         x, right = np.divmod(first + np.outer(settings.radii, np.cos(angles)), 1)
         weights = [(1 - down) * (1 - right), (1 - down) * right, down * (1 - right), down * right]
-        rows = [y.min(axis=1), y.max(axis=1) + (GRID - 1) * view.spacing + 2]
+        # The DoG covers the image. A circle's blur covers only the rows that the circle reads.
+        whole = [pad + 1, pad + 1 + view.side]
+        rows = np.array([whole, whole, *zip(y.min(axis=1), y.max(axis=1) + GRID + 1, strict=True)])
+        ends = np.cumsum([0, *map(len, taps)])
         return (
-            (view.stride, view.side, pad, view.spacing, view.stretch),
-            float(settings.threshold),
-            float(settings.floor),
+            (view.stride, view.side, width, view.stretch),
+            (float(settings.threshold), float(settings.floor)),
+            inside.ravel(),
             np.concatenate(taps),
-            np.cumsum([0, *map(len, taps)], dtype=np.int32),
-            np.stack(rows, axis=-1).astype(np.int32),
-            (y * (view.side + pad) + x).astype(np.int32),
-            np.stack(weights, axis=-1).astype(np.float32),
+            np.array([along * width, along], np.int32),
+            np.column_stack([ends[:-1], ends[1:], rows * width]).astype(np.int32),
+            np.add.outer(y * width + x, [0, 1, width, width + 1]).astype(np.int32).ravel(),
+            np.stack(weights, axis=-1).astype(np.float32).ravel(),
         )

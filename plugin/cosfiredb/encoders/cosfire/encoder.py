@@ -74,10 +74,15 @@ def shipped_preparation() -> Preparation:
     return cast(CosfireEncoder, load_model().encoder).preparation
 
 
+def preview_beams(extent_beams: float) -> float:
+    """Return how many beams wide the preview of such a source is."""
+    return max(1.5 * extent_beams, _LEAST_PREVIEW_BEAMS)
+
+
 def sky_preview(source: Prepared) -> NDArray[np.uint8]:
     """Show the sky as it is, north up and with its noise, framed and scaled for the source."""
     patch = source.patch
-    side = math.ceil(max(3 * source.radius_px, _LEAST_PREVIEW_BEAMS * patch.beam_px))
+    side = math.ceil(preview_beams(2 * source.radius_px / patch.beam_px) * patch.beam_px)
     side = min(side, len(patch.pixels))
     left, bottom = (
         round(at + shift - (side - 1) / 2)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire import kernels, reference
 from cosfiredb.encoders.cosfire.filters import FilterBank
+from cosfiredb.encoders.cosfire.vectors import LANES
 from cosfiredb.encoders.protocol import Arrays, Description, Settings
 from cosfiredb.images.cutout import Cutout, Pixels
 from cosfiredb.images.patch import BEAM_PX
@@ -49,7 +50,7 @@ class WholeImageEncoder:
         planes[:-1] = (planes[:-1] + settings.floor) / (1 + settings.floor)
         with np.errstate(divide="ignore"):
             costs = np.minimum(0.5 - kernels.COST_PER_NAT * np.log(planes), kernels.NO_RESPONSE)
-        flat = np.pad(costs.astype(np.uint16).ravel(), (0, kernels.LANES), mode="edge")
+        flat = np.pad(costs.astype(np.uint16).ravel(), (0, LANES), mode="edge")
         out = np.empty(len(self.bank.filters), np.float32)
         kernels.strongest_responses(flat, *self._sums, SIDE_PX * (SIDE_PX + 2 * pad), _PROBE, out)
         return out

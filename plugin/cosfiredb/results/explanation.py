@@ -1,0 +1,83 @@
+"""A picture of the filters that sources share: a row for each source, a column for each filter."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Circle
+
+from cosfiredb.encoders.cosfire.sharing import Fit, SharedFilter
+from cosfiredb.errors import InputError
+from cosfiredb.images.preparation import Prepared
+from cosfiredb.results.colours import PALETTE
+from cosfiredb.results.files import replacing
+from cosfiredb.results.text import printable
+
+FORMATS = ("png", "pdf", "svg")
+
+_ON, _OFF = "#7CFFCB", "#6CB6FF"
+_PANEL_INCHES = 2.5
+_LONGEST_NAME = 34
+_KEY = (
+    "Green rings: a keypoint wants a bright spot. Blue dots: it wants a dark one beside emission. "
+    "σ: the response, above a typical source's."
+)
+
+
+def save_explanation(
+    path: str | os.PathLike[str],
+    *,
+    title: str,
+    names: Sequence[str],
+    sources: Sequence[Prepared],
+    shared: Sequence[SharedFilter],
+) -> None:
+    """Write the picture, in the format that the extension names."""
+    kind = Path(path).suffix.lower().removeprefix(".")
+    if kind not in FORMATS:
+        raise InputError(f"Cannot tell how to write {path}. End its name in .png, .pdf or .svg.")
+    size = (_PANEL_INCHES * max(len(shared) + 1, 4), (_PANEL_INCHES + 0.3) * len(sources) + 0.8)
+    figure = Figure(size, facecolor=PALETTE["page"], layout="constrained")
+    grid = figure.subplots(len(sources), len(shared) + 1, squeeze=False)
+    for row, (name, source) in enumerate(zip(names, sources, strict=True)):
+        fits = [one.fits[row] for one in shared]
+        for axes in grid[row]:
+            _draw_sky(axes, source, fits)
+        name = printable(name)
+        _caption(grid[row, 0], name if len(name) <= _LONGEST_NAME else f"…{name[-_LONGEST_NAME:]}")
+        for axes, one, fit in zip(grid[row, 1:], shared, fits, strict=True):
+            _draw_fit(axes, fit)
+            _caption(axes, f"Bank {one.bank + 1}, filter {one.number + 1}: {fit.excess:+.1f}σ")
+    figure.suptitle(title, color=PALETTE["text"], weight="bold", parse_math=False)
+    figure.supxlabel(_KEY, color=PALETTE["muted"], size=9)
+    with replacing(path) as file:
+        figure.savefig(file, format=kind, dpi=100)
+
+
+def _caption(axes: Axes, text: str) -> None:
+    axes.set_title(text, color=PALETTE["text"], size=9, parse_math=False)
+
+
+def _draw_sky(axes: Axes, source: Prepared, fits: Sequence[Fit]) -> None:
+    patch = source.patch
+    above = np.nan_to_num(patch.pixels - patch.level) / max(source.brightness, 1e-30)
+    axes.imshow(np.sqrt(above.clip(0, 1)), "inferno", origin="lower", interpolation="bilinear")
+    middle = complex(*patch.centre) + complex(*source.pose[:2])
+    reaches = [np.abs(fit.keypoints - middle).max() + fit.sigma_px for fit in fits]
+    reach = 1.1 * max(1.2 * source.radius_px, 4 * patch.beam_px, *reaches)
+    axes.set(facecolor="black", xticks=[], yticks=[])
+    axes.set_xlim(middle.real - reach, middle.real + reach)
+    axes.set_ylim(middle.imag - reach, middle.imag + reach)
+
+
+def _draw_fit(axes: Axes, fit: Fit) -> None:
+    for place, is_on in zip(fit.keypoints.tolist(), fit.is_on, strict=True):
+        at = (place.real, place.imag)
+        if is_on:
+            axes.add_patch(Circle(at, 0.7 * fit.sigma_px, fill=False, color=_ON, linewidth=1.4))
+        else:
+            axes.plot(*at, ".", color=_OFF, markersize=6)
+    axes.plot(fit.centre.real, fit.centre.imag, "+", color="white", markersize=7)

@@ -1,0 +1,112 @@
+import io
+import json
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from cosfiredb.codes import CodeLayout
+from cosfiredb.encoders.model import Model, load_model
+from cosfiredb.errors import ModelError
+from cosfiredb.images.cutout import Cutout
+from cosfiredb_indexer.simulation import KINDS, beam_noise, draw_source
+
+
+def edited(model, change):
+    """Return a model's file after ``change`` has had its members."""
+    with zipfile.ZipFile(io.BytesIO(model.to_bytes())) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    change(members)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def nearest(model, queries, references):
+    asked, known = (model.encode(one).vectors.astype(np.float32) for one in (queries, references))
+    return [model.layout.squared_distances(known - one).argmin() for one in asked]
+
+
+def test_a_model_survives_its_file(model, cutouts, tmp_path):
+    model.save(tmp_path / "copy.model")
+    copy = load_model(tmp_path / "copy.model")
+    assert copy.fingerprint == model.fingerprint
+    assert copy.to_bytes() == model.to_bytes()
+    assert np.array_equal(copy.encode(cutouts).codes, model.encode(cutouts).codes)
+
+
+def test_the_fingerprint_covers_preparation_and_not_notes(model):
+    assert replace(model, about={"note": 1}).fingerprint == model.fingerprint
+    encoder = replace(model.encoder, preparation=replace(model.encoder.preparation, floor=0.1))
+    assert replace(model, encoder=encoder).fingerprint != model.fingerprint
+
+
+@pytest.mark.parametrize("size", [1, 5, 16])
+def test_codes_do_not_depend_on_the_batch(model, cutouts, size):
+    whole = model.encode(cutouts)
+    parts = [model.encode(cutouts[at : at + size]) for at in range(0, len(cutouts), size)]
+    assert np.array_equal(np.vstack([part.codes for part in parts]), whole.codes)
+    assert np.array_equal(np.vstack([part.vectors for part in parts]), whole.vectors)
+
+
+def test_a_blank_cutout_is_reported_and_the_others_are_encoded(model, cutouts):
+    encoded = model.encode([Cutout(np.zeros((9, 9), np.float32)), cutouts[0]], thumbnails=True)
+    assert encoded.rejected == {0: "every pixel is zero"}
+    assert encoded.kept.tolist() == [1]
+    assert len(encoded.thumbnails) == 1
+
+
+def test_a_source_is_found_turned_mirrored_and_in_other_noise(model):
+    rng = np.random.default_rng(1)
+    skies = [100 * draw_source(kind, rng) for kind in 8 * KINDS[1:]]
+    first, second = (
+        [Cutout(view(sky) + beam_noise((150, 150), 3, rng), beam_px=3) for sky in skies]
+        for view in (np.asarray, np.transpose)
+    )
+    assert np.mean(nearest(model, second, first) == np.arange(len(skies))) >= 0.95
+
+
+def test_point_sources_do_not_share_one_code(model):
+    rng = np.random.default_rng(2)
+    points = [
+        Cutout(20 * draw_source("Compact", rng) + beam_noise((150, 150), 3, rng), beam_px=3)
+        for _ in range(60)
+    ]
+    encoded = model.encode(points)
+    assert len(np.unique(encoded.codes, axis=0)) == 60
+    assert np.mean(encoded.columns["likely_class"] == "Compact") > 0.9
+
+
+def test_class_counts_only_as_shapes_differ():
+    layout = CodeLayout(64, vector_bytes=2, class_dims=1, shape_unit=10)
+    gaps = np.array([[30, 0], [30, 10], [0, 10]], np.float32)
+    assert layout.squared_distances(gaps).tolist() == [0, 1000, 100]
+    assert replace(layout, shape_unit=0).squared_distances(gaps).tolist() == [900, 1000, 100]
+
+
+def test_bad_files_are_refused_with_the_cause(model, tmp_path):
+    def newer(members):
+        members["model.json"] = json.dumps(json.loads(members["model.json"]) | {"format": 99})
+
+    def altered(members):
+        members["hasher/shape/planes.npy"] = members["hasher/shape/planes.npy"][:-1] + b"\1"
+
+    def pickled(members):
+        buffer = io.BytesIO()
+        np.save(buffer, np.array([print], object), allow_pickle=True)
+        members["hasher/shape/planes.npy"] = buffer.getvalue()
+
+    for content, cause in [
+        (b"text", "not a whole cosfiredb model"),
+        (model.to_bytes()[:-999], "not a whole cosfiredb model"),
+        (edited(model, newer), "newer cosfiredb"),
+        (edited(model, altered), "fingerprint does not match"),
+        (edited(model, pickled), "allow_pickle"),
+    ]:
+        with pytest.raises(ModelError, match=f"mine.model.*{cause}"):
+            Model.from_bytes(content, name="mine.model")
+    with pytest.raises(ModelError, match=r"missing\.model.*No such file"):
+        load_model(tmp_path / "missing.model")
