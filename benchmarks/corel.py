@@ -89,7 +89,7 @@ def models(
         if not all(key in shared for key in keys):
             encoder = fit_encoder([features[place] for place in train], options, seed=seed)
             histograms = np.stack([encoder.histogram(one) for one in features])
-            ends = np.cumsum([len(one.words) for one in encoder.dictionaries])
+            ends = np.cumsum([one.bins for one in encoder.dictionaries])
             parts = zip(encoder.dictionaries, np.hsplit(histograms, ends[:-1]), strict=True)
             shared |= dict(zip(keys, parts, strict=True))
         encoder = SurfFreakEncoder(tuple(shared[key][0] for key in keys), options.feature_percent)

@@ -68,7 +68,7 @@ def _projection(
 ) -> Matrix:
     """Return the half-whitened principal axes of the words that survive turning a picture."""
     used = np.concatenate(
-        [np.full(len(one.words), one.space.kind != UPRIGHT_FREAK) for one in encoder.dictionaries]
+        [np.full(one.bins, one.space.kind != UPRIGHT_FREAK) for one in encoder.dictionaries]
     )
     mean = descriptors.mean(axis=0)
     # With few pictures, faint random rows supply the directions that they do not span.

@@ -34,10 +34,20 @@ def test_the_dot_product_of_descriptors_is_the_hellinger_kernel(model, examples)
     encoder, histograms = model.encoder, []
     for cutout in examples.cutouts[3:5]:
         features = extract(to_grey(cutout, shipped_preparation()).pixels, encoder.kinds)
-        counts = [one.count(features[one.space.kind]) for one in encoder.dictionaries]
+        surf, freak, upright = encoder.dictionaries
+        thirds = [upright.count(rows) for rows in np.split(features["upright-freak"], 3)]
+        counts = [surf.count(features["surf"]), freak.count(features["freak"]), np.hstack(thirds)]
         histograms.append(np.concatenate([own / own.sum() / 3 for own in counts]))
     first, second = model.encode(examples.cutouts[3:5]).descriptors
     assert first @ second == pytest.approx(np.sqrt(histograms[0] * histograms[1]).sum(), abs=1e-5)
+
+
+def test_upright_words_are_counted_by_the_third_of_the_picture_that_they_lie_in(model):
+    pixels = np.full((256, 384), 0.5)
+    pixels[-60:] = np.random.default_rng(0).random((60, 384))  # Row 0 is the bottom.
+    top, middle, bottom = model.encode([picture(pixels)]).descriptors[0, 48:].reshape(3, 24)
+    assert np.count_nonzero(top) > 5
+    assert np.count_nonzero(middle) == np.count_nonzero(bottom) == 1
 
 
 def test_new_pictures_get_their_class_and_three_labels(model, texture):

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from cosfiredb.encoders.surf_freak.features import DESCRIPTOR_BYTES, PAIRED, SURF
+from cosfiredb.encoders.surf_freak.features import DESCRIPTOR_BYTES, PAIRED, SURF, UPRIGHT_FREAK
 
 Points = NDArray[np.float32]
 
@@ -60,6 +60,15 @@ class Dictionary:
 
     space: Space
     words: NDArray[np.int16]
+
+    @property
+    def bands(self) -> int:
+        """Upright words are counted apart in the top, middle and bottom of a picture."""
+        return 3 if self.space.kind == UPRIGHT_FREAK else 1
+
+    @property
+    def bins(self) -> int:
+        return self.bands * len(self.words)
 
     @cached_property
     def _planes(self) -> Points:

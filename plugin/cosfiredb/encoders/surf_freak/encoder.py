@@ -62,7 +62,11 @@ class SurfFreakEncoder:
         """Return the descriptor, of length 1. Without keypoints, FREAK's grid alone makes it."""
         parts = []
         for kind, dictionary in zip(self.kinds, self.dictionaries, strict=True):
-            counts = dictionary.count(take_share(features[kind], kind, self.feature_percent))
+            # The grid runs row by row, so equal runs of its features are bands of the picture.
+            bands = np.array_split(features[kind], dictionary.bands)
+            counts = np.concatenate(
+                [dictionary.count(take_share(rows, kind, self.feature_percent)) for rows in bands]
+            )
             parts.append(counts / max(counts.sum(), 1))
         shares = np.concatenate(parts)
         if not shares.any():
