@@ -1,12 +1,41 @@
+import csv
 import json
 import shutil
 
 import pytest
 
+import cosfiredb
 from cosfiredb.encoders.model import load_model
 from cosfiredb_indexer.simulation import write_field
 
 QUICK = ["--preset", "paper", "--bits", 16, "--set", "steps=60"]
+
+
+@pytest.mark.parametrize("labels_kept", [10, 2, 0], ids=["labels", "a few labels", "no labels"])
+def test_the_default_recipe_finds_like_sources(labelled, cli, tmp_path, labels_kept):
+    rows = list(csv.DictReader(labelled.read_text().splitlines()))
+    lines = ["id,label,split,path"]
+    for row in rows:
+        kept = row["split"] != "train" or int(row["id"].rpartition("-")[2]) < labels_kept
+        label, path = row["label"] if kept else "", labelled.parent / row["path"]
+        lines.append(f"{row['id']},{label},{row['split']},{path}")
+    catalogue, path, db = (tmp_path / name for name in ("own.csv", "own.model", "own.db"))
+    catalogue.write_text("\n".join(lines))
+
+    trained = cli("train", "--catalogue", catalogue, "--effort", 0.02, "-o", path)
+    assert trained.exit_code == 0, trained.output
+    model = load_model(path)
+    assert model.about["sources"] == 20
+    assert model.classes == (("Compact", "FRII") if labels_kept else ())
+    assert (model.layout.bits, model.layout.class_bits) == (256, 64 if labels_kept else 0)
+    assert ("Accuracy on the validation split" in trained.stderr) == bool(labels_kept)
+
+    cli("ingest", db, "--catalogue", labelled, "--model", path, "--workers", 1)
+    unseen = {row["id"]: row["label"] for row in rows if row["split"] == "test"}
+    with cosfiredb.open(db) as database:
+        hits = database.search(id=list(unseen), k=3, where="split = 'train'")
+    assert len(hits) == 30
+    assert sum(hit["label"] == unseen[hit["query"]] for hit in hits) >= 27
 
 
 def test_the_paper_preset_trains_on_the_training_split_alone(paper_model):
@@ -69,6 +98,7 @@ def test_a_search_keeps_its_best_and_resumes(labelled, cli, tmp_path):
     ("options", "status", "message"),
     [
         (["--bits", 16], 2, "need --preset paper"),
+        (["--preset", "paper", "--effort", 1], 2, "default COSFIRE recipe"),
         (["--words", 8], 2, "need --encoder surf-freak"),
         (["--preset", "paper", "--encoder", "surf-freak"], 2, "--encoder cosfire"),
         (["--preset", "paper", "--bits", 20], 2, "multiple of 8"),
