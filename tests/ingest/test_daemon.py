@@ -10,9 +10,8 @@ import pytest
 from astropy.table import vstack
 
 import cosfiredb
-from cosfiredb_indexer.ingest import ingest, matching, watch
+from cosfiredb_indexer.ingest import ingest, matching, rescoring, watch
 from cosfiredb_indexer.ingest.status import read_status
-from cosfiredb_indexer.ingest.writer import StoppedError, Writer
 
 
 class Daemon:
@@ -253,22 +252,52 @@ def test_sources_are_scored_as_they_arrive(sky, other_sky, daemon, tmp_path):
         assert scored(daemon.db) == scored(tmp_path / "once") == total
 
 
-def test_a_stop_need_not_wait_for_the_scores(sky, daemon, tmp_path, monkeypatch):
-    with monkeypatch.context() as unscored:
-        unscored.setattr(Writer, "score", lambda *_: None)
-        ingest(
-            daemon.db,
-            sky.mosaic(daemon.inbox / "m.fits"),
-            catalogue=sky.catalogue(tmp_path / "c.fits"),
-        )
-    with Writer(daemon.db, None, survey=None, wait_s=None, stopping=lambda: True) as writer:
-        with pytest.raises(StoppedError):
-            writer.score(lambda *_: None)
-        assert writer.lock().scores_are_due()
+def test_files_are_taken_while_the_scores_are_renewed(sky, other_sky, daemon, monkeypatch):
+    counts, step = [], rescoring.Rescoring.step
+
+    def slow_step(self, batch):
+        counts.append(batch.draft.view().count)
+        if len(counts) == 2:
+            other_sky.mosaic(daemon.inbox / "b.fits")
+            other_sky.catalogue(daemon.inbox / "b.csv")
+            batch.remove(sky.ids[-3:])
+        is_held_up = len(counts) > 1 and counts[-1] < 97
+        return not is_held_up and step(self, batch)
+
+    monkeypatch.setattr(rescoring, "ROWS_A_STEP", 16)
+    monkeypatch.setattr(rescoring.Rescoring, "step", slow_step)
+    sky.mosaic(daemon.inbox / "a.fits")
+    sky.catalogue(daemon.inbox / "a.csv")
     daemon.start()
-    daemon.rests(waiting=1)
-    with cosfiredb.open(daemon.db) as db:
+    daemon.rests(sources=100)
+    daemon.stop()
+    with cosfiredb.open(daemon.db, "w") as db:
         assert not db.scores_are_due()
+        stepwise = db.select()["anomaly_score"].tolist()
+        db.store_scores(force=True)
+        assert len(stepwise) == 97
+        assert stepwise == pytest.approx(db.select()["anomaly_score"].tolist(), rel=1e-4)
+
+
+def test_rows_that_come_and_go_during_a_renewal(sky, other_sky, tmp_path, monkeypatch):
+    monkeypatch.setattr(rescoring, "ROWS_A_STEP", 16)
+    monkeypatch.setattr(cosfiredb.Database, "store_scores", lambda *_, **__: False)
+
+    def add(own, name):
+        catalogue = own.catalogue(tmp_path / f"{name}.csv")
+        ingest(tmp_path / "db", own.mosaic(tmp_path / f"{name}.fits"), catalogue=catalogue)
+
+    add(sky, "a")
+    with cosfiredb.open(tmp_path / "db", "w") as db:
+        with db.batch() as batch:
+            renewal = rescoring.Rescoring(batch)
+            assert not renewal.step(batch)
+        db.remove(sky.ids)
+    add(other_sky, "b")
+    with cosfiredb.open(tmp_path / "db", "w") as db:
+        with db.batch() as batch:
+            assert [renewal.step(batch) for _ in range(6)] == [False] * 5 + [True]
+        assert db.count(where="anomaly_score >= 0") == len(db) == 40
 
 
 def test_cutouts(sky, daemon, tmp_path, records):

@@ -19,6 +19,7 @@ from cosfiredb_indexer.ingest.inputs import PathLike, unfit_as_cutout
 from cosfiredb_indexer.ingest.ledger import CATALOGUES, IMAGES, Ledger
 from cosfiredb_indexer.ingest.matching import Matcher
 from cosfiredb_indexer.ingest.pipeline import Pipeline
+from cosfiredb_indexer.ingest.rescoring import Rescoring
 from cosfiredb_indexer.ingest.status import sole_daemon, write_status
 from cosfiredb_indexer.ingest.summary import Summary
 from cosfiredb_indexer.ingest.workers import Workers
@@ -105,6 +106,7 @@ class _Daemon:
         self._matcher = None if cutouts else Matcher(arrivals)
         self._rejected = rejected
         self._recent: deque[tuple[int, float]] = deque(maxlen=20)  # sources, seconds
+        self._rescoring: Rescoring | None = None
         self._sources = 0
         self._started = _now()
         self._error: str | None = None
@@ -121,8 +123,8 @@ class _Daemon:
                 if time.monotonic() - polled_at >= poll_s:
                     is_stale |= self._arrivals.poll()
                     polled_at = time.monotonic()
-                if self._work():
-                    self._score()
+                has_worked = self._work()
+                if self._score() or has_worked:
                     worked_at, faults, is_stale, self._error = time.monotonic(), 0, True, None
                     self._publish("working", every_s=1)
                     continue
@@ -162,11 +164,19 @@ class _Daemon:
             return True
         return bool(paths)
 
-    def _score(self) -> None:
+    def _score(self) -> bool:
+        """Take one step in renewing the anomaly scores, and return whether they were due."""
+        writer, rescoring, self._rescoring = self._pipeline.writer, self._rescoring, None
+        if not writer.scores_are_due():
+            return False
         try:
-            self._pipeline.writer.score(self._pipeline.report)
+            with writer.lock().batch() as batch:
+                rescoring = rescoring or Rescoring(batch)
+                is_done = rescoring.step(batch)
         finally:
-            self._pipeline.writer.unlock()
+            writer.unlock()
+        self._rescoring = None if is_done else rescoring
+        return True
 
     def _take_cutouts(self, paths: list[str]) -> None:
         arrivals, new = self._arrivals, {}

@@ -111,7 +111,7 @@ def ingest(
             _with_catalogue(pipeline, inputs, stamp, options)
         if summary.accepted or summary.removed:
             pipeline.commit()
-            writer.score(pipeline.report)
+            writer.lock().store_scores(report=pipeline.report)
     return summary
 
 

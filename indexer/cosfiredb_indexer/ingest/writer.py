@@ -109,16 +109,9 @@ class Writer:
         if self._wait_s is None and self._locked is not None and self._locked.writer_waiting():
             self.unlock()
 
-    def score(self, report: Callable[[str, int, int], None]) -> None:
-        """Renew the anomaly scores if the database has outgrown them. Call it after a commit."""
-
-        def step(stage: str, done: int, total: int) -> None:
-            if self._stopping():  # It takes minutes for a whole survey, and is still due next time.
-                raise StoppedError
-            report(stage, done, total)
-
-        if self._reader is not None and self._reader.scores_are_due():
-            self.lock().store_scores(report=step)
+    def scores_are_due(self) -> bool:
+        """Whether the database has outgrown its anomaly scores, as of the last commit."""
+        return self._reader is not None and self._reader.scores_are_due()
 
     @contextmanager
     def rolling_back(self) -> Iterator[None]:
