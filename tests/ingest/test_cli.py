@@ -69,6 +69,9 @@ def files(sky, other_sky, tmp_path, monkeypatch):
         ("text.fits", "not a FITS"),
         ("nothing", "no FITS"),
         ("c.fits", "--catalogue"),
+        ("colours.csv", "--catalogue"),
+        ("m.fits c.fits cutout.fits", "m.fits looks like a mosaic"),
+        ("cutout.fits --beam 0.0017", "in arcseconds"),
         ("blank.fits", "Every source was rejected"),
         ("short.fits --catalogue c.fits", "truncated"),
         ("blank.fits --catalogue c.fits", "no celestial WCS"),
@@ -104,6 +107,19 @@ def test_every_catalogue_named_is_taken_past_a_bad_one(cli, files, other_sky, re
     result = cli("ingest", "db", "m.fits", "n.fits", *named)
     assert (result.exit_code, len(records("db"))) == (1, 100)
     assert result.stderr.startswith("Error: colours.csv") and result.stderr.count("\n") == 1
+
+
+def test_a_pattern_may_take_in_the_catalogues(cli, files, other_sky):
+    other_sky.mosaic(files / "n.fits")
+    pattern = ("c.fits", "far.fits", "m.fits", "n.fits")
+    result = cli("ingest", "db", *pattern, "--catalogue=c.fits", "--catalogue=far.fits")
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
+def test_a_beam_may_have_a_unit(cli, files, records):
+    for db, beam in (("a", "12"), ("b", "0.2arcmin")):
+        assert cli("ingest", db, "cutout.fits", "--beam", beam).exit_code == 0
+    assert records("a")["cutout"]["code"] == records("b")["cutout"]["code"]
 
 
 def test_help_loads_no_numerical_library():
@@ -147,6 +163,11 @@ def test_odd_file_names_stay_text(cli, files):
         "ingest db m.fits --workers 0",
         "ingest db m.fits --workers 2 --scheduler tcp://127.0.0.1:8786",
         "ingest db m.fits --catalogue colours.csv --rejected ./colours.csv",
+        "ingest db m.fits --catalogue c.fits --rejected m.fits",
+        "ingest db . --catalogue c.fits --rejected m.fits",
+        "ingest nothing m.fits --catalogue c.fits --rejected nothing/rows.csv",
+        "ingest db m.fits --beam 6furlongs",
+        "ingest db m.fits --beam 0",
         "watch db",
     ],
 )

@@ -2,12 +2,13 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from cosfiredb.errors import InputError
+from cosfiredb.errors import InputError, QueryError
 from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, FRAMES, CatalogueOptions
 
 Command = Callable[..., Any]
@@ -68,12 +69,29 @@ def catalogue_options(command: Command) -> Command:
     return decorated
 
 
+def _beam_arcsec(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    from cosfiredb.sky import parse_angle
+
+    try:
+        arcsec = float(text)
+    except ValueError:
+        try:
+            arcsec = parse_angle(text) * 3600
+        except QueryError as error:
+            raise click.BadParameter(str(error)) from error
+    if not 0 < arcsec < math.inf:
+        raise click.BadParameter(f"{text!r} is no beam. Give its width, such as 6 or 0.5arcmin.")
+    return arcsec
+
+
 def image_options(command: Command) -> Command:
     """Add --plane and --beam. They arrive as `plane` and `beam_arcsec`."""
     beam = click.option(
         "--beam",
         "beam_arcsec",
-        type=click.FloatRange(min=0, min_open=True),
+        callback=_beam_arcsec,
         metavar="ARCSEC",
         help="The beam's FWHM, in place of what the images' headers say.",
     )

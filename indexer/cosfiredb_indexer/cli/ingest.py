@@ -1,5 +1,6 @@
 """cosfiredb ingest"""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -74,7 +75,10 @@ def command(
     if not images and not catalogues:
         raise click.UsageError("Name images, a --catalogue, or both.")
     if rejected:
-        _check_output(rejected, catalogues)
+        _check_output(rejected, db, [*images, *catalogues])
+    named = {os.path.realpath(catalogue) for catalogue in catalogues}
+    # A pattern such as *.fits takes the catalogues in too.
+    images = tuple(one for one in images if os.path.realpath(one) not in named) or images
     summary = library.Summary()
     for catalogue in catalogues or [None]:
         try:
@@ -94,12 +98,12 @@ def command(
     _exit(summary)
 
 
-def _check_output(rejected: Path, catalogues: tuple[str, ...]) -> None:
+def _check_output(rejected: Path, db: Path, inputs: list[str]) -> None:
     """Refuse now what would otherwise fail, or do harm, after hours of work."""
     from cosfiredb.results.writers import check_table_path
+    from cosfiredb_indexer.cli.output import check_harmless
 
-    if rejected.resolve() in (Path(catalogue).resolve() for catalogue in catalogues):
-        raise click.UsageError("--rejected names the catalogue itself. Choose another file.")
+    check_harmless(rejected, "--rejected", db, inputs)
     check_table_path(rejected)
 
 

@@ -146,17 +146,22 @@ def _check(path: Path, typed: Mapping[str, Any]) -> None:
     except InputError as error:
         raise click.BadParameter(printable(str(error)), param_hint="-o") from error
     check_writable(path)
+    check_harmless(path, "-o", typed.get("db"), _inputs(typed))
+
+
+def check_harmless(path: Path, option: str, db: Path | None, inputs: Iterable[str]) -> None:
+    """Refuse to write into the database, over an input, or over an image in an input folder."""
     target = Path(os.path.realpath(path))
-    if "db" in typed and target.is_relative_to(os.path.realpath(typed["db"])):
-        raise click.UsageError("-o is inside the database's folder. Write somewhere else.")
-    for source in _inputs(typed) if target.exists() else ():
-        is_picture = target.suffix.lower() in (".png", ".fits", ".fit")
+    if db is not None and target.is_relative_to(os.path.realpath(db)):
+        raise click.UsageError(f"{option} is inside the database's folder. Write somewhere else.")
+    is_picture = target.suffix.lower() in (".png", ".fits", ".fit")
+    for source in map(Path, map(os.path.realpath, inputs)) if target.exists() else ():
         if target == source or (is_picture and source in target.parents):
-            raise click.UsageError(printable(f"-o would replace {path}, an input. Rename it."))
+            message = f"{option} would replace {path}, an input. Choose another name."
+            raise click.UsageError(printable(message))
 
 
-def _inputs(typed: Mapping[str, Any]) -> Iterable[Path]:
+def _inputs(typed: Mapping[str, Any]) -> Iterable[str]:
     for name in _READ_FROM:
         value = typed.get(name) or ()
-        for one in value if isinstance(value, tuple) else [value]:
-            yield Path(os.path.realpath(one))
+        yield from value if isinstance(value, tuple) else [value]

@@ -103,8 +103,8 @@ def command(
     \b
     Examples:
       cosfiredb search lotss.db --image cutout.fits -k 20 -o hits.html
-      cosfiredb search lotss.db --id ILTJ133957.87+550016.1 --where "flux_mjy > 1"
-      cosfiredb search lotss.db --position "13:39:57.9 +55:00:16" --cone 205 55 30arcmin
+      cosfiredb search lotss.db --id ILTJ134033.75+545434.4 --where "flux_mjy > 1"
+      cosfiredb search lotss.db --position "13:40:33.8 +54:54:34" --cone 205 55 30arcmin
       cosfiredb search lotss.db --like ring1.fits --like ring2.fits --exclude known.csv
 
     Repeat --image, --id or --position for several queries. If one of several images cannot be

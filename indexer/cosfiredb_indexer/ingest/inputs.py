@@ -18,6 +18,7 @@ PathLike = str | os.PathLike[str]
 Inspect = Callable[[Sequence[str]], list[ImageFile]]
 
 MAX_BARE_MAP_PX = 3000
+_MAX_BESIDE_TABLE_PX = 300
 
 
 @dataclass
@@ -79,7 +80,13 @@ def read_inputs(
 
     def readable(unfit: Callable[[ImageFile], Failure | None]) -> list[ImageFile]:
         found = inspect(paths)
-        _excuse_tables(summary, named={*map(real_path, given)})
+        tables = _set_tables_aside(summary, named={*map(real_path, given)})
+        large = [one.path for one in found if one.map_px > _MAX_BESIDE_TABLE_PX]
+        if tables and large and catalogue is None:
+            raise InputError(
+                f"{large[0]} looks like a mosaic, and {tables[0]} like its catalogue. Name that "
+                "with --catalogue, or leave it out to take each image as one source."
+            )
         summary.failed |= {one.path: why.message for one in found if (why := unfit(one))}
         return [one for one in found if one.path not in summary.failed]
 
@@ -118,16 +125,21 @@ def read_inputs(
     return Inputs(cutouts, spool, listed, recognised.lines())
 
 
-def _excuse_tables(summary: Summary, *, named: set[str]) -> None:
-    """A FITS table that lies in a folder of images is not an image that failed."""
-    for path in summary.failed.keys() - named:
+def _set_tables_aside(summary: Summary, *, named: set[str]) -> list[str]:
+    """Return the failed images that are tables. One that only lay in a folder is no error."""
+    tables = []
+    for path in sorted(summary.failed):
         with suppress(InputError):
             if file_kind(path) == "catalogue":
-                del summary.failed[path]
-                summary.note(
-                    f"{path} is a table, and was passed over. To cut its rows from the images, "
-                    "name it with --catalogue."
-                )
+                tables.append(path)
+    remedy = "To cut its rows from the images, put --catalogue before it."
+    for path in tables:
+        if path in named:
+            summary.failed[path] = f"{path} is a table, not an image. {remedy}"
+        else:
+            del summary.failed[path]
+            summary.note(f"{path} is a table, and was passed over. {remedy}")
+    return tables
 
 
 def count_far_rows(spool: Spool, near: int, summary: Summary) -> None:

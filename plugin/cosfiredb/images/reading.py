@@ -89,6 +89,12 @@ def open_image(
     if beam_px:
         image.beam_px = beam_px
     elif beam_arcsec:
+        if image.pixel_arcsec and beam_arcsec < image.pixel_arcsec / 2:
+            image.close()
+            raise InputError(
+                f"{image.name} has pixels of {image.pixel_arcsec:.3g} arcsec, too coarse for a "
+                f"beam of {beam_arcsec:.3g}. Give the beam's full width in arcseconds."
+            )
         image.use_beam(Beam(beam_arcsec, beam_arcsec))
     return image
 
