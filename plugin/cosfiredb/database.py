@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from cosfiredb.codes import CodeLayout
 from cosfiredb.discovery.methods import Discoverable
 from cosfiredb.discovery.scores import score_arrivals
-from cosfiredb.errors import ModelError, QueryError, StorageError
+from cosfiredb.errors import InputError, ModelError, QueryError, StorageError
 from cosfiredb.query.readable import Readable
 from cosfiredb.query.recall import measure_recall
 from cosfiredb.query.searching import whole_number
@@ -40,7 +40,10 @@ PathLike = str | os.PathLike[str]
 
 
 def resolved(path: PathLike) -> Path:
-    return Path(os.path.realpath(Path(path).expanduser()))
+    try:
+        return Path(os.path.realpath(Path(os.fsdecode(path)).expanduser()))
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"{path!r:.100} is not a usable path. Name a folder.") from error
 
 
 def _report_nothing(stage: str, done: int, total: int) -> None:

@@ -1,6 +1,7 @@
 """Open or create a database."""
 
 import os
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Literal
 
 from cosfiredb.codes import MAX_VECTOR_BYTES, CodeLayout
@@ -38,6 +39,25 @@ def _own_layout(*numbers: int) -> CodeLayout:
         f"bits={bits}, class_bits={class_bits}, vector_bytes={vector_bytes}, "
         f"class_dims={class_dims}, shape_unit={shape_unit} is not a layout. Give multiples of 8 up "
         f"to {MAX_BITS} for bits, at most {MAX_VECTOR_BYTES} vector bytes, and parts that fit."
+    )
+
+
+def _mismatch(database: Database, wanted: Manifest) -> ModelError:
+    if wanted.fingerprint == database.fingerprint:
+        has, asked = (
+            ", ".join(f"{name}={value}" for name, value in asdict(one.layout).items() if value)
+            for one in (database, wanted)
+        )
+        return ModelError(
+            f"{database.path} was made with {has}, not {asked}. Match it, or name a new folder."
+        )
+    own, other = (
+        f"model {one.fingerprint}" if one.fingerprint else f"no model ({one.layout.bits} bits)"
+        for one in (database, wanted)
+    )
+    return ModelError(
+        f"{database.path} holds codes from {own}, which cannot be compared with codes from "
+        f"{other}. Use its own model, or a new database."
     )
 
 
@@ -88,12 +108,5 @@ def create(
     database = open(folder, "w", wait_s=wait_s)
     if wanted and (wanted.layout, wanted.fingerprint) != (database.layout, database.fingerprint):
         database.close()
-        own, other = (
-            f"model {one.fingerprint}" if one.fingerprint else f"no model ({one.layout.bits} bits)"
-            for one in (database, wanted)
-        )
-        raise ModelError(
-            f"{folder} holds codes from {own}, which cannot be compared with codes from {other}. "
-            "Use its own model, or a new database."
-        )
+        raise _mismatch(database, wanted)
     return database

@@ -196,9 +196,10 @@ class ExampleReader:
 
     def mixed(self, examples: Any) -> list[Example]:
         """Read ids and images. Text is always an id, so a service can pass it on unchecked."""
-        is_column = isinstance(examples, np.ndarray) and examples.ndim == 1
+        if getattr(examples, "ndim", 0) == 1 or hasattr(examples, "to_pylist"):  # a column
+            examples = examples.to_pylist() if hasattr(examples, "to_pylist") else list(examples)
         found: list[Example] = []
-        for one in list(examples) if is_column else _listed(examples):
+        for one in _listed(examples):
             is_id = isinstance(one, str | int | np.integer)
             found += self.ids(one) if is_id else self.images(one, strict=True)
         return found

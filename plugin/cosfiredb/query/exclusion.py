@@ -1,6 +1,8 @@
 """Leaving hits out by position: known objects, and repeats of one galaxy."""
 
 import math
+import os
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from cosfiredb.errors import QueryError
 from cosfiredb.ranges import Indices, Mask
 from cosfiredb.sky.geometry import Degrees, separation_deg, unit_vectors
 from cosfiredb.storage.schema import widen
-from cosfiredb.storage.tables import Given, key_texts, read_columns
+from cosfiredb.storage.tables import Given, is_table, key_texts, read_columns
 from cosfiredb.storage.view import MISSING, View
 
 # Catalogues often number their rows alike, so an equal id this far away is another object.
@@ -30,10 +32,12 @@ def _columns_of(known: Any) -> dict[str, Given]:
     if hasattr(known, "icrs"):
         ra, dec = np.atleast_1d(known.icrs.ra.deg, known.icrs.dec.deg)
         return read_columns({"ra": ra, "dec": dec})
-    is_table = hasattr(known, "keys") or hasattr(known, "schema")
-    is_table |= bool(getattr(getattr(known, "dtype", None), "names", None))
-    is_table |= isinstance(known, list) and any(isinstance(row, dict) for row in known[:1])
-    return read_columns(known) if is_table else {"id": Given(key_texts(known, "id"))}
+    if is_table(known):
+        return read_columns(known)
+    is_pairs = isinstance(known, list | tuple | np.ndarray) and any(map(np.ndim, known[:1]))
+    if is_pairs or isinstance(known, os.PathLike):
+        raise QueryError("exclude is not ids or a table. Give ids, or columns of ra and dec.")
+    return {"id": Given(key_texts(known, "id"))}
 
 
 class KnownObjects:
@@ -56,7 +60,7 @@ class KnownObjects:
             ids = widen(columns["id"].values, "text").fill_null("")
             own = columns.get("survey")
             surveys = None if own is None else widen(own.values, "text").to_numpy(False)
-            for survey, places in view.find_everywhere(ids):
+            for survey, places in chain(view.find_everywhere(ids), view.find_prefixed(ids)):
                 rows = np.flatnonzero(places != MISSING)
                 if surveys is not None:  # only a survey of this database can rule a match out
                     others = view.manifest.surveys.keys() - {survey}

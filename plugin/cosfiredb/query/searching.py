@@ -34,7 +34,7 @@ def whole_number(name: str, value: Any, least: int) -> int:
     return int(value)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
     k: int | None = 10
     offset: int = 0
@@ -47,10 +47,10 @@ class Options:
     def __post_init__(self) -> None:
         for name, least in (("k", 1), ("max_distance", 0), ("nprobe", 1)):
             if getattr(self, name) is not None:
-                whole_number(name, getattr(self, name), least)
-        whole_number("offset", self.offset, 0)
+                setattr(self, name, whole_number(name, getattr(self, name), least))
+        self.offset = whole_number("offset", self.offset, 0)
         if self.distinct_arcsec is not None:
-            number("distinct_arcsec", self.distinct_arcsec)
+            self.distinct_arcsec = number("distinct_arcsec", self.distinct_arcsec)
         if self.nprobe is not None and not self.approximate:
             raise QueryError("nprobe tunes an approximate search. Ask for one, or leave it out.")
 

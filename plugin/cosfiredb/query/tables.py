@@ -24,7 +24,7 @@ def chosen_columns(view: View, names: Iterable[str] | None, *always: str) -> lis
     """Return the named columns after ``always``; by default, all that are not hidden."""
     if names is None:
         return [column for name, column in view.columns.items() if not name.startswith("_")]
-    names = [names] if isinstance(names, str) else names
+    names = [names] if isinstance(names, str) or not np.iterable(names) else names
     found = (need_column(view.columns, str(name)) for name in (*always, *names))
     return list({column.name: column for column in found}.values())
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cosfiredb.results.text import printable
+from cosfiredb.storage.cells import stored_values
 from cosfiredb.storage.schema import STANDARD_UNITS
-from cosfiredb.storage.tables import stored_values
 
 _BATCH_ROWS = 8192
 _SPOOL_BYTES = 32 << 20

@@ -1,14 +1,14 @@
 """Changes that become visible together, or not at all."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from cosfiredb.codes import Codes, Vectors
@@ -17,6 +17,7 @@ from cosfiredb.ranges import Indices
 from cosfiredb.storage import editing
 from cosfiredb.storage import manifest as keys
 from cosfiredb.storage.blocks import Rows
+from cosfiredb.storage.cells import stored_values
 from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.identity import Hashes
 from cosfiredb.storage.manifest import name_key
@@ -28,8 +29,9 @@ from cosfiredb.storage.tables import (
     OWN_NAMES,
     Given,
     byte_rows,
+    in_stored_units,
+    key_texts,
     keyed_columns,
-    stored_values,
     survey_texts,
 )
 from cosfiredb.storage.view import MISSING, View
@@ -124,10 +126,11 @@ class Batch:
         given.setdefault("survey", Given(survey_texts(DEFAULT_SURVEY, count)))
         rows = self._rows(given, codes, vectors)
         if thumbnails is not None and (
-            len(thumbnails) != count
+            not isinstance(thumbnails, Sized)
+            or len(thumbnails) != count
             or not all(one is None or isinstance(one, bytes) for one in thumbnails)
         ):
-            raise InputError(f"thumbnails must be {count} bytes objects or None, one a source.")
+            raise InputError(f"thumbnails must be {count} bytes objects or None. Give a list.")
 
         surveys, ids = rows.columns["survey"], rows.columns["id"]
         existing = self.draft.view().find(surveys, ids, rows.hashes)
@@ -147,7 +150,8 @@ class Batch:
 
     def _rows(self, given: Mapping[str, Given], codes: Any, vectors: Any) -> Rows:
         layout, count = self.draft.manifest.layout, len(given["id"].values)
-        if count and (vectors is not None and np.size(vectors) > 0) != (layout.vector_bytes > 0):
+        has_vectors = np.iterable(vectors) and any(np.size(row) for row in islice(vectors, 1))
+        if count and has_vectors != (layout.vector_bytes > 0):
             raise InputError(
                 f"This database stores {layout.vector_bytes} bytes of vector a source. "
                 + ("Pass vectors=." if layout.vector_bytes else "Create it with vector_bytes=.")
@@ -190,17 +194,16 @@ class Batch:
             for name, values in function(self, rows.codes, rows.vectors, pa.table(arrays)).items():
                 arrays[name] = stored_values(values)
         columns = {column.name: column for column in self.draft.manifest.columns}
-        surveys = pc.unique(arrays["survey"]).to_pylist()
+        surveys = arrays["survey"].dictionary_encode()
         stored = {}
         for name, values in arrays.items():
-            column = (find_column(columns, name) or Column(name)).admitting(values)
+            column = find_column(columns, name) or Column(name)
             if values.null_count < len(values):
-                stored[column.name] = values
                 if (one := given.get(name)) is not None:
-                    present = surveys[:1] if len(surveys) == 1 else _surveys_with(values, arrays)
-                    column = column.with_unit(one.unit, present)
+                    column, values = in_stored_units(column, values, one.unit, surveys)
                     column = replace(column, description=column.description or one.description)
-            columns[column.name] = column
+                stored[column.name] = values
+            columns[column.name] = column.admitting(values)
         if len(columns) > MAX_COLUMNS:
             raise LimitError(f"A database holds at most {MAX_COLUMNS} columns. Leave some out.")
         with self._changing() as draft:
@@ -241,7 +244,7 @@ class Batch:
         self,
         ids: Any = None,
         *,
-        survey: str | None = None,
+        survey: Any = None,
         missing_ok: bool = False,
         **filters: Any,
     ) -> int:
@@ -253,8 +256,8 @@ class Batch:
         if ids is None:
             if survey is None and not filters.keys() - {"exclude", "exclude_radius_arcsec"}:
                 raise QueryError("Nothing says which sources to remove. Give ids or a filter.")
-            if survey is not None and survey not in view.manifest.surveys and missing_ok:
-                return 0
+            if survey is not None and missing_ok:
+                survey = view.manifest.surveys.keys() & key_texts(survey, "survey").to_pylist()
             places = self._match(view, {**filters, "survey": survey})
         else:
             places = np.unique(view.locate(ids, survey, missing_ok=missing_ok))
@@ -314,12 +317,9 @@ class Batch:
 
     def put_blob(self, name: str, content: bytes | None) -> None:
         """Store bytes under a name, or delete them with None."""
+        if not isinstance(content, bytes | bytearray | memoryview | None):
+            raise InputError(f"The blob {name!r} is not bytes. Encode it.")
         self.draft.changes[name_key(keys.BLOB, name)] = None if content is None else bytes(content)
 
     def blob(self, name: str) -> bytes | None:
         return self.draft.get(name_key(keys.BLOB, name))
-
-
-def _surveys_with(values: pa.Array, arrays: Mapping[str, pa.Array]) -> list[str]:
-    names: list[str] = pc.unique(arrays["survey"].filter(values.is_valid())).to_pylist()
-    return names

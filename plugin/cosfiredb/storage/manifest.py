@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from cosfiredb.codes import CodeLayout
+from cosfiredb.errors import InputError
 from cosfiredb.storage.schema import FIRST_COLUMNS, Column
 
 FORMAT = 1
@@ -27,6 +28,8 @@ def row_key(prefix: bytes, *numbers: int) -> bytes:
 
 def name_key(prefix: bytes, name: str) -> bytes:
     """Return the key for a name of any length. Names that start alike stay together."""
+    if not isinstance(name, str):
+        raise InputError(f"The name {name!r:.40} is not text. Give a string.")
     text = name.encode(errors="surrogatepass")
     if len(text) > NAME_BYTES:
         text = text[:NAME_BYTES] + hashlib.sha256(text).digest()

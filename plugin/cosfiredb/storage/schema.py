@@ -39,7 +39,7 @@ class Column:
     Attributes
     ----------
     units
-        The unit that each survey gave it, or "" for none.
+        The unit that each survey gave it, or "" for none, or "?" for several that do not convert.
     has_numbers
         Whether any batch held numbers, so that a text column may be compared with one.
     has_long_integers
@@ -83,13 +83,6 @@ class Column:
             has_numbers=self.has_numbers or kind != "text",
             has_long_integers=is_long,
         )
-
-    def with_unit(self, unit: str, surveys: Iterable[str]) -> "Column":
-        units = dict(self.units)
-        for survey in surveys:
-            before = units.get(survey, "")
-            units[survey] = "?" if before and unit and before != unit else unit or before
-        return replace(self, units=units)
 
 
 FIRST_COLUMNS = (

@@ -1,8 +1,8 @@
 """From a caller's table, of any common sort, to Arrow columns of the kinds that we store."""
 
-import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Set
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cosfiredb.errors import InputError, LimitError
-from cosfiredb.storage.schema import STANDARD_UNITS, widen
+from cosfiredb.storage.cells import stored_values, with_one_unit
+from cosfiredb.storage.schema import STANDARD_UNITS, Column, widen
 
 MAX_COLUMNS = 4096
 MAX_KEY_BYTES = 4096
@@ -31,6 +32,39 @@ class Given:
     description: str | None = None
 
 
+def is_table(value: Any) -> bool:
+    """Tell a table, or one of its rows, from a list of values."""
+    if isinstance(value, list):
+        return any(hasattr(row, "keys") for row in value[:1])
+    names = getattr(getattr(value, "dtype", None), "names", None)
+    has_columns = hasattr(value, "keys") and getattr(value, "ndim", 2) != 1  # not a pandas Series
+    return bool(names) or has_columns or isinstance(value, pa.Table | pa.RecordBatch)
+
+
+def _named_columns(table: Any) -> list[tuple[Any, Any]]:
+    if hasattr(table, "table") and hasattr(table, "index"):  # one row of an astropy table
+        table = table.table[[table.index]]
+    if hasattr(table, "formats") and hasattr(table, "columns"):  # as astropy.io.fits reads one
+        from astropy.io.fits import BinTableHDU
+        from astropy.table import Table
+
+        table = Table.read(BinTableHDU(table), unit_parse_strict="silent")
+    if isinstance(table, list) and all(hasattr(row, "keys") for row in table):
+        rows = [dict(row) for row in table]
+        names = dict.fromkeys(name for row in rows for name in row) or {"id": None}
+        return [(name, [row.get(name) for row in rows]) for name in names]
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return [(name, table[name]) for name in table.dtype.names]
+    if not hasattr(table, "items"):
+        raise InputError(
+            f"A {type(table).__name__} is not a table. "
+            "Give an astropy, Arrow or pandas table, or a dict of columns."
+        )
+    if hasattr(table, "reset_index") and any(table.index.names):  # pandas, indexed by a column
+        table = table.reset_index(drop=table.index.name in table)
+    return list(table.items())
+
+
 def _source_columns(table: Any) -> list[tuple[str, Any, str, str | None]]:
     if isinstance(table, pa.Table | pa.RecordBatch):
         notes = [field.metadata or {} for field in table.schema]
@@ -38,83 +72,29 @@ def _source_columns(table: Any) -> list[tuple[str, Any, str, str | None]]:
             (name, values, note.get(b"unit", b"").decode(), note.get(b"description", b"").decode())
             for name, values, note in zip(table.column_names, table.columns, notes, strict=True)
         ]
-    if isinstance(table, list) and all(isinstance(row, Mapping) for row in table):
-        names = dict.fromkeys(name for row in table for name in row) or {"id": None}
-        table = {name: [row.get(name) for row in table] for name in names}
-    if isinstance(table, np.ndarray) and table.dtype.names:
-        table = {name: table[name] for name in table.dtype.names}
-    if not hasattr(table, "keys"):
-        raise InputError(
-            f"A {type(table).__name__} is not a table. "
-            "Give an astropy, Arrow or pandas table, or a dict of columns."
-        )
-    columns = [(str(name), table[name]) for name in table.keys()]  # noqa: SIM118
+    columns: list[tuple[str, Any]] = []
+    named = _named_columns(table)
+    is_placed = any(str(name).casefold() in ("ra", "dec") for name, _ in named)
+    for name, values in named:
+        if hasattr(values, "icrs"):  # The first SkyCoord is the position, if there is no other.
+            prefix, is_placed = f"{name}_" if is_placed else "", True
+            columns += [(f"{prefix}ra", values.icrs.ra), (f"{prefix}dec", values.icrs.dec)]
+        else:
+            columns.append((str(name), with_one_unit(values)))
     return [
         (name, one, str(getattr(one, "unit", None) or ""), getattr(one, "description", None))
         for name, one in columns
     ]
 
 
-def _to_arrow(values: Any) -> pa.Array:
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return values
-    if isinstance(values, str | bytes) or not hasattr(values, "__len__"):
-        raise TypeError("it is one value and not a column")
-    mask = None
-    if isinstance(values, np.ndarray):
-        # Both numpy.ma and astropy's Masked keep theirs as .mask.
-        mask = np.broadcast_to(getattr(values, "mask", False), values.shape)
-        values = np.asarray(getattr(values, "unmasked", values))
-        if values.ndim > 1:
-            values, mask = np.ma.MaskedArray(values, mask).tolist(), None
-        elif values.dtype.kind in "OcV":
-            values = values.tolist()
-        elif values.dtype.kind == "S":
-            values = np.strings.decode(values, "utf-8", "replace")
-        else:
-            values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    mask = np.ascontiguousarray(mask) if mask is not None and mask.any() else None
-    try:
-        return pa.array(values, mask=mask, from_pandas=True)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError):
-        # Mixed values lose nothing as text.
-        texts = [
-            None if one is None or one is np.ma.masked or one != one else str(one) for one in values
-        ]
-        return pa.array(texts, pa.string(), mask=mask)
-
-
-def stored_values(values: Any) -> pa.Array:
-    """Return a column as bool, int64, float32, float64 or string, with NaN made null."""
-    values = _to_arrow(values)
-    if isinstance(values, pa.ChunkedArray):
-        values = values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
-    if pa.types.is_dictionary(values.type):
-        values = values.dictionary_decode()
-    type_ = values.type
-    if values.null_count == len(values):
-        return pa.nulls(len(values), pa.float64())
-    if pa.types.is_boolean(type_):
-        return values
-    if pa.types.is_integer(type_) and (type_ != pa.uint64() or pc.max(values).as_py() < 2**63):
-        return values.cast(pa.int64())
-    if pa.types.is_floating(type_) or pa.types.is_decimal(type_):
-        values = values.cast(pa.float32() if type_.bit_width <= 32 else pa.float64())
-        is_nan = pc.is_nan(values)
-        return pc.if_else(is_nan, None, values) if is_nan.true_count else values
-    if pa.types.is_nested(type_):
-        rows = values.to_pylist()
-        values = pa.array([None if row is None else json.dumps(row, default=str) for row in rows])
-    return values.cast(pa.string())
-
-
 def _column(name: str, values: Any) -> pa.Array:
     try:
+        name.encode()
         return stored_values(values)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"The column {name!r} cannot be stored: {error!s:.100}. "
-            "Give numbers or UTF-8 text, under 2 GB of it in one call."
+            "Give a list of numbers or Unicode text, under 2 GB in one call."
         ) from error
 
 
@@ -122,7 +102,9 @@ def key_texts(values: Any, what: str) -> pa.Array:
     """Return ids or survey names, given as one or as many, as a string array."""
     if isinstance(values, str | bytes | int | np.integer):
         values = [values]
-    elif not hasattr(values, "__len__") or isinstance(values, set | frozenset):
+    elif is_table(values):
+        raise InputError(f"A table stands where each {what} should. Give its {what!r} column.")
+    elif isinstance(values, Set) or not hasattr(values, "__len__"):
         values = list(values) if np.iterable(values) else [values]
     texts = widen(_column(what, values), "text")
     if len(texts):
@@ -143,18 +125,22 @@ def survey_texts(survey: Any, count: int) -> pa.Array:
     return names if len(names) == count else pa.repeat(names[0], count)
 
 
+def converted(values: pa.Array, unit: str, wanted: str) -> pa.Array:
+    """Return numbers in another unit. Raise ValueError if the two do not measure the same."""
+    from astropy.units import Unit
+
+    numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return stored_values(Unit(unit).to(wanted, numbers))
+
+
 def _measurement(name: str, given: Given) -> Given:
     values, unit = given.values, STANDARD_UNITS[name]
     try:
         if values.type != pa.float32() or name in ("ra", "dec"):
             values = stored_values(values.cast(pa.float64()))
         if given.unit not in ("", unit):
-            from astropy.units import Unit
-
-            given_unit = Unit(given.unit.lower() if given.unit.startswith("DEG") else given.unit)
-            if "beam" in given.unit:
-                given_unit = given_unit * Unit("beam")
-            values = pc.multiply(values.cast(pa.float64()), given_unit.to(unit))
+            own = "deg" if given.unit.lower() in ("deg", "degree", "degrees") else given.unit
+            values = converted(values, re.sub(r"/ ?beam| beam-1", "", own), unit)
     except ValueError as error:
         raise InputError(
             f"The column {name!r} does not hold {unit}: {error!s:.100}. Convert or rename it."
@@ -170,6 +156,26 @@ def _measurement(name: str, given: Given) -> Given:
         if name == "ra" and ((degrees < 0) | (degrees == 360)).any():
             values = stored_values(degrees % 360 % 360)
     return Given(values, unit, given.description)
+
+
+def in_stored_units(
+    column: Column, values: pa.Array, unit: str, surveys: pa.DictionaryArray
+) -> tuple[Column, pa.Array]:
+    """Convert each survey's values to the first unit that it gave the column, and note that."""
+    units, given = dict(column.units), values
+    names = surveys.dictionary.to_pylist()
+    present = pc.unique(surveys.indices.filter(values.is_valid())).to_pylist() if names[1:] else [0]
+    for index in present:
+        first = units[names[index]] = units.get(names[index]) or unit
+        if unit not in ("", first):
+            try:
+                wanted = converted(given, unit, first)
+            except ValueError:
+                units[names[index]] = "?"
+                continue
+            others = values.cast(pa.float64(), safe=False)
+            values = pc.if_else(pc.equal(surveys.indices, index), wanted, others)
+    return replace(column, units=units), values
 
 
 def read_columns(table: Any) -> dict[str, Given]:
@@ -217,6 +223,8 @@ def keyed_columns(table: Any, survey: str | None) -> dict[str, Given]:
 def byte_rows(values: Any, what: str, count: int | None, width: int, dtype: Any) -> Any:
     """Return codes or vectors as a (count, width) array, refusing what would not fit exactly."""
     name = np.dtype(dtype).name
+    if isinstance(values, list | tuple):
+        values = [np.frombuffer(row, dtype) if isinstance(row, bytes) else row for row in values]
     try:
         rows = np.asarray(values)
     except ValueError:

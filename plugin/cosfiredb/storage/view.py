@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import DTypeLike, NDArray
 
 from cosfiredb.codes import Codes, Vectors
@@ -98,6 +99,16 @@ class View:
         for survey in self.manifest.surveys:
             yield survey, self.find(survey_texts(survey, len(ids)), ids)
 
+    def find_prefixed(self, ids: pa.Array) -> Iterator[tuple[str, Indices]]:
+        """Like `find_everywhere`, for ids that are written ``survey:id``."""
+        for survey in self.manifest.surveys:
+            at = np.flatnonzero(pc.starts_with(ids, f"{survey}:").to_numpy(False))
+            if len(at):
+                bare = pc.utf8_slice_codeunits(ids.take(arrow_indices(at)), len(survey) + 1)
+                places = np.full(len(ids), MISSING, np.int64)
+                places[at] = self.find(survey_texts(survey, len(at)), bare)
+                yield survey, places
+
     def locate(self, ids: Any, survey: Any = None, *, missing_ok: bool = False) -> Indices:
         """Return the places of ids. Without a survey, an id must be in one, or be ``survey:id``."""
         ids = key_texts(ids, "id")
@@ -114,7 +125,8 @@ class View:
                     )
                 places = np.maximum(places, found)
             if MISSING in places:
-                self._locate_prefixed(ids, places)
+                for _, found in self.find_prefixed(ids):
+                    places = np.where(places == MISSING, found, places)
         if not missing_ok and (lost := places == MISSING).any():
             others = f" (nor {lost.sum() - 1} more of those given)" if lost.sum() > 1 else ""
             among = f" of survey {survey!r}" if isinstance(survey, str) else ""
@@ -123,15 +135,6 @@ class View:
                 "Ids are exact text; 'cosfiredb export' lists them."
             )
         return places
-
-    def _locate_prefixed(self, ids: pa.Array, places: Indices) -> None:
-        lost = np.flatnonzero(places == MISSING)
-        texts = ids.take(arrow_indices(lost)).to_pylist()
-        for survey in self.manifest.surveys:
-            at = [n for n, text in enumerate(texts) if text.startswith(f"{survey}:")]
-            bare = pa.array([texts[n][len(survey) + 1 :] for n in at], pa.string())
-            found = self.find(survey_texts(survey, len(at)), bare)
-            places[lost[at]] = np.maximum(places[lost[at]], found)
 
     def places_of(self, numbers: Indices) -> Indices:
         """Return the place of each row number, or ``MISSING``."""
