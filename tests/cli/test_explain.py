@@ -57,6 +57,18 @@ def test_explain_falls_back_on_thumbnails_and_says_so(survey, cli, tmp_path):
     result = cli("explain", db.path, *ids[:2], "-o", tmp_path / "why.svg")
     assert result.exit_code == 0
     assert result.stderr.count("from its thumbnail") == 2
+    hits = dict(db.search(id=ids[0]).iterrows("id", "distance"))
+    assert f"Hamming distance {hits[ids[1]]} of" in result.stdout
+
+
+def test_explain_takes_ids_as_a_search_does(survey, cli, tmp_path):
+    db, ids, _ = survey
+    (name,) = db.surveys
+    output = ["-o", tmp_path / "why.svg", "--filters", 1]
+    result = cli("explain", db.path, f"{name}:{ids[0]}", ids[0], *output)
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert "Hamming distance 0 of" in result.stdout
+    assert cli("explain", db.path, *ids[:2], "-o", db.path / "why.png").exit_code == 2
 
 
 def test_explain_names_what_is_wrong(survey, cli, tmp_path):

@@ -25,7 +25,8 @@ class Recut(NamedTuple):
 
 def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     """Raises ``NotFoundError`` for an unknown id, and ``InputError`` if no pixels are left."""
-    survey = str(db.get(name, survey=survey, columns=["survey"])["survey"][0])
+    found = db.get(name, survey=survey, columns=["id", "survey"])
+    name, survey = str(found["id"][0]), str(found["survey"][0])
     columns = ["ra", "dec", "size_arcsec", "extent_beams", FIT, IMAGE]
     (row,) = db.lookup([name], survey=survey, columns=columns).to_pylist()
     for path, entry in stored_entries(db, survey, IMAGES).items():
@@ -49,8 +50,10 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     (thumbnail,) = db.thumbnails([name], survey=survey)
     with suppress(InputError):
         picture = read_cutout(thumbnail or b"")
-        beam_px = len(picture.pixels) / preview_beams(row["extent_beams"] or 0)
-        return Recut(replace(picture, pixels=np.square(picture.pixels), beam_px=beam_px), True)
+        pixels, extent = np.square(picture.pixels), row["extent_beams"] or 0
+        beam_px = len(pixels) / preview_beams(extent)
+        cutout = replace(picture, pixels=pixels, beam_px=beam_px, size_px=extent * beam_px)
+        return Recut(cutout, is_thumbnail=True)
     raise InputError(
         f"The image of {name} has moved or changed, and {db.path} has no thumbnail of it. "
         "Give a cutout's file in place of the id."
