@@ -142,6 +142,16 @@ def test_noise_and_cut_sources_score_under_the_median(db, sky):
     assert len({"s0", *db.ordinary_neighbours("s0", k=50)["id"]}) == 51
 
 
+def test_ordinary_neighbours_are_other_objects(db, sky):
+    sky.add(db, sky.vectors(900), ra=np.arange(900) / 10, dec=np.zeros(900))
+    alike = np.full((8, 16), 2, np.int8)
+    own = sky.add(db, alike[:3], "own", ra=100 + np.arange(3) / 1000, dec=np.zeros(3))
+    twin = sky.add(db, alike[3:], "twin", ra=110 + np.arange(5) / 1000, dec=np.zeros(5))
+    near = db.ordinary_neighbours([own[0], "s0"], k=5)
+    assert near["rank"].tolist() == 2 * [1, 2, 3, 4, 5]
+    assert near["id"][0] in twin and not {*own, *twin} & set(near["id"][1:5])
+
+
 def test_repeats_are_listed_once_and_pages_join(db, sky):
     sky.add(db, sky.vectors(900), ra=np.arange(900) / 10, dec=np.zeros(900))
     sky.add(db, sky.odd(8), "part", ra=100 + np.arange(8) / 1000, dec=np.zeros(8))

@@ -11,8 +11,9 @@ from cosfiredb.discovery import labels as stored_labels
 from cosfiredb.discovery.labels import DEFAULT_PROJECT, PREFIX, Label
 from cosfiredb.discovery.lookup import Anomaly, look_up
 from cosfiredb.discovery.neighbours import ordinary_neighbours
-from cosfiredb.discovery.ranking import DISTINCT_ARCSEC, Page, rank
+from cosfiredb.discovery.ranking import Page, rank
 from cosfiredb.discovery.reference import METHODS, Method
+from cosfiredb.discovery.repeats import DISTINCT_ARCSEC
 from cosfiredb.discovery.scores import REFERENCE_BLOB, Scores, fair_reference, store_scores
 from cosfiredb.discovery.space import Space
 from cosfiredb.errors import QueryError, StorageError

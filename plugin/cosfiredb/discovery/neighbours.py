@@ -6,6 +6,7 @@ import numpy as np
 
 from cosfiredb.discovery.flags import stored_flags
 from cosfiredb.discovery.reference import lowered
+from cosfiredb.discovery.repeats import DISTINCT_ARCSEC, first_of_each_object
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats, Space
 from cosfiredb.query.selection import Selection
@@ -20,6 +21,7 @@ ORDINARY_PERCENTILE = 98
 
 _SCANNED_ROWS = 1 << 14
 _KEPT_PAIRS = 1 << 22
+_SPARE_FOR_REPEATS = 40
 
 
 def nearest_places(view: View, queries: Indices, among: Indices, k: int) -> tuple[Floats, Indices]:
@@ -55,16 +57,24 @@ def distance_to_nearest(scores: Scores, places: Indices, k: int, *, keep_flagged
     return lowered(found, flags, float(measure(everything[[middle]])[0]))
 
 
+def _distinct_first(view: View, query: int, nearest: Indices) -> Indices:
+    """Move repeats, of the query or of a nearer source, to the end, and the query after them."""
+    lateness = 1 + (nearest == query)
+    lateness[first_of_each_object(view.split(np.append(query, nearest)), DISTINCT_ARCSEC, 1)] = 0
+    return nearest[lateness.argsort(kind="stable")]
+
+
 def ordinary_neighbours(scores: Scores, queries: Indices, k: int) -> "Results":
-    """Return, as a search would, the nearest sources that are neither unusual nor flagged."""
+    """Return, as a search would, the nearest other objects that are neither unusual nor flagged."""
     view = scores.view
     places, values = scores.selected(Selection(view, {}))
     if len(places):
         places = places[values <= np.percentile(values, ORDINARY_PERCENTILE)]
     places = places[stored_flags(view.split(places)) == 0]
-    found = nearest_places(view, queries, places, k + 1)[1]
-    own_last = (found == queries[:, None]).argsort(axis=1, kind="stable")
-    found = np.take_along_axis(found, own_last, 1)[:, :-1]
+    found = nearest_places(view, queries, places, k + _SPARE_FOR_REPEATS)[1]
+    for query, nearest in zip(queries.tolist(), found, strict=True):
+        nearest[:] = _distinct_first(view, query, nearest)
+    found = found[:, :-1][:, :k]
     asked, picked, each = view.split(queries), view.split(found.ravel()), found.shape[1]
     differing = np.bitwise_count(asked.codes().repeat(each, axis=0) ^ picked.codes())
     extra = {

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cosfiredb.discovery.flags import FLAG_NAMES, stored_flags, stored_measure
+from cosfiredb.discovery.flags import FLAG_NAMES, stored_flags
 from cosfiredb.discovery.neighbours import distance_to_nearest
+from cosfiredb.discovery.repeats import DISTINCT_ARCSEC, first_of_each_object
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats
 from cosfiredb.errors import LimitError
@@ -15,15 +16,11 @@ from cosfiredb.query.searching import MAX_HITS, whole_number
 from cosfiredb.query.selection import Selection, number
 from cosfiredb.query.tables import chosen_columns, to_astropy
 from cosfiredb.ranges import Indices
-from cosfiredb.sky.geometry import unit_vectors
-from cosfiredb.storage.view import Picked, View
+from cosfiredb.storage.view import View
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
 
-DISTINCT_ARCSEC = 60.0
-
-_WIDEST_OBJECT_ARCSEC = 600.0
 _FEWEST_CANDIDATES, _CANDIDATES_A_ROW = 2000, 8
 
 
@@ -58,31 +55,6 @@ def best_rows(view: View, places: Indices, values: Floats, count: int) -> Indice
     return rows[np.lexsort((view.split(places[rows]).hashes(), -values[rows]))[:count]]
 
 
-def _first_of_each_object(picked: Picked, radius_arcsec: float, seen: int) -> Indices:
-    """Go down a ranking, and drop the repeats of rows that were kept or are among the first
-    ``seen``: those nearby on the sky or, without a position, with the same code and vector."""
-    from scipy.spatial import KDTree
-
-    ra, dec = picked.coordinates()
-    is_placed = np.isfinite(ra + dec)
-    placed = np.flatnonzero(is_placed)
-    points = unit_vectors(np.nan_to_num(ra), np.nan_to_num(dec))
-    tree = KDTree(points[placed])
-    sizes = np.minimum(stored_measure(picked, "size_arcsec"), _WIDEST_OBJECT_ARCSEC)
-    chords = 2 * np.sin(np.radians(np.minimum(np.fmax(sizes, radius_arcsec) / 3600, 180)) / 2)
-    contents = np.hstack([picked.codes(), picked.vectors().view(np.uint8)])
-    dropped, known, kept = np.zeros(len(picked), bool), set(), []
-    for row in range(len(picked)):
-        content = contents[row].tobytes()
-        if row >= seen and (dropped[row] or (content in known and not is_placed[row])):
-            continue
-        kept.append(row)
-        known.add(content)
-        if is_placed[row]:
-            dropped[placed[tree.query_ball_point(points[row], chords[row])]] = True
-    return np.array(kept[seen:], np.int64) - seen
-
-
 def page_rows(
     view: View, places: Indices, values: Floats, page: Page, seen: Indices | None = None
 ) -> tuple[Indices, int]:
@@ -98,7 +70,7 @@ def page_rows(
     while True:
         rows = best_rows(view, places, values, count)
         picked = view.split(np.concatenate([seen, places[rows]]))
-        kept = _first_of_each_object(picked, page.distinct_arcsec, len(seen))[:end]
+        kept = first_of_each_object(picked, page.distinct_arcsec, len(seen))[:end]
         if len(kept) == end:
             return rows[kept[page.offset :]], int(kept[-1]) + 1 - end
         if count >= len(places):
