@@ -148,11 +148,46 @@ def test_importing_a_persons_table(rows, cli, path, tmp_path):
         (f"id,score\n{a['id']},1\n{a['id']},2\n", "rows 1 and 2"),
         (f"id,mark\n{a['id']},1\n", "--score-column"),
         ("id,score\nnobody,1\n", "no row names a source"),
+        (f"id,score,rating\n{a['id']},1,2\n", "in 'score' and 'rating'"),
+        (f"id,score,label\n{a['id']},7,2\n", "column 'score'"),
     ]:
         table.write_text(text)
         result = cli("label", path, "--import", table)
         assert result.exit_code == 1 and message in result.stderr
     assert len(rows("label")) == 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,score,Rating\n{a},13.6,5\n{b},2,1\n{c},1.5,\n",
+        ",score,human_label\n{a},1,5\n{b},4,0\n{c},2,-1\n",
+        "score,filename\n5,cutouts/{a}.fits.gz\n1,{b}.png\n",
+    ],
+    ids=["a ranking with a column added", "from Astronomaly", "by file"],
+)
+def test_the_persons_scores_are_found(rows, path, tmp_path, text):
+    with cosfiredb.open(path) as db:
+        a, b, c = db.select(limit=3)["id"]
+    (tmp_path / "scores.csv").write_text(text.format(a=a, b=b, c=c))
+    labels = rows("label", "--import", tmp_path / "scores.csv")
+    assert {row["id"]: row["score"] for row in labels} == {a: 5, b: 1}
+
+
+def test_every_table_is_imported_and_changes_are_counted(cli, path, tmp_path):
+    with cosfiredb.open(path) as db:
+        a, b = db.select(limit=2)["id"]
+    assert "The new project 'default' now has 1" in cli("label", path, f"{a}=1").stderr
+    for name in (a, b):
+        (tmp_path / f"{name}.csv").write_text(f"id,score\n{name},4\n")
+    result = cli(
+        "label", path, "--import", tmp_path / f"{a}.csv", "--import", tmp_path / f"{b}.csv"
+    )
+    assert "Stored 2 labels. That changed 1 earlier score. 'default' now has 2" in result.stderr
+    assert (
+        cli("label", path, "--import", tmp_path / f"{a}.csv", "-o", tmp_path / f"{a}.csv").exit_code
+        == 2
+    )
 
 
 def test_labelling_and_ranking_while_the_daemon_runs(rows, cli, path, tmp_path):

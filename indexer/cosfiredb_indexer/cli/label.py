@@ -26,6 +26,7 @@ _SUGGESTED = 10
     "--import",
     "table",
     metavar="FILE",
+    multiple=True,
     type=click.Path(path_type=Path, readable=False),
     help="Store the scores in a table of ids or positions.",
 )
@@ -68,7 +69,7 @@ def command(
     pairs: tuple[str, ...],
     project: str,
     remove: tuple[str, ...],
-    table: Path | None,
+    table: tuple[Path, ...],
     score_column: str | None,
     match_radius_arcsec: float,
     id_survey: str | None,
@@ -84,7 +85,7 @@ def command(
     \b
     Examples:
       cosfiredb label lotss.db --project rings --next -o next.html
-      cosfiredb label lotss.db --project rings ILTJ133957.87+550016.1=5 --next
+      cosfiredb label lotss.db --project rings ILTJ134033.75+545434.4=5 --next
       cosfiredb label lotss.db --project rings --import scores.csv
       cosfiredb label lotss.db --project rings -o labels.csv
 
@@ -96,23 +97,29 @@ def command(
         raise click.UsageError("Filters choose what to propose. Add --next, or use --id-survey.")
     if list_projects and count is not None:
         raise click.UsageError("Give --projects or --next, not both.")
-    if score_column and table is None:
+    if score_column and not table:
         raise click.UsageError("--score-column goes with --import. Add that, or leave it out.")
 
     with cosfiredb.open(db) as database:
-        imported = None
-        if table is not None:
+        imported: dict[str, list[Any]] = {}
+        for path in table:
             from cosfiredb_indexer.cli.label_table import read_labels
 
-            imported = read_labels(table, database, score_column, id_survey, match_radius_arcsec)
+            found = read_labels(path, database, score_column, id_survey, match_radius_arcsec)
+            imported = {name: imported.get(name, []) + cells for name, cells in found.items()}
         if is_change := bool(scores or remove or table):
+            before = _given(database, project)
             with open_for_writing(db, wait_s) as writer, writer.batch():
                 removed = writer.unlabel(remove, project=project, survey=id_survey) if remove else 0
                 stored = writer.label(imported, project=project, missing_ok=True) if imported else 0
                 stored += writer.label(scores, project=project, survey=id_survey) if scores else 0
+            after = _given(database, project)
             done = [f"Stored {counted(stored, 'label')}."] if scores or table else []
+            if changed := sum(after.get(key, score) != score for key, score in before.items()):
+                done += [f"That changed {counted(changed, 'earlier score')}."]
             done += [f"Removed {counted(removed, 'label')}."] if remove else []
-            say(f"{' '.join(done)} {project!r} now has {len(database.labels(project)):,}.")
+            owner = repr(project) if before or not after else f"The new project {project!r}"
+            say(f"{' '.join(done)} {owner} now has {len(after):,}.")
 
         if count is not None:
             columns = None if output.is_gallery else output.columns
@@ -125,6 +132,11 @@ def command(
             _list_projects(database.projects(), output)
         elif not is_change or output.path or output.format or output.samp:
             _list_labels(database, project, id_survey, output)
+
+
+def _given(database: "cosfiredb.Database", project: str) -> dict[tuple[str, str], int]:
+    rows = database.labels(project).iterrows("survey", "id", "score")
+    return {(survey, id_): int(score) for survey, id_, score in rows}
 
 
 def _parse_pairs(words: tuple[str, ...]) -> dict[str, list[str]]:

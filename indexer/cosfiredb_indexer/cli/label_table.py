@@ -9,27 +9,93 @@ import pyarrow as pa
 from cosfiredb.database import Database
 from cosfiredb.discovery.labels import checked_score
 from cosfiredb.errors import InputError, NotFoundError
+from cosfiredb.images.reading import image_stem, is_image_name
 from cosfiredb.results.text import counted
 from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.catalogues import open_catalogue, read_table
-from cosfiredb_indexer.catalogues.names import IDS, name_key
+from cosfiredb_indexer.catalogues.names import IDS, PATHS, name_key
 from cosfiredb_indexer.cli.output import say
 
-# A ranking's own `score` is not a person's, so its `given` comes first.
-_SCORE_NAMES = ("given", "score", "interest", "rating", "humanlabel", "label")
+# Where a ranking has one of these for a person's scores, its `score` is the machine's.
+_PERSONS_NAMES = ("given", "humanlabel")
+_SCORE_NAMES = ("score", "interest", "rating", "label")
+# Astronomaly's human_label runs from 0, and is -1 until one is given.
+_ASTRONOMALY = {"-1": None, "0": 1}
 # Catalogues often number their rows alike, so an equal id this far away is another object.
 _SAME_ID_WITHIN_DEG = 600 / 3600
 
 Position = tuple[float, float]
 
 
-def _column(table: pa.Table, keys: tuple[str, ...]) -> list[Any] | None:
+def _names(table: pa.Table, keys: tuple[str, ...]) -> list[str]:
     names = {name_key(name): name for name in reversed(table.column_names)}
-    name = next((names[key] for key in keys if key in names), None)
-    if name is None:
-        return None
+    return [names[key] for key in keys if key in names]
+
+
+def _cells(table: pa.Table, name: str) -> list[Any]:
     cells = table[name].to_pylist()
     return [cell.strip() or None if isinstance(cell, str) else cell for cell in cells]
+
+
+def _column(table: pa.Table, keys: tuple[str, ...]) -> list[Any] | None:
+    return next((_cells(table, name) for name in _names(table, keys)), None)
+
+
+def _checked_scores(table: pa.Table, name: str, path: Path) -> list[int | None]:
+    cells = _cells(table, name)
+    if name_key(name) == "humanlabel":
+        cells = [_ASTRONOMALY.get(str(cell).removesuffix(".0"), cell) for cell in cells]
+    if all(cell is None for cell in cells):
+        raise InputError(
+            f"{path} has no score in any row of its column {name!r}. "
+            "Fill it in, or name another with --score-column."
+        )
+    return [
+        None if cell is None else checked_score(cell, f"row {row} of {path} (column {name!r})")
+        for row, cell in enumerate(cells, 1)
+    ]
+
+
+def _scores(table: pa.Table, path: Path, chosen: str | None) -> list[int | None]:
+    """Read the chosen column or, of those with a usual name, the one that holds a person's."""
+    keys = (name_key(chosen),) if chosen else _PERSONS_NAMES + _SCORE_NAMES
+    if not (names := _names(table, keys)):
+        raise InputError(
+            f"{path} has no column {chosen or 'score'!r}. "
+            f"Name one of these with --score-column: {', '.join(table.column_names[:20])}."
+        )
+    if name_key(names[0]) in _PERSONS_NAMES:
+        return _checked_scores(table, names[0], path)
+    found, refusals = {}, []
+    for name in names:
+        try:
+            found[name] = _checked_scores(table, name, path)
+        except InputError as error:
+            refusals.append(error)
+    # A slip in the scores must not hand their place to a column of class numbers.
+    if not found or (names[0] not in found and list(found) == _names(table, ("label",))):
+        raise refusals[0]
+    scores, *others = found.values()
+    if any(other != scores for other in others):
+        raise InputError(
+            f"{path} has scores in {' and '.join(map(repr, found))}. "
+            "Choose one with --score-column."
+        )
+    return scores
+
+
+def _ids(table: pa.Table, db: Database) -> list[Any] | None:
+    """Return the ids: by their column's name, or else from a column of cutouts' file names."""
+    if ids := _column(table, IDS):
+        return ids
+    for name in table.column_names[:1] + _names(table, PATHS):
+        texts = [None if cell is None else str(cell) for cell in _cells(table, name)]
+        ids = [image_stem(text) if text and is_image_name(text) else text for text in texts]
+        # Whole numbers may only count the rows.
+        known = [one for one in ids if one and not one.replace(".", "").isdigit()]
+        if any(len(db.lookup(known, survey=survey)) for survey in db.surveys):
+            return ids
+    return None
 
 
 def _positions(path: Path, count: int) -> list[Position | None]:
@@ -67,18 +133,8 @@ def read_labels(
     """Return id, survey and score of the rows that have a score. A row's id finds its source or,
     failing that, its position does. A row that names a survey may also wait for its source."""
     table = read_table(path)
-    scores = _column(table, (name_key(score_column),) if score_column else _SCORE_NAMES)
-    if scores is None:
-        raise InputError(
-            f"{path} has no column {score_column or 'score'!r}. "
-            f"Name one of these with --score-column: {', '.join(table.column_names[:20])}."
-        )
-    if all(value is None for value in scores):
-        raise InputError(
-            f"{path} has no score in any row. Fill in its column given or score, "
-            "or name another with --score-column."
-        )
-    ids, positions = _column(table, IDS), _positions(path, len(table))
+    scores = _scores(table, path, score_column)
+    ids, positions = _ids(table, db), _positions(path, len(table))
     if ids is None and not any(positions):
         raise InputError(f"{path} has no ids and no positions. Name a column id, or ra and dec.")
     nothing = [None] * len(table)
@@ -87,18 +143,17 @@ def read_labels(
     labels: dict[tuple[str, str], tuple[int, int]] = {}
     waiting, lost, known = 0, [], db.surveys
     rows = zip(ids or nothing, surveys, positions, scores, strict=True)
-    for row, (id_, named, at, value) in enumerate(rows, 1):
-        if value is None:
+    for row, (id_, named, at, score) in enumerate(rows, 1):
+        if score is None:
             continue
-        score = checked_score(value, f"row {row} of {path}")
         survey = str(named) if id_survey or str(named) in known else None
         source = _by_id(db, id_, survey, at) if id_ else None
-        is_taken = source is None and id_ and len(db.lookup([id_], survey=survey))
         # The id of a source that has left its survey must not pass to a neighbour.
-        if source is None and at and not (id_ and survey and not id_survey and not is_taken):
-            source = _by_position(db, at, survey, radius_arcsec)
-        if source is None and id_ and survey and not id_survey and not is_taken:
+        can_wait = source is None and id_ and survey and not id_survey
+        if can_wait and not len(db.lookup([id_], survey=survey)):
             source, waiting = {"survey": survey, "id": id_}, waiting + 1
+        elif source is None and at:
+            source = _by_position(db, at, survey, radius_arcsec)
         if source is None:
             lost.append(row)
             continue
