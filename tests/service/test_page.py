@@ -115,6 +115,8 @@ def test_scoring_by_keyboard_after_the_printed_link(page, listen, own_path):
         shows(page, ranked)
         for key in ("5", "1", "ArrowRight", "4", "2", "ArrowLeft", "Backspace"):
             page.keyboard.press(key)
+        for key in ("3", "Backspace"):  # The score has moved the eye on, and is still taken back.
+            page.keyboard.press(key)
         expect(page.locator(".neighbours a")).to_have_count(5)
         page.keyboard.press("r")
         expect(page).to_have_url(re.compile("order=next"))
@@ -122,6 +124,8 @@ def test_scoring_by_keyboard_after_the_printed_link(page, listen, own_path):
         assert dict(db.labels().iterrows("id", "score")) == {ids[0]: 5, ids[1]: 1, ids[3]: 4}
         shows(page, db.suggest(top=60))
     expect(page.get_by_text("3 sources scored")).to_be_visible()
+    page.get_by_role("button", name="Most unusual").click()
+    expect(page.locator(".judging h3")).to_have_text(ids[2])
 
 
 def test_a_private_server_on_a_phone_with_hostile_text(page, listen, db, errors):

@@ -2,7 +2,7 @@
 
 import { changed, go, here, refresh } from "./address.js";
 import { ask, askSources, keyOf, server } from "./api.js";
-import { button, el, fill, icon, isTaken, notice } from "./dom.js";
+import { button, el, fill, icon, isTaken, notice, toast } from "./dom.js";
 import { clearFilters, filterArguments, filterBar, isFiltered, keepingFocus } from "./filters.js";
 import { count } from "./format.js";
 import { card, picture, placeholders, stepFrom } from "./gallery.js";
@@ -46,6 +46,7 @@ function projectField(project, projects) {
 /** Show the ranking, with one source under the eye. Return the handler of its keys. */
 function walk(sources, order, labels, { results, aside }) {
   let place = 0;
+  const scored = []; // The rows, in the order of their scoring.
   const badges = sources.map(() => el("span", { class: "given" }));
   const cards = sources.map((source, row) => {
     const label = `Look at ${source.record.id}`;
@@ -85,20 +86,29 @@ function walk(sources, order, labels, { results, aside }) {
   }
 
   function score(value, options) {
-    if (labels.set(sources[place].record, value) && value != null) {
-      look(Math.min(place + 1, sources.length - 1), options);
-    }
+    if (!labels.set(sources[place].record, value)) return;
+    scored.push(place);
+    if (place + 1 < sources.length) look(place + 1, options);
+    else toast("That was the last one here. Re-rank to see more.");
+  }
+
+  /** Scoring moves on, so on a source with no score this returns to the latest one given. */
+  function unscore() {
+    const row = [...scored, place].findLast((one) => labels.of(sources[one].record) != null);
+    if (row !== undefined && labels.set(sources[row].record, null)) look(row, { focus: true });
   }
 
   labels.addEventListener("change", drawScores);
   fill(results, grid);
-  look(0);
+  // Starting on a source that has a score would let the next key replace it.
+  const unscored = sources.findIndex(({ record }) => labels.of(record) == null);
+  look(order === ORDERS.best ? 0 : Math.max(unscored, 0));
   return (event) => {
     const next = stepFrom(grid, place, event.key);
     if (next !== undefined) look(next, { focus: true });
     else if (SCORES.map(String).includes(event.key) && !event.repeat)
       score(Number(event.key), { focus: true });
-    else if (event.key === "Backspace" || event.key === "Delete") score(null);
+    else if (["Backspace", "Delete"].includes(event.key) && !event.repeat) unscore();
     else if (event.key === "s")
       go(changed({ id: keyOf(sources[place].record) }, new URLSearchParams()));
     else return;

@@ -10,7 +10,7 @@ const LINGER_MS = 150;
 const KEYS = [
   ["1–5", "score"],
   ["← →", "move"],
-  ["⌫", "unscore"],
+  ["⌫", "undo"],
   ["r", "re-rank"],
 ];
 
