@@ -87,6 +87,17 @@ def test_errors_about_the_database_name_no_path(tmp_path, cutout, caplog):
     assert gone.status_code == 503 and "own.db" not in gone.text and "own.db" in caplog.text
 
 
+def test_hidden_columns_stay_hidden_under_other_spellings(tmp_path, caplog):
+    with cosfiredb.create(tmp_path / "own.db", bits=8) as db:
+        db.add({"id": ["a"], "Path": ["/srv/a"], "score": [271828], "note": ["x"]}, codes=[[0]])
+    client = TestClient(create_app(db, hide=["score", "ntoe"]))
+    shown = client.get("/v1/sources").text
+    assert "/srv/a" not in shown and "271828" not in shown
+    assert "'ntoe'" in caplog.text and "'score'" not in caplog.text
+    for where, status in (('note > "path"', 400), ("note > 'path'", 200), ('note = "x"', 200)):
+        assert client.get("/v1/sources", params={"where": where}).status_code == status
+
+
 def test_another_name_for_loopback_is_refused(path):
     client = TestClient(create_app(path), base_url=LOOPBACK)
     for host in ("127.0.0.1:8000", "LOCALHOST:9", "[::1]:8000"):

@@ -62,7 +62,9 @@ def given_values(request: Request, body: FormData | bytes) -> dict[str, Any]:
         try:
             content = from_json(body.removeprefix(b"\xef\xbb\xbf"))
         except ValueError as error:
-            raise HTTPException(400, f"The body is not JSON: {error}.") from None
+            raise HTTPException(
+                400, f"The body is not JSON: {error}. Send JSON, or a multipart form."
+            ) from None
         if not isinstance(content, dict):
             raise HTTPException(400, 'The body is not a JSON object. Write it like {"id": "A"}.')
         values |= content

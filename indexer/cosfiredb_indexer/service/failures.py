@@ -36,7 +36,7 @@ def refusal(error: errors.CosfireError | ValidationError, db_path: Path) -> HTTP
         _log.error("%s", error)
         return HTTPException(503, "The server cannot use its database. Its log says why.")
     text = re.sub(rf"{re.escape(str(db_path))}\S*", "the database", str(error))
-    text = re.sub(rf"{re.escape(tempfile.gettempdir())}/\S*", "the upload", text)
+    text = re.sub(rf"{re.escape(tempfile.gettempdir())}/\S*[^\s'.,:]", "the upload", text)
     for command, route in _COMMANDS.items():
         text = text.replace(command, route)
     return HTTPException(status, re.sub("^the ", "The ", " ".join(text.split())))

@@ -1,5 +1,7 @@
 """The database as requests see it: within limits, and without the columns that name files."""
 
+import logging
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,23 +10,40 @@ from cosfiredb.errors import LimitError, QueryError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout
 from cosfiredb.query.filters import parse_filter
-from cosfiredb.storage.schema import FIRST_COLUMNS, Column, need_column
+from cosfiredb.query.tokens import tokenise
+from cosfiredb.storage.schema import FIRST_COLUMNS, Column, find_column, need_column
 from cosfiredb_indexer.catalogues.names import PATHS
 from cosfiredb_indexer.service.arguments import Filtering, Reading, Upload
 from cosfiredb_indexer.service.limits import Limits
+
+_log = logging.getLogger("cosfiredb.serve")
+_LOST_PLUS = re.compile(r"(J\d{4,6}(?:\.\d+)?) (?=\d{2,6}(?:\.\d+)?[A-Za-z]?$)")
+
+
+def with_plus(value: Any) -> Any:
+    """Put back the plus sign of IAU names, which a typed URL turns into a space."""
+    if isinstance(value, list):
+        return [with_plus(one) for one in value]
+    return _LOST_PLUS.sub(r"\1+", value) if isinstance(value, str) else value
 
 
 class Served:
     def __init__(self, db: Database, limits: Limits, hide: Iterable[str]) -> None:
         self.db, self.limits = db, limits
-        self._hidden = {name.casefold() for name in ([hide] if isinstance(hide, str) else hide)}
+        names = [hide] if isinstance(hide, str) else list(hide)
+        self._hidden = {name.casefold() for name in names}
         if needed := self._hidden & {column.name for column in FIRST_COLUMNS[:4]}:
             raise QueryError(f"Every answer needs the column {min(needed)!r}. Hide another.")
+        # A catalogue's `score`, for one, is stored as `score_cat`.
+        self._hidden |= {f"{name}_cat" for name in self._hidden}
+        for name in names:
+            if not (find_column(db.columns, name) or find_column(db.columns, f"{name}_cat")):
+                _log.warning("There is no column %r to hide yet. Check its spelling.", name)
 
     def visible(self) -> dict[str, Column]:
         columns = self.db.columns
         # Ingestion keeps a cutout's file name as `path`, and under the catalogue's own heading.
-        hidden = self._hidden.union(PATHS) if "path" in columns else self._hidden
+        hidden = self._hidden.union(PATHS) if find_column(columns, "path") else self._hidden
         return {
             name: column
             for name, column in columns.items()
@@ -43,25 +62,37 @@ class Served:
             self.at_most(
                 "characters of filter", len(arguments.where), self.limits.filter_characters
             )
-            # Even a filter on a hidden column would give its content away, a letter at a time.
-            parse_filter(arguments.where, self.visible())
+            self._check_visible(arguments.where)
         given = {name: getattr(arguments, name) for name in Filtering.model_fields}
+        if arguments.exclude and arguments.exclude.keys() == {"id"}:
+            ids = arguments.exclude["id"]
+            given["exclude"] = {"id": list(dict.fromkeys(ids + with_plus(ids)))}
         return {name: value for name, value in given.items() if value is not None}
+
+    def _check_visible(self, where: str) -> None:
+        """Even a filter on a hidden column would give its content away, a letter at a time."""
+        visible = self.visible()
+        parse_filter(where, visible)
+        if '"' in where:  # Double quotes that hold text here would name a column to the library.
+            columns = self.db.columns
+            for text in {token.text for token in tokenise(where) if token.kind == "quoted"}:
+                if find_column(columns, text):
+                    need_column(visible, text, hint="Put text in single quotes.")
 
     def at_most(self, what: str, count: int, limit: int) -> None:
         if count > limit:
             raise LimitError(f"That is over this server's limit of {limit:,} {what}. Ask for less.")
 
     def ids(self, given: Sequence[Any], survey: Any = None) -> list[Any]:
-        """Put back the plus sign of an IAU name, which a typed URL turns into a space."""
+        """Read the last space of an id as a plus sign, where only that names a source."""
         texts = [one for one in given if isinstance(one, str)]
         others = ["+".join(text.rsplit(" ", 1)) for text in texts]
         if others == texts:
             return list(given)
-        as_typed, with_plus = (
+        as_typed, as_meant = (
             set(self.db.lookup(ids, survey=survey)["place"].to_pylist()) for ids in (texts, others)
         )
-        restored = {texts[place]: others[place] for place in with_plus - as_typed}
+        restored = {texts[place]: others[place] for place in as_meant - as_typed}
         return [restored.get(one, one) if isinstance(one, str) else one for one in given]
 
     def cutout(self, upload: Upload, arguments: Reading, *, one_of: int = 1) -> Cutout:

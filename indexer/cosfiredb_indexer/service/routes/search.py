@@ -11,10 +11,10 @@ from cosfiredb_indexer.service.arguments import Reading, Search, Upload
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import data_url, json_reply, table_reply
-from cosfiredb_indexer.service.served import Served
+from cosfiredb_indexer.service.served import Served, with_plus
 
 _AS_GIVEN = (
-    *("position", "code", "vector", "offset", "max_distance", "rerank", "approximate", "nprobe"),
+    *("code", "vector", "offset", "max_distance", "rerank", "approximate", "nprobe"),
     *("distinct_arcsec", "match_radius_arcsec", "id_survey"),
 )
 
@@ -59,6 +59,7 @@ def search(served: Served, arguments: Search) -> Response:
     """
     k = _bounded_k(served, arguments)
     given = served.filters(arguments) | {name: getattr(arguments, name) for name in _AS_GIVEN}
+    given["position"] = with_plus(arguments.position)
     examples = {name: getattr(arguments, name) or [] for name in ("image", "id", "like", "unlike")}
     uploads = sum(isinstance(one, Upload) for values in examples.values() for one in values)
     for name, values in examples.items():

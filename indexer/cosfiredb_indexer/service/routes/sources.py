@@ -22,7 +22,7 @@ from cosfiredb_indexer.service.arguments import (
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import coloured_jpeg, json_reply, rows_of, table_reply
-from cosfiredb_indexer.service.served import Served
+from cosfiredb_indexer.service.served import Served, with_plus
 
 _KEYS = ("id", "ra", "dec", "survey")
 
@@ -92,7 +92,7 @@ def resolve(served: Served, arguments: Typed) -> Response:
         with suppress(NotFoundError):
             return json_reply(rows_of(served.db.get(served.ids([id_]), columns=_KEYS))[0])
     try:
-        position = parse_position(text)
+        position = parse_position(with_plus(text))
     except QueryError as error:
         raise QueryError(f"No source has that id, and {error}") from None
     nearest = served.db.nearest(position, radius_arcsec=arguments.radius_arcsec)
