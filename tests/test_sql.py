@@ -50,7 +50,7 @@ def sql(db):
         ("id := 's5', filter := 'flux_mjy > 50'", {"id": "s5", "where": "flux_mjy > 50"}),
         ("position := '00:02:00 -30:00:00'", {"id": "s5"}),
         ("ra := 0.5, dec := -30, cone := [2, -30, 0.3]", {"id": "s5", "cone": (2, -30, 0.3)}),
-        ("'s5', k := NULL, max_distance := 120", {"id": "s5", "k": None, "max_distance": 120}),
+        ("'s5', max_distance := 120", {"id": "s5", "max_distance": 120}),
         ("likes := ['s1', 's2'], unlikes := ['s3']", {"like": ["s1", "s2"], "unlike": ["s3"]}),
         ("'s5', filter := 'flux_mjy < 0'", {"id": "s5", "where": "flux_mjy < 0"}),
     ],
@@ -111,5 +111,7 @@ def test_registering_again_picks_up_changed_columns(db, sql):
 def test_errors_keep_their_cause(db, sql):
     with pytest.raises(duckdb.Error, match="No source has the id 'nobody'"):
         sql.sql("from sources_search('nobody')").fetchall()
+    with pytest.raises(duckdb.Error, match="two positions"):
+        sql.sql("from sources_search(position := '0 -30', ra := 1, dec := -30)").fetchall()
     with pytest.raises(QueryError, match="not a SQL name"):
         register(sql, db, name='x"; drop table y')

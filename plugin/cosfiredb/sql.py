@@ -99,7 +99,7 @@ def register(
         type=require("duckdb.func", extra="duckdb").PythonUDFType.ARROW,
         side_effects=True,
     )
-    defaults = ", ".join(f'"{one}" := {10 if one == "k" else "NULL"}' for one in _ARGUMENTS)
+    defaults = ", ".join(f'"{one}" := NULL' for one in _ARGUMENTS)
     values = ", ".join(f"'{one}': \"{one}\"::{type_}" for one, type_ in _ARGUMENTS.items())
     call = f"{function}({{{values}}}, current_setting('enable_external_access'))"
     connection.execute(
@@ -146,10 +146,11 @@ class _Source:
             raise QueryError("This connection may not open files. Set enable_external_access.")
         ra, dec = given.pop("ra", None), given.pop("dec", None)
         if ra is not None and dec is not None:
+            if "position" in given:
+                raise QueryError("There are two positions. Give position, or ra and dec.")
             given["position"] = (ra, dec)
         if not given.keys() & _EXAMPLES:  # As everywhere in SQL, NULL matches nothing.
             return self.hit_schema.empty_table()
-        given.setdefault("k", None)
         hits = self._db.search(**given, columns=self._schema.names)
         if skipped := hits.meta["skipped"]:
             raise QueryError(next(iter(skipped.values())))  # SQL has nowhere to put a warning.
