@@ -142,3 +142,38 @@ def test_read_table_takes_any_table_but_loses_no_row(tmp_path):
         (tmp_path / "a.csv").write_text(headless)
         with pytest.raises(InputError, match="no line of column names"):
             read_table(tmp_path / "a.csv")
+
+
+def test_ids_wrapped_for_excel_are_unwrapped(read):
+    assert read('id,ra,dec\n="007",1,2\n"=""008""",1,3\n=9,1,4\n').id == ["007", "008", "=9"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "log flux (Jy),logSize_arcsec",
+        "dS_mJy,restoring_beam_maj_arcsec",
+        "W1_flux_mJy,host_size_arcsec",
+        "Smin_mJy,opt_size_arcsec",
+    ],
+)
+def test_other_quantities_are_not_taken_for_the_flux_or_size(read, names):
+    found = read(f"id,ra,dec,{names}\na,1,2,3,4\n")
+    assert found.flux_mjy == found.size_arcsec == [None]
+
+
+def test_a_column_taken_for_its_unit_alone_is_named(read):
+    found = read("id,ra,dec,S144 (Jy),radio_size_arcmin\na,1,2,3,4\n")
+    assert (found.flux_mjy, found.size_arcsec) == ([3000], [240])
+    assert "flux_mjy is taken from S144 (Jy)" in found.messages
+
+
+def test_sextractor_names_its_columns_one_to_a_line(read):
+    found = read(
+        "#   1 NUMBER          Running object number\n"
+        "#   2 ALPHA_J2000     Right ascension of barycenter (J2000)   [deg]\n"
+        "#   3 DELTA_J2000     Declination of barycenter (J2000)       [deg]\n"
+        "         1 150.1000000  +2.2000000\n"
+        "         2 150.2000000  -2.3000000\n"
+    )
+    assert (found.ra, found.dec, found.columns["NUMBER"]) == ([150.1, 150.2], [2.2, -2.3], [1, 2])

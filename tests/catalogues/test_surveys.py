@@ -35,7 +35,8 @@ def test_public_catalogues(data, read, name):
     assert [cells[0] for cells in list(got.columns.values())[1:6]] == [
         value and pytest.approx(value, rel=1e-5) for value in numbers
     ]
-    assert (got.rejected, got.messages, file_kind(data / name)) == ([], "", "catalogue")
+    assert (got.rejected, file_kind(data / name)) == ([], "catalogue")
+    assert "is taken from LM_Flux" in got.messages if "topcat" in name else not got.messages
 
 
 @pytest.mark.parametrize(

@@ -183,6 +183,8 @@ class Catalogue:
     ) -> pa.Array:
         place = self._roles.id
         ids = pa.nulls(len(batch), pa.string()) if place is None else to_text(batch.columns[place])
+        if pc.any(pc.starts_with(ids, '="')).as_py():  # how an export keeps Excel off long ids
+            ids = pc.replace_substring_regex(ids, '^="(.+)"$', r"\1")
         if ids.null_count and paths is not None:
             ids = pc.coalesce(ids, ids_from_paths(paths))
         return pc.coalesce(ids, ids_from_positions(ra, dec)) if ids.null_count else ids

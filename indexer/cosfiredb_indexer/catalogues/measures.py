@@ -10,7 +10,8 @@ from cosfiredb_indexer.catalogues.units import arcsec_per, mjy_per
 MEASURES = {"flux": "flux_mjy", "peak": "peak_mjy", "size": "size_arcsec"}
 _NOT_THE_SOURCE = re.compile(
     r"(?i)^[edlu]_|_e$|err|unc|sig|rms|noise|resid|isl|psf|^beam|bmaj|limit|frac|ratio"
-    r"|pol|pix|_px|back|bkg|flag"
+    r"|pol|pix|_px|back|bkg|flag|log|^lg|^d_?[sf](?![a-z])|delta|(?<!arc)min|thresh|host|opt"
+    r"|beam[-_ ]?(?:size|maj)|^w[1-4]"
 )
 _SEMI_AXIS = re.compile(r"(?i)semi[-_ ]?maj|^smaj")
 
@@ -96,6 +97,10 @@ def _unusual_columns(columns: Columns, role: str, messages: list[str]) -> list[i
         elif has_sense and has_name:
             without_unit.append(place)
     if len(places) == 1:
+        messages.append(
+            f"{MEASURES[role]} is taken from {columns.label(places[0])}, the only column with such "
+            f"a unit. If that is wrong, name another, or none, with --{role}-column."
+        )
         return places
     if doubtful := places or without_unit:
         messages.append(

@@ -1,4 +1,4 @@
-"""The self-describing text tables of journals, the CDS and IPAC, which astropy reads whole."""
+"""The self-describing text tables of journals, the CDS, IPAC and SExtractor, read by astropy."""
 
 import re
 import warnings
@@ -14,12 +14,15 @@ from cosfiredb_indexer.catalogues.formats.raw import Batch, Field, RawTable
 
 MAX_PUBLISHED_BYTES = 32 * 2**20
 _IPAC = re.compile(r"^\|.*\|\s*\n\|[ -]*(?:char|int|long|double|real|float)[ -]*\|", re.MULTILINE)
+_SEXTRACTOR = re.compile(r"# +1 [A-Z][A-Z\d_]+ .*\n# +\d+ [A-Z][A-Z\d_]+ ")
 
 
 def published_format(head: str) -> str | None:
     """astropy's name for the format, if the start of a file shows it to be one of these."""
     if re.search("^Byte-by-byte Description", head, re.MULTILINE):
         return "cds"
+    if _SEXTRACTOR.match(head):
+        return "sextractor"
     return "ipac" if _IPAC.search(head) else None
 
 
