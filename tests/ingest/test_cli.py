@@ -4,6 +4,7 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,6 +58,7 @@ def files(sky, other_sky, tmp_path, monkeypatch):
     (tmp_path / "short-rows.fits").write_bytes(rows[:-4000])
     (tmp_path / "text.fits").write_text("not an image")
     (tmp_path / "colours.csv").write_text("name,colour\na,red\n")
+    (tmp_path / "swapped.csv").write_text("id,ra,dec\na,45,180\n")
     (tmp_path / "nothing").mkdir()
     fits.writeto(tmp_path / "blank.fits", np.full((64, 64), np.nan, np.float32))
     return tmp_path
@@ -70,6 +72,7 @@ def files(sky, other_sky, tmp_path, monkeypatch):
         ("nothing", "no FITS"),
         ("c.fits", "--catalogue"),
         ("colours.csv", "--catalogue"),
+        ("m.fits --catalogue swapped.csv", "swapped.csv, row 1: bad position: 45, 180"),
         ("m.fits c.fits cutout.fits", "m.fits looks like a mosaic"),
         ("cutout.fits --beam 0.0017", "in arcseconds"),
         ("blank.fits", "Every source was rejected"),
@@ -120,6 +123,23 @@ def test_a_beam_may_have_a_unit(cli, files, records):
     for db, beam in (("a", "12"), ("b", "0.2arcmin")):
         assert cli("ingest", db, "cutout.fits", "--beam", beam).exit_code == 0
     assert records("a")["cutout"]["code"] == records("b")["cutout"]["code"]
+
+
+def test_a_path_may_be_typed_on_windows(cli, files, sky, records):
+    sky.cutout(files / "cut outs" / "a.fits")
+    (files / "list.csv").write_bytes(b"ID,Path\r\n1,.\\cut outs\\a.fits\r\n")
+    assert cli("ingest", "db", "--catalogue", "list.csv").exit_code == 0
+    assert [*records("db")] == ["1"]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_behind_stdout_gets_one_line(cli, files):
+    cli("ingest", "db", "cutout.fits")
+    command = [sys.executable, "-m", "cosfiredb_indexer", "export", "db", "--format", "csv"]
+    with Path("/dev/full").open("wb") as full:
+        result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, check=False)
+    assert result.returncode == 1 and result.stderr.count(b"\n") == 1
+    assert b"No space" in result.stderr
 
 
 def test_help_loads_no_numerical_library():

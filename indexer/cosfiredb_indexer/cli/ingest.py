@@ -141,7 +141,12 @@ def _exit(summary: "Summary") -> None:
     if not summary.ok and not errors and summary.outside:
         errors = ["No row lies on the images. See with --dry-run which positions were read."]
     elif not summary.ok and not errors:
-        errors = [f"Every source was rejected: {summary.reasons.most_common(1)[0][0]}"]
+        (first,) = summary.rejected_rows()[:1].to_pylist()
+        place = first["file"] + (f", row {first['row']}" if first["row"] else "")
+        errors = [
+            f"Every source was rejected ({place}: {first['reason']}). "
+            "See with --dry-run what was read, and list them with --rejected FILE."
+        ]
     _say([f"Error: {error}" for error in errors], err=True)
     if errors:
         sys.exit(1)

@@ -159,7 +159,8 @@ class MosaicSources:
 def listed_paths(spool: Spool, rows: pa.Table) -> list[str]:
     """Return the file that each row names: relative to the catalogue, never to where we are."""
     folder = Path(spool.path).parent
-    return [real_path(folder / (name or "")) for name in rows["path"].to_pylist()]
+    names = pc.replace_substring(rows["path"], "\\", "/").fill_null("")  # as typed on Windows
+    return [real_path(folder / name) for name in names.to_pylist()]
 
 
 def real_path(path: str | os.PathLike[str]) -> str:
