@@ -288,7 +288,8 @@ class Database(Discoverable):
         ``lists`` inverted lists and measures their recall.
         """
         with self._maintaining() as store:
-            index = index or ("ivf" if lists or store.latest_manifest().lists else "flat")
+            keeps_ivf = store.latest_manifest().lists and len(self)
+            index = index or ("ivf" if lists or keeps_ivf else "flat")
             if index not in ("flat", "ivf") or (index == "flat" and lists is not None):
                 raise QueryError("The index is 'flat', or 'ivf' with an optional number of lists.")
             lists = None if lists is None else whole_number("lists", lists, 1)

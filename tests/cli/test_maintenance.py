@@ -24,6 +24,21 @@ def test_remove(cli, path):
     assert "Removed 87 of 87" in cli("remove", path, "--cone", "00:00:00", "-00:30:00", "40").stdout
 
 
+def test_remove_obeys_every_repeat_of_an_option(cli, path):
+    cone = ("--cone", "0", "0", "40")
+    assert cli("remove", path, "--cone", "90", "0", "1", *cone).exit_code == 2
+    assert cli("remove", path, "--id", "s1", "--survey", "a", "--survey", "default").exit_code == 2
+    assert "Removed 1 of 100" in cli("remove", path, "--id", "s1", "--survey", "default").stdout
+    both = ("--where", "id = 's30'", "--where", "id like 's3%'")
+    assert "Removed 1 of 99" in cli("remove", path, *both).stdout
+
+
+def test_reindex_purges_an_emptied_ivf_database(cli, path):
+    cli("reindex", path, "--index", "ivf")
+    cli("remove", path, "--survey", "default")
+    assert "0 sources; index: flat" in cli("reindex", path).stdout
+
+
 def test_check_and_repair(cli, path):
     assert "100 sources" in cli("check", path).stdout
     next((path / "segments").glob("*")).write_bytes(b"")

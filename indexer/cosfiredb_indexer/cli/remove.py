@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from cosfiredb_indexer.cli.query_options import filter_options
 from cosfiredb_indexer.cli.writer_options import open_for_writing, wait_option
 
 
@@ -18,16 +19,11 @@ class _Rehearsed(Exception):
 @click.option(
     "--id", "ids", multiple=True, metavar="ID", help="A source to remove; may be repeated."
 )
-@click.option("--where", metavar="EXPR", help="Remove the sources that pass this filter.")
-@click.option("--cone", nargs=3, metavar="RA DEC RADIUS", help="Remove the sources in this cone.")
-@click.option(
-    "--moc", type=click.Path(path_type=Path), help="Remove the sources in this footprint."
-)
-@click.option("--survey", metavar="NAME", help="Remove only from this survey; alone, all of it.")
+@filter_options
 @click.option("--dry-run", is_flag=True, help="Count the sources, and remove nothing.")
 @wait_option
 def command(
-    db: Path, ids: tuple[str, ...], dry_run: bool, wait_s: float | None, **filters: Any
+    db: Path, ids: tuple[str, ...], dry_run: bool, wait_s: float | None, filters: dict[str, Any]
 ) -> None:
     """Delete sources, in one commit. A source must meet every option that is given.
 
@@ -36,8 +32,10 @@ def command(
       cosfiredb remove lotss.db --id ILTJ133512.34+543210.9
       cosfiredb remove lotss.db --where "blank_fraction > 0.5" --dry-run
     """
-    if not ids and all(value is None for value in filters.values()):
-        raise click.UsageError("Say what to remove with --id, --where, --cone, --moc or --survey.")
+    if not ids and not filters:
+        raise click.UsageError("Say what to remove with --id, or a filter such as --where.")
+    if ids and len(filters.get("survey", ())) > 1:
+        raise click.UsageError("--id goes with one --survey. Write other ids as SURVEY:ID.")
     with open_for_writing(db, wait_s) as database:
         before = len(database)
         with suppress(_Rehearsed), database.batch() as batch:
