@@ -343,3 +343,11 @@ def test_sin_and_tan_match_astropy_over_the_sky_without_loading_it(save, seed):
         expected = np.where(np.isnan(ra), np.nan, (x, y))
         np.testing.assert_allclose(image.to_pixels(ra, dec), expected, rtol=0, atol=1e-8)
         assert "wcs" not in vars(image.projection)
+
+
+def test_a_weight_map_before_the_image_is_passed_over(tmp_path):
+    weight, sky = np.random.default_rng(0).random((2, 32, 32), np.float32)
+    hdus = [fits.PrimaryHDU(), fits.ImageHDU(weight, name="WEIGHT"), fits.ImageHDU(sky, name="SCI")]
+    for count, expected in ((3, sky), (2, weight)):
+        fits.HDUList(hdus[:count]).writeto(tmp_path / f"{count}.fits")
+        assert np.array_equal(read_cutout(tmp_path / f"{count}.fits").pixels, expected)

@@ -20,6 +20,7 @@ from cosfiredb.images.projection import celestial_axes, read_projection
 
 MAX_TILE_PIXELS = 2**26
 _BAND_PIXELS = 2**20
+_BY_PRODUCTS = ("WEIGHT", "WEIGHTS", "WHT", "RMS", "NOISE", "ERR", "VAR", "MASK", "DQ", "PSF")
 _SCALING = ("BSCALE", "BZERO", "BLANK")
 
 
@@ -62,16 +63,21 @@ class FitsPlane:
         self._band_rows = self._rows_in_a_band(max_pixels) if self._hdu.is_tiled else 0
 
     def _find_image(self) -> tuple[Hdu, Header]:
-        header, has_table = Header(), False
+        header, has_table, found = Header(), False, None
         for hdu in self._later_hdus:
             if hdu.is_image:
-                header.update(hdu.header)
-                header.history += hdu.header.history
-                return hdu, header
-            if hdu.index == 0:  # an empty primary header speaks for its extensions
+                if hdu.header.text("EXTNAME").upper() not in _BY_PRODUCTS:
+                    found = hdu
+                    break
+                found = found or hdu
+            elif hdu.index == 0:  # an empty primary header speaks for its extensions
                 header.update({k: v for k, v in hdu.header.items() if k not in _SCALING})
                 header.history = hdu.header.history + "\n"
             has_table |= hdu.is_table
+        if found:
+            header.update(found.header)
+            header.history += found.header.history
+            return found, header
         if has_table:
             raise InputError(
                 f"{self._file.name} holds a table and no image. Pass catalogues with --catalogue."
