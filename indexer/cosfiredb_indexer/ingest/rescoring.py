@@ -10,7 +10,7 @@ from cosfiredb.ranges import Indices
 from cosfiredb.storage.batch import Batch
 from cosfiredb.storage.view import MISSING
 
-ROWS_A_STEP = 1 << 16  # about two seconds
+ROWS_A_STEP = 1 << 14  # under two seconds, even on one busy core
 
 
 class Rescoring:
