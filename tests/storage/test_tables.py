@@ -57,6 +57,14 @@ def test_a_survey_keeps_one_unit_for_a_column(db):
     assert (db.get("a")["F"][0], db.get("a")["F"].unit) == (7, None)
 
 
+@pytest.mark.parametrize("units", [(u.deg, 1), (1, u.deg)])
+def test_new_sources_borrow_no_unit(db, units):
+    put(db, {"id": IDS, "Maj": np.ones(2) * units[0], "Min": [1, 2] * u.deg})
+    put(db, {"id": ["c", "d"], "Maj": np.ones(2) * units[1]})
+    db.update({"id": ["c"], "Min": [3]})
+    assert (db.select()["Maj"].unit, db.select()["Min"].unit) == (None, u.deg)
+
+
 def test_coordinates_and_times(db):
     sky = SkyCoord([10, 20], [30, 40], unit="deg")
     times = Time([50000, 50001], format="mjd")

@@ -146,7 +146,7 @@ class Batch:
         if len(keep) < count:
             rows, existing = rows[keep], existing[keep]
             thumbnails = None if thumbnails is None else [thumbnails[row] for row in keep]
-        return self._write(rows, given, thumbnails, existing[existing != MISSING], derive=True)
+        return self._write(rows, given, thumbnails, existing[existing != MISSING])
 
     def _rows(self, given: Mapping[str, Given], codes: Any, vectors: Any) -> Rows:
         layout, count = self.draft.manifest.layout, len(given["id"].values)
@@ -185,7 +185,8 @@ class Batch:
         thumbnails: Sequence[bytes | None] | None,
         replaced: Indices,
         *,
-        derive: bool,
+        is_update: bool = False,
+        derive: bool = True,
     ) -> int:
         if not len(rows):
             return 0
@@ -200,7 +201,9 @@ class Batch:
             column = find_column(columns, name) or Column(name)
             if values.null_count < len(values):
                 if (one := given.get(name)) is not None:
-                    column, values = in_stored_units(column, values, one.unit, surveys)
+                    column, values = in_stored_units(
+                        column, values, one.unit, surveys, is_update=is_update
+                    )
                     column = replace(column, description=column.description or one.description)
                 stored[column.name] = values
             columns[column.name] = column.admitting(values)
@@ -238,7 +241,7 @@ class Batch:
             codes, vectors = picked.codes(), picked.vectors() if vectors is None else vectors
         rows = self._rows(kept | given, codes, vectors)
         thumbnails = self.draft.get_many(editing.thumbnail_keys(picked.numbers()))
-        return self._write(rows, given, thumbnails, places, derive=derive)
+        return self._write(rows, given, thumbnails, places, is_update=True, derive=derive)
 
     def remove(
         self,

@@ -39,7 +39,7 @@ class Column:
     Attributes
     ----------
     units
-        The unit that each survey gave it, or "" for none, or "?" for several that do not convert.
+        The unit that each survey gave it, or "" for none, or "?" if its batches disagreed.
     has_numbers
         Whether any batch held numbers, so that a text column may be compared with one.
     has_long_integers

@@ -159,15 +159,20 @@ def _measurement(name: str, given: Given) -> Given:
 
 
 def in_stored_units(
-    column: Column, values: pa.Array, unit: str, surveys: pa.DictionaryArray
+    column: Column, values: pa.Array, unit: str, surveys: pa.DictionaryArray, *, is_update: bool
 ) -> tuple[Column, pa.Array]:
-    """Convert each survey's values to the first unit that it gave the column, and note that."""
+    """Convert each survey's values to the first unit that it gave the column, and note that.
+
+    Bare numbers that update sources are in the column's unit. Those of new sources may be in any.
+    """
     units, given = dict(column.units), values
     names = surveys.dictionary.to_pylist()
     present = pc.unique(surveys.indices.filter(values.is_valid())).to_pylist() if names[1:] else [0]
     for index in present:
-        first = units[names[index]] = units.get(names[index]) or unit
-        if unit not in ("", first):
+        first = units.setdefault(names[index], unit)
+        if not (first and unit):
+            units[names[index]] = first or unit if is_update or first == unit else "?"
+        elif unit != first:
             try:
                 wanted = converted(given, unit, first)
             except ValueError:
