@@ -274,6 +274,7 @@ def test_search_by_image(tmp_path):
         pixels = 80 * draw_source(kind, rng) + beam_noise((150, 150), 3, rng)
         fits.writeto(folder / f"{kind}.fits", pixels)
     fits.writeto(folder / "blank.fits", np.zeros((150, 150), np.float32))
+    fits.writeto(folder / "table.fits", np.zeros(3, [("ra", float)]))
     with cosfiredb.create(tmp_path / "db") as db:
         names, encoded = db.encode(folder)
         arrays = {"codes": encoded.codes, "vectors": encoded.vectors}
@@ -292,6 +293,7 @@ def test_search_by_image(tmp_path):
             db.search(like=[str(path)])
         with pytest.raises(CosfireError, match=r"blank\.fits"):
             db.search(image=folder / "blank.fits")
+        assert list(db.search(image=[path, folder / "table.fits"]).meta["skipped"]) == ["table"]
 
     script = (
         "import sys, cosfiredb;"

@@ -3,8 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +51,16 @@ def _named_images(image: Any) -> list[tuple[str, Any]]:
     return named
 
 
+def _is_catalogue(path: Path) -> bool:
+    from cosfiredb.images.files import InputFile
+    from cosfiredb.images.hdus import scan_hdus
+
+    with suppress(InputError), InputFile(path) as file:
+        hdus = list(scan_hdus(file))
+        return any(hdu.is_table for hdu in hdus) and not any(hdu.is_image for hdu in hdus)
+    return False
+
+
 def encode_images(
     model: "Model", image: Any, *, thumbnails: bool = False, strict: bool = False, **reading: Any
 ) -> tuple[list[str], "Encoded", dict[str, str]]:
@@ -61,13 +73,18 @@ def encode_images(
 
     read: list[tuple[str, Any]] = []
     failures: dict[str, InputError] = {}
+    catalogues: list[InputError] = []  # One that only lies in a folder is no failure.
+    named = {Path(one) for one in _listed(image) if isinstance(one, str | os.PathLike)}
 
     def cutouts() -> Iterator[Cutout]:
         for name, source in _named_images(image):
             try:
                 cutout = source if isinstance(source, Cutout) else read_cutout(source, **reading)
             except InputError as error:
-                failures[name] = error
+                if isinstance(source, Path) and source not in named and _is_catalogue(source):
+                    catalogues.append(error)
+                else:
+                    failures[name] = error
                 continue
             read.append((name, source if isinstance(source, os.PathLike) else "The image"))
             yield cutout
@@ -78,8 +95,8 @@ def encode_images(
         failures[name] = RejectedSourceError(
             f"{source} cannot be searched for: {reason.rstrip('.')}. Give a cutout of one source."
         )
-    if failures and (strict or not len(encoded.kept)):
-        raise next(iter(failures.values()))
+    if (failures and strict) or not len(encoded.kept):
+        raise next(iter([*failures.values(), *catalogues]))
     skipped = {name: str(error) for name, error in failures.items()}
     return [read[place][0] for place in encoded.kept], encoded, skipped
 
