@@ -189,6 +189,7 @@ def test_a_plus_sign_may_be_typed_into_a_url(client, name):
     assert client.get("/v1/sources?id=4C%20+12.3").json()["sources"][0]["id"] == "4C +12.3"
     best = client.get(f"/v1/search?position={name[3:]}").json()["hits"][0]["id"]
     assert client.get(f"/v1/resolve?text={name[3:]}").json()["id"] == name
+    assert client.get(f"/v1/anomalies/score?position={name[3:]}").json()["name"] == name
     others = client.get(f"/v1/search?id={name}&exclude={best}").json()["hits"]
     assert "+" in best and best not in [hit["id"] for hit in others]
 

@@ -28,7 +28,7 @@ from cosfiredb_indexer.service.arguments import (
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import json_reply, rows_of, table_reply
-from cosfiredb_indexer.service.served import Served
+from cosfiredb_indexer.service.served import Served, with_plus
 
 # A daemon gives way between its commits, which are a few seconds apart.
 WRITER_WAIT_S = 15.0
@@ -117,7 +117,8 @@ def anomaly(served: Served, arguments: Judging) -> Response:
     Give one of image, id, position or code.
     """
     served.at_most("hits a query", arguments.k, served.limits.k)
-    given = arguments.model_dump(include={"id", "id_survey", "position", "code", "vector", "k"})
+    given = arguments.model_dump(include={"id", "id_survey", "code", "vector", "k"})
+    given["position"] = with_plus(arguments.position)
     if arguments.id:
         (given["id"],) = served.ids([arguments.id], arguments.id_survey)
     if arguments.image:
