@@ -61,6 +61,16 @@ def test_explain_falls_back_on_thumbnails_and_says_so(survey, cli, tmp_path):
     assert f"Hamming distance {hits[ids[1]]} of" in result.stdout
 
 
+def test_a_thumbnail_gives_back_the_whole_source(tmp_path):
+    mosaic, catalogue = write_field(tmp_path, 8, mix={"Ring": 1}, density_per_deg2=200)
+    ingest(tmp_path / "my.db", [mosaic], catalogue=catalogue, workers=1)
+    mosaic.unlink()
+    with cosfiredb.open(tmp_path / "my.db") as db:
+        ids = list(db.select()["id"])
+        again = db.model.encode(recut(db, name).cutout for name in ids)
+        assert np.median(np.bitwise_count(again.codes ^ db.codes(ids)[0]).sum(axis=1)) < 32
+
+
 def test_explain_takes_ids_as_a_search_does(survey, cli, tmp_path):
     db, ids, _ = survey
     (name,) = db.surveys

@@ -96,7 +96,7 @@ def _source(db: Database, name: str, survey: str | None, reading: dict[str, Any]
         return _Source(Path(name).name, cutout, encoded.codes, likely)
     cutout, is_thumbnail = recut(db, name, survey=survey)
     if is_thumbnail:
-        say(f"{name}: its image has moved or changed, so it is drawn from its thumbnail.")
+        say(f"{name}: its image has moved or changed, so this is from its thumbnail, and rough.")
     code = db.codes([name], survey=survey)[0]
     shown = f"{name} (thumbnail)" if is_thumbnail else name
     return _Source(shown, cutout, code, stored["likely_class"][0].as_py())

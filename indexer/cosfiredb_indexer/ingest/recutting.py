@@ -11,6 +11,7 @@ from cosfiredb.database import Database
 from cosfiredb.encoders.cosfire.encoder import preview_beams
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.reading import read_cutout
 from cosfiredb_indexer.ingest.cutting import FULL_COVERAGE, OWN_CUTOUT, Cutter, Target
 from cosfiredb_indexer.ingest.files import ImageFile, ImageOptions, inspect_image
@@ -27,7 +28,7 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     """Raises ``NotFoundError`` for an unknown id, and ``InputError`` if no pixels are left."""
     found = db.get(name, survey=survey, columns=["id", "survey"])
     name, survey = str(found["id"][0]), str(found["survey"][0])
-    columns = ["ra", "dec", "size_arcsec", "extent_beams", FIT, IMAGE]
+    columns = ["ra", "dec", "size_arcsec", "extent_beams", "snr", FIT, IMAGE]
     (row,) = db.lookup([name], survey=survey, columns=columns).to_pylist()
     for path, entry in stored_entries(db, survey, IMAGES).items():
         if entry.digest != row[IMAGE]:
@@ -49,12 +50,20 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
                 return Recut(cuts[0].cutout, is_thumbnail=False)
     (thumbnail,) = db.thumbnails([name], survey=survey)
     with suppress(InputError):
-        picture = read_cutout(thumbnail or b"")
-        pixels, extent = np.square(picture.pixels), row["extent_beams"] or 0
-        beam_px = len(pixels) / preview_beams(extent)
-        cutout = replace(picture, pixels=pixels, beam_px=beam_px, size_px=extent * beam_px)
+        cutout = _from_thumbnail(thumbnail or b"", row["extent_beams"] or 0, row["snr"])
         return Recut(cutout, is_thumbnail=True)
     raise InputError(
         f"The image of {name} has moved or changed, and {db.path} has no thumbnail of it. "
         "Give a cutout's file in place of the id."
     )
+
+
+def _from_thumbnail(jpeg: bytes, extent_beams: float, snr: float | None) -> Cutout:
+    """A thumbnail has too little empty sky to measure noise on, so the stored ``snr`` clips it."""
+    picture = read_cutout(jpeg)
+    pixels = np.square(picture.pixels)
+    beam_px = len(pixels) / preview_beams(extent_beams)
+    if snr and snr > CLIP_SIGMAS:
+        pixels[pixels < CLIP_SIGMAS / snr * pixels.max()] = 0
+        pixels = np.pad(pixels, len(pixels))
+    return replace(picture, pixels=pixels, beam_px=beam_px, size_px=extent_beams * beam_px)
