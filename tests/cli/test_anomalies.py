@@ -86,6 +86,13 @@ def test_lookups(rows, cli, path, tmp_path):
     assert (tmp_path / "lookup.html").read_text().count("<img") == 22
 
 
+def test_a_lookup_of_several_says_which_scores_are_lowered(rows, cli, path, tmp_path):
+    fits.writeto(tmp_path / "noise.fits", beam_noise((99, 99), 3, np.random.default_rng(0)))
+    words = ["--id", rows("anomalies")[0]["id"], "--image", tmp_path / "noise.fits", "-k", 1]
+    assert [row["flag"] for row in rows("anomalies", *words) if not row["rank"]] == [None, "noise"]
+    assert "flag" in cli("anomalies", path, *words).stdout
+
+
 def test_a_source_at_a_blank_edge_is_no_anomaly(path):
     image = draw_source("FRI", np.random.default_rng(1))
     image[:, : image.shape[1] // 2 - 8] = np.nan

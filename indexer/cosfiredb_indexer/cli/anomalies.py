@@ -178,14 +178,18 @@ def deliver_ranking(
         say(f"Learnt from {counted(table.meta['labels'], 'label')} of {table.meta['project']!r}.")
     if not len(table):
         say("No source is left to list.")
-    if not table["flag"].mask.all():
-        output = replace(output, mentioned=output.mentioned | {"flag"})
     notes = describe_filters(filters)
-    output.deliver(
+    _with_flags(output, table).deliver(
         table,
         gallery=lambda: gallery_of(table, database, notes=notes),
         name=f"{database.path.name} anomalies",
     )
+
+
+def _with_flags(output: Output, table: Any) -> Output:
+    """Show the column of flags in a terminal too, if it has any."""
+    shown = set() if table["flag"].mask.all() else {"flag"}
+    return replace(output, mentioned=output.mentioned | shown)
 
 
 def _look_up(
@@ -212,6 +216,7 @@ def _look_up(
     tables = [part for one in found for part in (_own_row(one, database), one.neighbours)]
     table = vstack(tables, metadata_conflicts="silent")[found[0].neighbours.colnames]
     table.meta["queries"] = [one.neighbours.meta["queries"][0] for one in found]
+    output = _with_flags(output, table)
     output.deliver(table, gallery=lambda: _gallery(found, database), name="lookup")
     for failure in failures:
         say(f"Error: {failure}")
@@ -246,6 +251,7 @@ def _own_row(found: "Anomaly", database: "Database") -> "Table":
     row["query"], row["rank"], row["distance"] = found.name, 0, 0
     row["score"] = np.ma.masked_invalid(np.array([found.score], np.float32))
     row["percentile"] = np.ma.masked_invalid(np.array([found.percentile], float))
+    row["flag"] = np.ma.masked_array([found.flag or ""], not found.flag)
     return row
 
 

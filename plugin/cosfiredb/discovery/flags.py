@@ -42,6 +42,12 @@ def stored_flags(picked: Picked) -> Flags:
     return _flags(lambda name: stored_measure(picked, name))
 
 
+def flag_column(picked: Picked) -> "np.ma.MaskedArray[Any, Any]":
+    """Return each source's flag by name, masked where there is none."""
+    flags = stored_flags(picked)
+    return np.ma.masked_array(np.array(FLAG_NAMES)[flags], flags == 0)
+
+
 def new_flags(columns: Mapping[str, Any], count: int) -> Flags:
     """Like `stored_flags`, from NumPy or Arrow columns that are not stored yet."""
     folded = {name.casefold(): values for name, values in columns.items()}

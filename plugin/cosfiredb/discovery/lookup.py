@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cosfiredb.discovery.flags import FLAG_NAMES, new_flags, stored_flags
+from cosfiredb.discovery.flags import FLAG_NAMES, flag_column, new_flags, stored_flags
 from cosfiredb.discovery.ranking import with_columns
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.errors import QueryError
@@ -31,7 +31,7 @@ class Anomaly:
     flag
         "noise" or "edge" if that is why the score is low, and otherwise None.
     neighbours
-        The hits of a search for it, each with its own score and percentile.
+        The hits of a search for it, each with its own score, percentile and flag.
     """
 
     name: str
@@ -74,7 +74,7 @@ def look_up(
     hits = searching.search(Selection(view, {}), [example], None, searching.Options(k), shown)
     places = view.locate(hits["id"].tolist(), hits["survey"].tolist())
     own = {"score": scores.at(places), "percentile": scores.percentiles_at(places)}
-    neighbours = with_columns(hits, 6, own)
+    neighbours = with_columns(hits, 6, own | {"flag": flag_column(view.split(places))})
 
     score = percentile = None
     if example.place is not None and view.count > 1:

@@ -61,7 +61,7 @@ def _distinct_first(view: View, query: int, nearest: Indices) -> Indices:
     """Move repeats, of the query or of a nearer source, to the end, and the query after them."""
     lateness = 1 + (nearest == query)
     lateness[first_of_each_object(view.split(np.append(query, nearest)), DISTINCT_ARCSEC, 1)] = 0
-    return nearest[lateness.argsort(kind="stable")]
+    return np.asarray(nearest[lateness.argsort(kind="stable")])
 
 
 def ordinary_neighbours(scores: Scores, queries: Indices, k: int) -> "Results":

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cosfiredb.discovery.flags import FLAG_NAMES, stored_flags
+from cosfiredb.discovery.flags import flag_column
 from cosfiredb.discovery.neighbours import distance_to_nearest
 from cosfiredb.discovery.repeats import DISTINCT_ARCSEC, first_of_each_object
 from cosfiredb.discovery.scores import Scores
@@ -99,11 +99,7 @@ def ranked_table(
     shown = chosen_columns(view, page.columns, "id", "ra", "dec", "survey")
     ranks = np.arange(1, len(places) + 1) + min(page.offset, view.count)
     table = to_astropy(picked, shown, extra={0: ("rank", ranks)}, meta=meta)
-    flags = stored_flags(picked)
-    common = {
-        "percentile": scores.percentiles_at(places),
-        "flag": np.ma.masked_array(np.array(FLAG_NAMES)[flags], flags == 0),
-    }
+    common = {"percentile": scores.percentiles_at(places), "flag": flag_column(picked)}
     return with_columns(table, 4, {**own, **common})
 
 
