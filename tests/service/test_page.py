@@ -75,6 +75,8 @@ def test_upload_filter_steer_download_and_share(page, listen, db, name, cutout, 
     page.keyboard.press("Enter")
     where = "flux_mjy >= 5 and label in ('FRII', 'Bent')"
     shows(page, db.search(image=cutout, k=48, where=where))
+    page.keyboard.press("Escape")
+    expect(page.locator(".card .face").first).to_be_focused()
 
     page.get_by_role("link", name=f"Search from {name}").click()
     hits = db.search(id=name, k=48, where=where)
@@ -126,6 +128,7 @@ def test_scoring_by_keyboard_after_the_printed_link(page, listen, own_path):
     expect(page.get_by_text("3 sources scored")).to_be_visible()
     page.get_by_role("button", name="Most unusual").click()
     expect(page.locator(".judging h3")).to_have_text(ids[2])
+    expect(page.locator(".neighbours a")).to_have_count(5)
 
 
 def test_a_private_server_on_a_phone_with_hostile_text(page, listen, db, errors):

@@ -83,6 +83,11 @@ export function startFinder() {
     event.preventDefault();
     byId("typed").select();
   });
+  addEventListener("keydown", ({ key, target }) => {
+    if (key !== "Escape" || !target.matches("input:not(dialog *)")) return;
+    const results = byId("view");
+    (results.querySelector(".current .face") ?? results.querySelector(".face") ?? results).focus();
+  });
   addEventListener("paste", ({ clipboardData }) => {
     if (clipboardData.files.length) searchByImage(clipboardData.files[0]);
   });
