@@ -43,7 +43,7 @@ def report_encoding(sets: dict[str, list[Cutout]], networks: dict[str, float]) -
     reached, limit = load_and_add_rates(model, next(iter(sets.values()))[0])
     print(
         f"\nThe geometric means add {reached / 1e9:.0f} billion costs a second, "
-        f"{reached / limit:.0%} of this processor's load-and-add limit of {limit / 1e9:.0f} billion."
+        f"{reached / limit:.0%} of the load-and-add limit of {limit / 1e9:.0f} billion."
     )
 
 
@@ -57,7 +57,12 @@ def report_ingest(resnet_seconds: float) -> None:
         [
             ["A source, start-up and thumbnail included", f"{1e3 * seconds:.3f} ms", "", ""],
             [f"Against {RESNET18} alone", f"{ratio:.1f}×", "at least 12", verdict(ratio >= 12)],
-            ["LoTSS DR3 at that rate", f"{seconds * LOTSS_DR3_SOURCES / 3600:.1f} core-hours", "", ""],
+            [
+                "LoTSS DR3 at that rate",
+                f"{seconds * LOTSS_DR3_SOURCES / 3600:.1f} core-hours",
+                "",
+                "",
+            ],
         ],
     )
 

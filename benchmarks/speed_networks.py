@@ -17,7 +17,9 @@ _PATCH_PX = 14
 
 def _resnet18() -> nn.Module:
     sizes = [64, 128, 256, 512]
-    return ResNetModel(ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=sizes))
+    config = ResNetConfig(layer_type="basic", depths=[2] * 4, hidden_sizes=sizes)
+    network: nn.Module = ResNetModel(config)
+    return network
 
 
 def _dinov2_small() -> nn.Module:
@@ -31,9 +33,13 @@ def _unit(inputs: int, outputs: int, size: int) -> nn.Sequential:
     return nn.Sequential(nn.BatchNorm2d(inputs), nn.ReLU(inplace=True), convolution)
 
 
-class _Dense(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        return torch.cat([input, super().forward(input)], dim=1)
+class _Dense(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([features, self.layers(features)], dim=1)
 
 
 def _densenet161() -> nn.Module:

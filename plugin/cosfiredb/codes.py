@@ -41,7 +41,7 @@ class CodeLayout:
     shape_unit: int = 0
 
     def squared_distances(self, gaps: NDArray[np.float32]) -> NDArray[np.floating[Any]]:
-        """Measure rows of differences between vectors. Sums of int8 squares are exact in float32."""
+        """Measure rows of gaps between vectors. Sums of int8 squares are exact in float32."""
         of_class, of_shape = gaps[:, : self.class_dims], gaps[:, self.class_dims :]
         by_class = np.einsum("ij,ij->i", of_class, of_class).astype(float)
         by_shape = np.einsum("ij,ij->i", of_shape, of_shape).astype(float)

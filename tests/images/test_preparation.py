@@ -73,7 +73,7 @@ def test_drawing_is_a_sum_of_gaussians():
     y, x = np.indices((48, 48))
     squares = np.abs((x + 1j * y)[..., None] - places) ** 2
     plain = np.exp(-squares / (2 * (3.35**2 - 2.5**2) / 2.355**2)) @ points[:, 2]
-    drawn = draw(points, (1.0, 2.0, 0.7), 1.0, (2.5, 2.5, 0.0), 3.35, 48)
+    drawn = draw(points, 2, (1.0, 2.0, 0.7), 1.0, (2.5, 2.5, 0.0), 3.35, 48)
     assert drawn == pytest.approx(plain / plain.max(), abs=0.002)
 
 
@@ -111,13 +111,30 @@ def test_units_do_not_matter(scale):
 
 
 @pytest.mark.parametrize("beam_px", [None, 3])
-def test_a_blank_edge_is_measured_and_changes_nothing(beam_px):
+@pytest.mark.parametrize("padding", [np.nan, 0, -999])
+def test_a_blank_edge_is_measured_and_changes_nothing(beam_px, padding):
     pixels = sky(*DOUBLE)
     whole = prepare(pixels, beam_px=beam_px)
-    pixels[:, :55] = np.nan
+    pixels[:, :55] = padding
     edged = prepare(pixels, beam_px=beam_px)
     assert 0.2 < edged.measures["blank_fraction"] < 0.4
     assert alike(edged, whole) > 0.99
+
+
+def test_the_zeros_of_a_clipped_map_are_not_blanks():
+    pixels = sky(*DOUBLE)
+    for is_kept in (pixels > 3, abs(pixels) > 3):
+        assert prepare(pixels * is_kept, beam_px=3).measures["blank_fraction"] == 0
+
+
+def test_a_faint_source_outlasts_a_neighbour_a_million_times_the_noise():
+    source = prepare(sky((0, 0, 8, 1), (20, 0, 1e6, 1)), beam_px=3)
+    assert source.measures["snr"] == pytest.approx(8, rel=0.3)
+
+
+def test_a_row_with_only_noise_is_a_faint_point():
+    measures = prepare(sky().clip(max=2.5), beam_px=3, size_px=3).measures
+    assert measures["snr"] < 3 and measures["extent_beams"] < 2
 
 
 @pytest.mark.parametrize("size_px", [None, 700, 1e7])

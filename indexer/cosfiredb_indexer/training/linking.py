@@ -60,7 +60,7 @@ def fit_linker(
 
 
 def _judgements(cutout: Cutout, own: Pixels, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Return (cues, belongs, what is at stake) for each island, at each stage of a source's growth."""
+    """Return (cues, belongs, what is at stake) for each island, as the source grows."""
     rows = [np.empty((0, CUES + 2), np.float32)]
     try:
         patch = cut_patch(cutout, beam_px=cutout.beam_px or BEAM_PX, side_px=len(own))

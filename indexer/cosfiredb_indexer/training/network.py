@@ -50,7 +50,7 @@ def build_network(widths: Sequence[int]) -> nn.Sequential:
     network = nn.Sequential()
     for inputs, outputs in pairwise(widths[:-1]):
         network.extend([nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.Tanh()])
-    return network.extend([nn.Linear(*widths[-2:]), nn.Tanh()])
+    return network.extend([nn.Linear(widths[-2], widths[-1]), nn.Tanh()])
 
 
 def dsh_loss(outputs: Tensor, labels: Tensor, *, margin: float, alpha: float) -> Tensor:

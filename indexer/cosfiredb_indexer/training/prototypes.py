@@ -37,12 +37,13 @@ BANKS = (
     (View(stride=1, side=40, stretch=True, on_host=True), _settings(1.6, _RADII)),
     (View(stride=2, side=36, stretch=True, on_host=True), _settings(1.4, (0, 2, 4, 6, 8, 10, 13))),
     (View(stride=3, side=36, stretch=False), _settings(1.2, _RADII)),
-    (View(stride=1, side=36, stretch=True, fitted=True), _settings(1.8, (0, 2, 4, 6, 8, 10, 12))),
+    (View(stride=1, side=36, stretch=True, fitted=True), _settings(1.5, (0, 2, 4, 6, 8, 10, 13))),
 )
 # The descriptor's columns from the banks that see a source's size, see it whole, and do not see it.
 SIZED_COLUMNS = slice(0, 4 * FILTERS)
 WIDE_COLUMNS = slice(2 * FILTERS, 4 * FILTERS)
 FITTED_COLUMNS = slice(4 * FILTERS, 5 * FILTERS)
+DEPTH_COLUMN = slice(5 * FILTERS, None)
 
 
 def configure_banks(
@@ -52,9 +53,13 @@ def configure_banks(
     sources = (prepare(cutouts[place], preparation) for place in rng.permutation(len(cutouts)))
     chosen = (one for one in sources if not is_compact(one) or rng.uniform() < _COMPACT_SHARE)
     frames = [one.frame for one in islice(chosen, _REAL_PROTOTYPES)]
-    for _ in range(_SCRIBBLED_PROTOTYPES):
-        frames.append(prepare(Cutout(scribble(rng), beam_px=BEAM_PX), preparation).frame)
-    return tuple(_configure(view, settings, frames, rng) for view, settings in BANKS)
+    drawn = (Cutout(scribble(rng), beam_px=BEAM_PX) for _ in range(_SCRIBBLED_PROTOTYPES))
+    scribbled = [prepare(cutout, preparation).frame for cutout in drawn]
+    # The fitted bank is there to notice what no ordinary source looks like.
+    return tuple(
+        _configure(view, settings, scribbled if view.fitted else frames + scribbled, rng)
+        for view, settings in BANKS
+    )
 
 
 def _configure(

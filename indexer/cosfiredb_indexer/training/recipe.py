@@ -37,15 +37,15 @@ _REAL_VIEWS, _MOST_VIEWS_A_SOURCE = 24_000, 40
 _SIMULATED, _SCRIBBLES, _SHAPE_STEPS = 4000, 3000, 1200
 _NETWORK = NetworkSettings(
     bits=64,
-    margin=96,
+    margin=64,
     standardise=True,
     batch_size=128,
-    learning_rate=1e-3,
-    steps=1500,
-    input_noise=0.4,
+    learning_rate=2e-3,
+    steps=6000,
+    input_noise=0.55,
 )
 # How many simulated views join the class network's, for each real one. A few labels get more.
-_SIMULATED_SHARE, _LEAST_SIMULATED = 0.25, 2000
+_SIMULATED_SHARE, _LEAST_SIMULATED = 0.1, 2000
 _CLASS_WEIGHT = 1.1
 
 
@@ -150,7 +150,9 @@ def _fit_classes(views: Views, effort: float, seed: int, report: Report) -> Clas
     labels[real] = views.labels[real]
     simulated = np.flatnonzero((views.origins == Origin.SIMULATED) & (labels != NO_LABEL))
     wanted = round(max(_SIMULATED_SHARE * len(real), effort * _LEAST_SIMULATED))
-    rows = np.concatenate([real, simulated[:wanted]])
+    # A source as it was observed is its truest view, so those come up a third of the time.
+    originals = real[np.unique(views.sources[real], return_index=True)[1]]
+    rows = np.concatenate([real, simulated[:wanted], np.resize(originals, len(real) // 2)])
     settings = replace(_NETWORK, steps=max(round(effort * _NETWORK.steps), 150))
     part = fit_class_part(
         views.descriptors[rows], labels[rows].tolist(), settings, seed=seed, report=report

@@ -1,7 +1,7 @@
 """Random shapes that follow no rule of radio galaxies.
 
-They show a model what else a source could look like, so that its filters and its embedding have room
-for shapes that no training class has.
+They show a model what else a source could look like, so that its filters and its embedding have
+room for shapes that no training class has.
 """
 
 import numpy as np
@@ -20,11 +20,15 @@ def scribble(rng: np.random.Generator) -> Pixels:
     """Draw random strokes or a patchy cloud, 5 to 30 beams across, with a peak of 1."""
     radius = BEAM_PX * np.exp(rng.uniform(np.log(2.5), np.log(15)))
     image = _cloud(radius, rng) if rng.uniform() < 0.3 else _strokes(radius, rng)
+    image /= image.max()
+    if rng.uniform() < 0.3:  # a host galaxy's core
+        squares = ((np.indices(image.shape) - (SIDE_PX - 1) / 2) ** 2).sum(axis=0)
+        image += rng.uniform(0.3, 2) * np.exp(-np.minimum(squares / (2 * _BEAM_SIGMA**2), 30))
     return np.asarray(image / image.max(), np.float32)
 
 
 def _strokes(radius: float, rng: np.random.Generator) -> NDArray[np.float64]:
-    count, along = rng.integers(2, 5), np.linspace(0, 1, _POINTS)
+    count, along = int(rng.integers(2, 5)), np.linspace(0, 1, _POINTS)
     curls = rng.normal(0, rng.choice([0.3, 1.5, 4.0]), (count, 1))
     if rng.uniform() < 0.2:
         count, curls = 1, rng.uniform(5, 8, (1, 1))

@@ -1,6 +1,6 @@
 """The shape part of a code, learnt without labels."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,36 +10,64 @@ from torch.nn import functional
 
 from cosfiredb.encoders.hashing import Matrix, ShapePart
 from cosfiredb_indexer.training.examples import Report
-from cosfiredb_indexer.training.prototypes import FITTED_COLUMNS, SIZED_COLUMNS, WIDE_COLUMNS
+from cosfiredb_indexer.training.prototypes import (
+    DEPTH_COLUMN,
+    FITTED_COLUMNS,
+    SIZED_COLUMNS,
+    WIDE_COLUMNS,
+)
 from cosfiredb_indexer.training.views import Origin, Views
 
 _COMPONENTS, _WHITENING = 256, 0.4
-_BATCH, _TEMPERATURE, _LEARNING_RATE = 384, 0.12, 3e-3
+_BATCH, _TEMPERATURE, _LEARNING_RATE = 384, 0.125, 3e-3
 # One point source is much like another, so there is little to learn from telling them apart.
 _COMPACT_WEIGHT = 0.2
-# For each set of descriptor columns: how many directions of novelty, their ridge, and their weight.
-_NOVELTY: Sequence[tuple[slice, int, float, float]] = (
-    (FITTED_COLUMNS, 6, 0.02, 1.0),
-    (WIDE_COLUMNS, 4, 0.2, 0.5),
-)
-_ONSET, _SLOPE, _CEILING = 2.0, 0.65, 4.5
+_DEPTH_WEIGHT = 0.15
 VECTOR_SCALE = 72.0
 """The stored vector's units to a unit of likeness."""
+
+
+class _Novelty(NamedTuple):
+    """A group of directions among some of the descriptor's columns.
+
+    Attributes
+    ----------
+    rounds
+        How often to fit again, with more weight on the ordinary sources that stood out.
+    ordinary_percent
+        The share of resolved training views that are left with no novelty.
+    """
+
+    columns: slice
+    count: int
+    ridge: float
+    rounds: int
+    ordinary_percent: float
+    slope: float
+    ceiling: float
+
+
+# The first finds a strange outline at any size. The second finds what is large and full.
+_NOVELTY = (
+    _Novelty(FITTED_COLUMNS, 6, 0.003, 4, ordinary_percent=98.5, slope=2.6, ceiling=2.4),
+    _Novelty(WIDE_COLUMNS, 4, 0.2, 0, ordinary_percent=96, slope=0.4, ceiling=3.0),
+)
 
 
 def fit_shape_part(
     views: Views, *, bits: int, dims: int, steps: int, rng: np.random.Generator, report: Report
 ) -> ShapePart:
-    novelty = np.hstack([_fit_novelty(views, *one) for one in _NOVELTY])
-    likeness = _fit_likeness(views, dims - novelty.shape[1], steps, rng, report)
+    novelty = np.hstack([_fit_novelty(views, group) for group in _NOVELTY])
+    curves = np.array([(group.count, group.slope, group.ceiling) for group in _NOVELTY])
+    likeness = _fit_likeness(views, dims - novelty.shape[1] - 1, steps, rng, report)
+    depth = _layer(np.array([[_DEPTH_WEIGHT]]), np.zeros(1), DEPTH_COLUMN, len(novelty) - 1)
     compact = views.descriptors[views.is_compact] @ likeness[:-1] + likeness[-1]
     planes = _planes(compact / np.linalg.norm(compact, axis=1, keepdims=True), bits, rng)
     mixing = VECTOR_SCALE * stats.ortho_group.rvs(dims, random_state=rng)
     real = views.descriptors[views.origins == Origin.REAL]
     typical = np.array([real.mean(axis=0), real.std(axis=0) + 1e-6])
-    maps = (likeness, novelty, planes, mixing, typical)
-    arrays = [np.ascontiguousarray(one, np.float32) for one in maps]
-    return ShapePart(*arrays, onset=_ONSET, slope=_SLOPE, ceiling=_CEILING)
+    maps = (likeness, depth, novelty, curves, planes, mixing, typical)
+    return ShapePart(*(np.ascontiguousarray(one, np.float32) for one in maps))
 
 
 def _layer(weights: Matrix, mean: Matrix, columns: slice, width: int) -> NDArray[np.float64]:
@@ -49,19 +77,25 @@ def _layer(weights: Matrix, mean: Matrix, columns: slice, width: int) -> NDArray
     return layer
 
 
-def _fit_novelty(
-    views: Views, columns: slice, count: int, ridge: float, weight: float
-) -> NDArray[np.float64]:
+def _fit_novelty(views: Views, group: _Novelty) -> NDArray[np.float64]:
     """Find the directions in which scribbles stray furthest, for how little real shapes vary."""
-    is_scribble = views.origins == Origin.SCRIBBLED
-    ordinary = views.descriptors[~is_scribble & ~views.is_compact, columns].astype(float)
-    mean, spread = ordinary.mean(axis=0), np.cov(ordinary.T)
-    strays = views.descriptors[is_scribble, columns] - mean
-    ridged = spread + ridge * spread.diagonal().mean() * np.eye(len(spread))
-    ratios, directions = linalg.eigh(strays.T @ strays / len(strays), ridged)
-    weights = directions[:, -count:] * ratios[-count:] ** 0.25
-    weights *= weight / np.sqrt(np.trace(weights.T @ spread @ weights))
-    return _layer(weights, mean, columns, views.descriptors.shape[1])
+    is_scribble, descriptors = (
+        views.origins == Origin.SCRIBBLED,
+        views.descriptors[:, group.columns],
+    )
+    ordinary = descriptors[~is_scribble & ~views.is_compact].astype(float)
+    mean = ordinary.mean(axis=0)
+    ordinary, strays = ordinary - mean, descriptors[is_scribble] - mean
+    scatter, emphasis = strays.T @ strays / len(strays), np.ones(len(ordinary))
+    for _ in range(group.rounds + 1):
+        spread = ordinary.T * emphasis @ ordinary / emphasis.sum()
+        spread += group.ridge * spread.diagonal().mean() * np.eye(len(spread))
+        ratios, directions = linalg.eigh(scatter, spread)
+        weights = directions[:, -group.count :] * ratios[-group.count :] ** 0.15
+        squares = np.square(ordinary @ weights).sum(axis=1)
+        emphasis = np.sqrt(emphasis * (1 + squares / squares.mean()) ** 1.25)
+    weights /= np.sqrt(np.percentile(squares, group.ordinary_percent))
+    return _layer(weights, mean, group.columns, views.descriptors.shape[1])
 
 
 def _fit_likeness(
@@ -95,8 +129,9 @@ def _fit_likeness(
         rows = inputs[np.concatenate([starts[chosen] + one, starts[chosen] + other])]
         left, right = functional.normalize(rows @ layer[:-1] + layer[-1]).split(size)
         scores, truth = left @ right.T / _TEMPERATURE, torch.arange(size)
+        loss = functional.cross_entropy(scores, truth) + functional.cross_entropy(scores.T, truth)
         optimiser.zero_grad()
-        sum(functional.cross_entropy(way, truth) for way in (scores, scores.T)).backward()
+        loss.backward()
         optimiser.step()
         schedule.step()
         report("Learning shapes", step + 1, steps)

@@ -65,7 +65,7 @@ class ClassPart:
         if count <= self.MAX_DIMS:
             return np.eye(count)
         waves = np.outer(np.arange(count), np.arange(1, self.MAX_DIMS // 2 + 1)) * 2 * np.pi / count
-        return np.hstack([np.cos(waves), np.sin(waves)]) / np.sqrt(self.MAX_DIMS / 2)
+        return np.asarray(np.hstack([np.cos(waves), np.sin(waves)]) / np.sqrt(self.MAX_DIMS / 2))
 
     def coordinates(self, scores: Matrix) -> NDArray[np.float64]:
         odds = np.exp((scores - scores.max(axis=1, keepdims=True)) * 4 / self.centroids.shape[1])
@@ -74,42 +74,48 @@ class ClassPart:
 
 @dataclass(frozen=True)
 class ShapePart:
-    """Two linear maps of a descriptor, which need no labels. A map's last row is its bias.
+    """Linear maps of a descriptor, which need no labels. A map's last row is its bias.
 
     Attributes
     ----------
     likeness
         To a direction that changes little when a source is observed again.
+    depth
+        To what orders sources that have no shape to speak of.
     novelty
-        To the ways in which shapes can vary and ordinary sources do not, in units of their spread.
-    onset, slope, ceiling
-        Novelty counts for nothing up to the onset, and then rises towards the ceiling. Ordinary
-        sources are so compared by likeness alone, and a strange one lies far from all of them.
+        To the ways in which shapes can vary and ordinary sources do not.
+    curves
+        A row of (outputs, slope, ceiling) for each group of novelty's outputs. A group counts for
+        nothing up to a length of 1, and then rises towards its ceiling. Ordinary sources are so
+        compared by likeness alone, and a strange one lies far from all of them.
     planes
         A hyperplane through the space of likeness for each bit.
     mixing
-        A scaled rotation into the stored vector. It spreads novelty over all bytes, so that it fits.
+        A scaled rotation into the stored vector. It spreads novelty over all bytes, to fit in them.
     typical
         The mean and standard deviation of descriptors in training, by which a match is explained.
     """
 
     likeness: Matrix
+    depth: Matrix
     novelty: Matrix
+    curves: Matrix
     planes: Matrix
     mixing: Matrix
     typical: Matrix
-    onset: float
-    slope: float
-    ceiling: float
 
     def directions(self, descriptors: Matrix) -> NDArray[np.float64]:
         return _polar(apply_layers([self.likeness], descriptors))[0]
 
     def coordinates(self, descriptors: Matrix, directions: Matrix) -> NDArray[np.float64]:
-        way, length = _polar(apply_layers([self.novelty], descriptors))
-        length = self.slope * np.maximum(length - self.onset, 0)
-        strangeness = way * length / np.hypot(1, length / self.ceiling)
-        return np.asarray(np.hstack([directions, strangeness]) @ self.mixing)
+        parts = [directions, apply_layers([self.depth], descriptors)]
+        rest = apply_layers([self.novelty], descriptors)
+        for count, slope, ceiling in self.curves.tolist():
+            group, rest = np.hsplit(rest, [int(count)])
+            way, length = _polar(group)
+            length = slope * np.maximum(length - 1, 0)
+            parts.append(way * length / np.hypot(1, length / ceiling))
+        return np.asarray(np.hstack(parts) @ self.mixing)
 
 
 def _polar(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -179,7 +185,6 @@ class TwoPartHasher:
                 "classes": tuple(stored["classes"]),
             }
             by_class = ClassPart(**stored | read, centroids=arrays["class/centroids"])
-        if stored := settings.get("shape"):
-            maps = ("likeness", "novelty", "planes", "mixing", "typical")
-            by_shape = ShapePart(**stored, **{name: arrays[f"shape/{name}"] for name in maps})
+        if "shape" in settings:
+            by_shape = ShapePart(*(arrays[f"shape/{field.name}"] for field in fields(ShapePart)))
         return cls(by_class, by_shape)

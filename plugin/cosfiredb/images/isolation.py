@@ -27,7 +27,7 @@ _AT_CLIP = 0.15
 
 
 class Linker(NamedTuple):
-    """Three layers with ReLU between them, from cues to log odds. A layer's last row is its bias."""
+    """Three layers with ReLU between, from cues to log odds. A layer's last row is its bias."""
 
     first: Layer
     second: Layer
@@ -83,7 +83,9 @@ def cues(points: Table, spans: Indices, table: Table, kept: NDArray[np.bool_]) -
                 gaps[j] = min(gaps[j], gap)
     own_x, own_y, major, minor, plus, cross = _shape(source)
     out = np.zeros((count, CUES), np.float32)
-    for i in np.flatnonzero(~kept):
+    for i in range(count):
+        if kept[i]:
+            continue
         x, y, island = xs[i], ys[i], table[i]
         partner, best, facing, apart, companion = i, np.inf, 1.0, 400.0, i
         for j in range(count):
@@ -139,7 +141,7 @@ def cues(points: Table, spans: Indices, table: Table, kept: NDArray[np.bool_]) -
 
 @kernel
 def _apply(layer: Layer, inputs: Layer, least: float) -> Layer:
-    outputs = layer[-1].copy()
+    outputs: Layer = layer[-1].copy()
     for row in range(uint64(len(inputs))):
         for column in range(uint64(len(outputs))):
             outputs[column] += inputs[row] * layer[row, column]
@@ -159,11 +161,11 @@ def grow(
     second: Layer,
     last: Layer,
 ) -> tuple[Table, float]:
-    """Return the source's rows of ``points`` and its peak; no rows if no island will do.
+    """Return the source's rows of (x, y, faded value, value) and its peak; 0 if no island will do.
 
-    ``size_beams`` is the catalogue's size, or 0. Islands beyond it never join. The cues know nothing
-    of it, so a source mostly gets the same islands with its catalogue as without. Emission fades
-    in above ``clip``, the noise's share of the threshold, since what barely clears it is often noise.
+    ``size_beams`` is the catalogue's size, or 0. Islands beyond it never join. The cues do not
+    know it, so a source mostly gets the same islands with its catalogue as without. Emission fades
+    in above ``clip``, 3σ over the threshold, since what barely clears the noise is often noise.
     """
     eligible = table[:, NEAREST] <= (0.75 * size_beams + 1 if size_beams else np.inf)
     weights, kept = np.zeros(len(table)), np.zeros(len(table), np.bool_)
@@ -188,12 +190,12 @@ def grow(
                 kept[i] = joined = True
         if not joined:
             break
-    chosen, found = np.empty_like(points), 0
+    chosen, found = np.empty((len(points), 4)), 0
     for i in np.flatnonzero(weights):
         for point in range(spans[i, 0], spans[i, 1]):
             chosen[found, 0], chosen[found, 1] = points[point, 0], points[point, 1]
             value = points[point, 2]
             sureness = min(_AT_CLIP + (value - clip) / max(0.9 * clip, 1e-30), 1.0)
-            chosen[found, 2] = value * weights[i] * sureness
+            chosen[found, 2], chosen[found, 3] = value * weights[i] * sureness, value * weights[i]
             found += 1
     return chosen[:found], (weights * table[:, PEAK]).max() if found else 0.0

@@ -26,7 +26,7 @@ def smoothness_px(pixels: Pixels) -> float:
 
 
 @kernel
-def _slope(pixels: Pixels, y: int, x: int, lag: int) -> tuple[np.float32, np.float32, np.float32]:
+def _slope(pixels: Pixels, y: int, x: int, lag: int) -> tuple[float, float, float]:
     right, up = pixels[y, x + lag] - pixels[y, x - lag], pixels[y + lag, x] - pixels[y - lag, x]
     return right, up, np.sqrt(right * right + up * up)
 
@@ -41,16 +41,18 @@ def _turning_length(pixels: Pixels, lag: int) -> float:
             if abs(pixels[y, x]) < np.inf:
                 low, high = min(low, pixels[y, x]), max(high, pixels[y, x])
     gentle = _GENTLE * (high - low)
+    # The step down to padding of -999 is no slope of the sky.
+    cliff = -low / 2 if -low > 2 * abs(high) else np.inf
     turning = total = 0.0
     for y in range(2 * lag, height - 2 * lag, step):
         reach = width * np.sqrt(max(_DISC**2 - (y / height - 0.5) ** 2, 0))
         first = max(int(width / 2 - reach) // step * step, 2 * lag)
         for x in range(first, min(int(width / 2 + reach), width - 2 * lag), step):
             right, up, steepness = _slope(pixels, y, x, lag)
-            if not 0 < steepness < np.inf:
+            if not 0 < steepness < cliff:
                 continue
             for other in (_slope(pixels, y, x - lag, lag), _slope(pixels, y - lag, x, lag)):
-                if other[2] < np.inf:
+                if other[2] < cliff:
                     weight = 1 / ((steepness + gentle) * (other[2] + gentle))
                     total += weight * steepness * other[2]
                     turning += weight * (steepness * other[2] - right * other[0] - up * other[1])

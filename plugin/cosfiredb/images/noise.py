@@ -26,7 +26,8 @@ def _clipped(pixels: Pixels, level: float, sigma: float) -> tuple[float, float]:
         total += deviation
         squares += deviation * deviation
     mean = total / count
-    return level + sigma * mean, sigma * _PER_CLIPPED * np.sqrt(max(squares / count - mean**2, 0))
+    variance = max(float(squares / count - mean**2), 0.0)
+    return level + sigma * float(mean), sigma * _PER_CLIPPED * float(np.sqrt(variance))
 
 
 @kernel
@@ -49,7 +50,7 @@ def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
 
     Medians of a sparse sample start an iterated 3σ clip of all pixels. Where a source fills the
     frame, that measures the source. Noise is independent beyond a beam and a source is smooth, so
-    the curvature over ``lag_px`` caps the noise, and the faintest tenth of the frame the background.
+    the curvature over ``lag_px`` caps the noise, and the faintest tenth caps the background.
     """
     height, width = pixels.shape
     values = np.empty(4 * _SAMPLE_SIDE**2, np.float32)

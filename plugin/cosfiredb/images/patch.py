@@ -52,11 +52,30 @@ def window_px(*, beam_px: float | None, size_px: float | None) -> int:
 
 def beam_of(cutout: Cutout) -> float:
     """Return the cutout's own beam or, without one, the model's unless the pixels rule it out."""
-    if cutout.beam_px:
-        return float(cutout.beam_px)
+    if beam_px := known_size(cutout.beam_px):
+        return beam_px
     smoothness = min(smoothness_px(cutout.pixels), min(cutout.pixels.shape))
     rising = BEAM_PX + 1.5 * (smoothness - _SMOOTHEST_PX)
     return max(BEAM_PX, min(rising, _BEAMS_PER_SMOOTHNESS * smoothness))
+
+
+def _blank_padding(pixels: Pixels, low: float) -> bool:
+    """Some imagers pad with 0 or -999. Make such an area NaN, and say whether there was one.
+
+    A clipped image has areas of 0 too, but no noise beside them.
+    """
+    sample = pixels[:-1:6, :-1:6]
+    is_flat = (sample == pixels[1::6, :-1:6]) & (sample == pixels[:-1:6, 1::6])
+    if np.count_nonzero(is_flat) < 3:
+        return False
+    fill = low if (sample[is_flat] == low).all() else 0
+    is_fill = sample == fill
+    others = sample[~is_fill & ~np.isnan(sample)]
+    is_area = np.count_nonzero(is_flat & is_fill) > 0.8 * np.count_nonzero(is_fill)
+    if not (is_area and len(others) > 0.1 * sample.size and np.mean(others < 0) > 0.2):
+        return False
+    pixels[pixels == fill] = np.nan
+    return True
 
 
 def cut_patch(cutout: Cutout, *, beam_px: float, side_px: int) -> Patch:
@@ -69,6 +88,8 @@ def cut_patch(cutout: Cutout, *, beam_px: float, side_px: int) -> Patch:
     left = math.floor(x - (side * binning - 1) / 2 + 0.5)
     bottom = math.floor(y - (side * binning - 1) / 2 + 0.5)
     pixels, valid, low, high = window(cutout.pixels, left, bottom, side, binning)
+    if not cutout.is_picture and _blank_padding(pixels, low):
+        pixels, valid, low, high = window(pixels, 0, 0, side, 1)
     if not valid:
         raise RejectedSourceError("every pixel is blank")
     if low == high:

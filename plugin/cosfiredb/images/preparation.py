@@ -30,6 +30,7 @@ FLOOR = 0.025
 _FINEST_KEPT_BEAM_PX = 2.2
 _JPEG_RINGING = 0.012
 _HOST_SLACK_PX = 1.5
+_POINT_BEAMS, _MIDDLE_SNR, _BRIGHTEST_SNR = 3.0, 60.0, 2000.0
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Preparation:
     floor: float = FLOOR
     full_size_px: float = 34.0
     field_px: float = 44.0
-    fitted_px: float = 12.0
+    fitted_px: float = 13.0
     blurred_beam_px: float = 3.35
 
     def __post_init__(self) -> None:
@@ -81,11 +82,15 @@ class Frame(NamedTuple):
         The same, shrunk to one size, so that a shape looks alike at any distance.
     host
         The (x, y) of the source's given position, from the middle of ``pixels``.
+    depth
+        How far an unresolved source stands out of the noise, as a logarithm; 0 for a resolved one.
+        It is all that tells one point from another, and without it their order would be noise.
     """
 
     pixels: Pixels
     fitted: Pixels
     host: tuple[float, float]
+    depth: float = 0.0
 
 
 class Prepared(NamedTuple):
@@ -94,7 +99,7 @@ class Prepared(NamedTuple):
     Attributes
     ----------
     points
-        The source's pixels, as rows of (x, y, value) from the patch's centre.
+        The source's pixels, as rows of (x, y, faded value, value) from the patch's centre.
     pose
         The centroid (x, y) from the patch's centre, and the angle that was turned onto the x axis.
     extent_beams
@@ -150,17 +155,23 @@ def prepare(cutout: Cutout, settings: Preparation) -> Prepared:
     stretch = math.sqrt(cutout.beam_ratio)
     beam = (patch.beam_px * stretch, patch.beam_px / stretch, float(cutout.beam_angle_rad))
     pose, blurred = (x, y, angle), settings.blurred_beam_px
-    pixels = fitted = resampling.draw(points, pose, zoom, beam, blurred, FRAME_PX)
+    pixels = resampling.draw(points, 2, pose, zoom, beam, blurred, FRAME_PX)
     fitted_zoom = min(zoom, settings.fitted_px / max(radius, 1))
-    if fitted_zoom < zoom:
-        fitted = resampling.draw(points, pose, fitted_zoom, beam, blurred, FITTED_PX)
-    # A position that is near the centroid says nothing new, and its rounding must not change a code.
+    # Shrinking averages the noise down, so this frame can keep the faintest wings unfaded.
+    fitted = resampling.draw(points, 3, pose, fitted_zoom, beam, blurred, FITTED_PX)
+    # A position near the centroid says nothing new, and its rounding must not change a code.
     apart = zoom * math.hypot(x, y)
     scale = zoom * max(apart - _HOST_SLACK_PX, 0) / max(apart, _HOST_SLACK_PX)
     cos, sin = scale * math.cos(angle), scale * math.sin(angle)
-    frame = Frame(pixels, fitted, (-cos * x - sin * y, sin * x - cos * y))
     extent = 2 * radius * patch.binning / beam_px
+    depth = _depth(brightness / patch.sigma, extent) if patch.sigma else 0.0
+    frame = Frame(pixels, fitted, (-cos * x - sin * y, sin * x - cos * y), depth)
     return Prepared(frame, patch, points, pose, radius, extent, brightness, (zoom, fitted_zoom))
+
+
+def _depth(snr: float, extent_beams: float) -> float:
+    unresolved = min(max(2 - extent_beams / _POINT_BEAMS, 0), 1)
+    return unresolved * math.log(min(max(snr, CLIP_SIGMAS), _BRIGHTEST_SNR) / _MIDDLE_SNR)
 
 
 def clip_only(cutout: Cutout, *, side_px: int) -> Pixels:
@@ -181,11 +192,13 @@ def clip_only(cutout: Cutout, *, side_px: int) -> Pixels:
 
 def least_threshold(patch: Patch, *, is_picture: bool) -> float:
     """Return what emission must exceed: the 3σ clip, or a rendering's artefacts."""
-    return max(CLIP_SIGMAS * patch.sigma, patch.peak * (_JPEG_RINGING if is_picture else 1e-5))
+    if is_picture:
+        return max(CLIP_SIGMAS * patch.sigma, _JPEG_RINGING * patch.peak)
+    return CLIP_SIGMAS * patch.sigma if patch.sigma > 1e-9 * patch.peak else 1e-5 * patch.peak
 
 
 def _source_points(patch: Patch, settings: Preparation, is_picture: bool) -> tuple[Table, float]:
-    """Return the source's (x, y, value) rows and its peak."""
+    """Return the source's points and its peak."""
     x, y = patch.centre
     reach = math.ceil(1.5 * patch.beam_px)
     left, bottom = max(round(x) - reach, 0), max(round(y) - reach, 0)
@@ -200,14 +213,12 @@ def _source_points(patch: Patch, settings: Preparation, is_picture: bool) -> tup
             points, peak = _isolate(patch, threshold, settings.linker)
         if peak:
             return points, peak * threshold
-    # A catalogued source can be too faint for the clip. It is then what there is at its place.
-    if not central > 0:
-        if math.isnan(central):
-            raise RejectedSourceError("the pixels at the source's position are blank")
-        return np.array([[0.0, 0.0, 1.0]]), 0.0
-    rows, columns = np.nonzero(middle > patch.level + central / 2)
-    values = (middle[rows, columns] - patch.level) / central
-    return np.column_stack([columns + left - x, rows + bottom - y, values]), central
+    if math.isnan(central):
+        raise RejectedSourceError("the pixels at the source's position are blank")
+    # A catalogued source can be too faint for the clip. Its shape is then noise, so it is a point.
+    right, up = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    values = 0.5 ** (4 * (right**2 + up**2) / patch.beam_px**2)
+    return np.column_stack([right, up, values, values])[values > 0.2], max(central, 0.0)
 
 
 def _isolate(patch: Patch, threshold: float, linker: Linker) -> tuple[Table, float]:

@@ -1,4 +1,4 @@
-"""Drawing a source's pixels onto the model's frame: centred, turned, scaled and with a round beam."""
+"""Drawing a source's pixels onto a frame: centred, turned, scaled and with a round beam."""
 
 import numpy as np
 from numba import uint64
@@ -37,16 +37,17 @@ def pose_of(points: Table) -> tuple[float, float, float, float]:
 @kernel
 def draw(
     points: Table,
+    which: int,
     pose: tuple[float, float, float],
     zoom: float,
     beam: tuple[float, float, float],
     target_fwhm_px: float,
     side_px: int,
 ) -> Pixels:
-    """Spread each (x, y, value) over a new frame as a small Gaussian, and scale the peak to 1.
+    """Spread column ``which`` of the points over a frame as small Gaussians, with a peak of 1.
 
     The ``pose`` (x, y, angle) goes to the frame's centre and x axis. The Gaussian is what the
-    ``beam`` (major and minor FWHM, angle) lacks, after the zoom, of a round one of the target width.
+    ``beam`` (major and minor FWHM, angle) lacks, after the zoom, of the round target.
     """
     least = _SMOOTH * max(1.0, zoom**2)
     along = max((target_fwhm_px**2 - (zoom * beam[0]) ** 2) / 2.355**2, least)
@@ -67,9 +68,9 @@ def draw(
         left, bottom = int(np.floor(x + 0.5)) - reach, int(np.floor(y + 0.5)) - reach
         if min(left, bottom) < 0 or max(left, bottom) + 2 * reach >= side_px:
             continue
-        # A Gaussian's ratio from one pixel to the next is itself geometric, so three exponentials do.
+        # A Gaussian's ratio from one pixel to the next is geometric, so three exponentials do.
         dx, dy = left - x, bottom - y
-        first = points[i, 2] * np.exp(-xx * dx * dx - yy * dy * dy - xy * dx * dy)
+        first = points[i, which] * np.exp(-xx * dx * dx - yy * dy * dy - xy * dx * dy)
         first_step, rise = (
             np.exp(-xx * (2 * dx + 1) - xy * dy),
             np.exp(-yy * (2 * dy + 1) - xy * dx),
@@ -131,4 +132,4 @@ def window(
         valid = np.int32(valid + is_number)
         low, high = min(low, key if is_number else low), max(high, key if is_number else high)
     ends = [np.sign(end) * float(np.int32(abs(end)).view(np.float32)) for end in (low, high)]
-    return out, valid, ends[0], ends[1]
+    return out, int(valid), ends[0], ends[1]

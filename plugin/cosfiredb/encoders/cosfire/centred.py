@@ -62,7 +62,7 @@ class View:
     @property
     def centres(self) -> NDArray[np.float64]:
         """The (y, x) at which filters are tried."""
-        return np.indices((GRID, GRID)) + (self.side - GRID) / 2
+        return np.asarray(np.indices((GRID, GRID)) + (self.side - GRID) / 2, float)
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class CentredBank:
     """Filters that are tried on a small grid of centres, in every orientation at once.
 
     Each circle's responses are sampled at every angle step, twice round. Turning a filter then only
-    slides along those samples, so one contiguous row serves all rotations and centres of a keypoint.
+    slides along those samples, so one row serves all rotations and centres of a keypoint.
     """
 
     view: View

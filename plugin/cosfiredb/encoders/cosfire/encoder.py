@@ -22,7 +22,7 @@ _LEAST_PREVIEW_BEAMS = 14
 
 @dataclass(frozen=True)
 class CosfireEncoder:
-    """Joins the responses of its banks, each L2-normalised."""
+    """Joins the responses of its banks, each L2-normalised, and ends with the frame's depth."""
 
     kind: ClassVar[str] = "cosfire"
     banks: tuple[CentredBank, ...]
@@ -47,7 +47,7 @@ class CosfireEncoder:
             responses = np.empty(len(one.bank.filters), np.float32)
             one.respond(frame, responses)
             parts.append(responses / np.float32(math.sqrt(responses.dot(responses))))
-        return np.concatenate(parts)
+        return np.concatenate([*parts, [frame.depth]], dtype=np.float32)
 
     def to_parts(self) -> tuple[Settings, Arrays]:
         banks = []
@@ -91,4 +91,4 @@ def sky_preview(source: Prepared) -> NDArray[np.uint8]:
     pixels = window(patch.pixels, left, bottom, side, 1)[0]
     black = patch.level + patch.sigma / 2
     white = max(source.brightness, 10 * patch.sigma, 1e-30)
-    return make_preview(np.fmax(pixels - black, 0) / white, side_px=side)
+    return make_preview(np.asarray(np.fmax(pixels - black, 0) / white, np.float32), side_px=side)

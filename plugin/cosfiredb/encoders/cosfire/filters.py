@@ -1,7 +1,7 @@
 """COSFIRE filters as data: what they look for, and with what tolerance."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -66,7 +66,7 @@ class FilterBank:
 
     @classmethod
     def from_parts(cls, stored: dict[str, Any], table: NDArray[np.int16]) -> Self:
-        settings = FilterSettings(**stored | {"radii": tuple(stored["radii"])})
+        settings = replace(FilterSettings(**stored), radii=tuple(stored["radii"]))
         # The kernels index with these numbers unchecked.
         limits = (len(table), 2, len(settings.radii), settings.angle_steps)
         if (table < 0).any() or (table >= limits).any():

@@ -94,7 +94,7 @@ def bank_responses(
 ) -> Map:
     """Return each filter's strongest response over its orientations and over ``centres``.
 
-    Without ``centres`` this is the paper's maximum over the whole image, with shifts by whole pixels.
+    Without ``centres`` it is the paper's maximum over the whole image, with whole-pixel shifts.
     """
     blurred = blurred_responses(image, bank.settings)
     places = np.indices(image.shape, float) if centres is None else centres
