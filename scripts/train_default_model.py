@@ -3,7 +3,7 @@
 python scripts/train_default_model.py
 python scripts/train_default_model.py --seed 1 -o other.model
 
-It takes about four minutes on one core. docs/data.md says where the pictures are published.
+It takes about three minutes on one core. docs/data.md says where the pictures are published.
 """
 
 import os

@@ -45,7 +45,7 @@ class CodeLayout:
         of_class, of_shape = gaps[:, : self.class_dims], gaps[:, self.class_dims :]
         by_class = np.einsum("ij,ij->i", of_class, of_class).astype(float)
         by_shape = np.einsum("ij,ij->i", of_shape, of_shape).astype(float)
-        weight = (by_shape / self.shape_unit**2) ** 2 if self.shape_unit else 1.0
+        weight = (by_shape / self.shape_unit**2) ** 3 if self.shape_unit else 1.0
         return np.asarray(by_shape + weight * by_class)
 
 

@@ -98,6 +98,12 @@ def test_a_double_keeps_its_lobes_and_loses_its_neighbour(size_px):
     assert alike(crowded, prepare(sky(*DOUBLE), beam_px=3)) > 0.99
 
 
+def test_a_ring_is_kept_around_its_core():
+    radii = np.hypot(*(np.indices((151, 151)) - 75)) / 3
+    ringed = sky((0, 0, 35, 1)) + 50 * np.exp(-((radii - 9) ** 2))
+    assert prepare(ringed, beam_px=3).measures["extent_beams"] > 18
+
+
 @pytest.mark.parametrize("beam_px", [4, 6.5, 15])
 def test_pixels_per_beam_do_not_matter(beam_px):
     fine = prepare(sky(*DOUBLE, beam_px=beam_px), beam_px=beam_px)

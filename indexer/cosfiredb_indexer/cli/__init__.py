@@ -1,5 +1,6 @@
 """The command line: a thin layer over the library, with one module for each verb."""
 
+import errno
 import importlib
 from typing import Any
 
@@ -49,6 +50,12 @@ class _Verbs(click.Group):
             return super().invoke(ctx)
         except CosfireError as error:
             raise click.ClickException(" ".join(str(error).split())) from error
+        except OSError as error:
+            if error.errno != errno.ENOSPC:
+                raise
+            raise click.ClickException(
+                "Cannot write: the disk is full. Free some space."
+            ) from error
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})

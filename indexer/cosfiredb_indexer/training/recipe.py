@@ -41,12 +41,12 @@ _NETWORK = NetworkSettings(
     standardise=True,
     batch_size=128,
     learning_rate=2e-3,
-    steps=6000,
-    input_noise=0.55,
+    steps=8000,
+    input_noise=0.85,
 )
 # How many simulated views join the class network's, for each real one. A few labels get more.
 _SIMULATED_SHARE, _LEAST_SIMULATED = 0.1, 2000
-_CLASS_WEIGHT = 1.1
+_CLASS_WEIGHT = 1.35
 
 
 def train_cosfire(

@@ -18,8 +18,8 @@ from cosfiredb_indexer.training.prototypes import (
 )
 from cosfiredb_indexer.training.views import Origin, Views
 
-_COMPONENTS, _WHITENING = 256, 0.4
-_BATCH, _TEMPERATURE, _LEARNING_RATE = 384, 0.125, 3e-3
+_COMPONENTS, _WHITENING = 384, 0.4
+_BATCH, _TEMPERATURE, _LEARNING_RATE = 384, 0.125, 6e-3
 # One point source is much like another, so there is little to learn from telling them apart.
 _COMPACT_WEIGHT = 0.2
 _DEPTH_WEIGHT = 0.15

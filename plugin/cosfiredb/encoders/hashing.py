@@ -47,6 +47,7 @@ class ClassPart:
     vector_scale: float = 0.0
 
     MAX_DIMS: ClassVar[int] = 8
+    SHARPNESS: ClassVar[float] = 2.4
 
     def outputs(self, descriptors: Matrix) -> NDArray[np.float64]:
         return np.tanh(apply_layers(self.layers, descriptors))
@@ -68,7 +69,8 @@ class ClassPart:
         return np.asarray(np.hstack([np.cos(waves), np.sin(waves)]) / np.sqrt(self.MAX_DIMS / 2))
 
     def coordinates(self, scores: Matrix) -> NDArray[np.float64]:
-        odds = np.exp((scores - scores.max(axis=1, keepdims=True)) * 4 / self.centroids.shape[1])
+        behind = (scores - scores.max(axis=1, keepdims=True)) / self.centroids.shape[1]
+        odds = np.exp(self.SHARPNESS * behind)
         return np.asarray(self.vector_scale * odds / odds.sum(axis=1, keepdims=True) @ self.axes)
 
 
