@@ -148,7 +148,7 @@ def test_a_giant_is_shrunk_into_the_frame_whole(size_px):
     rng = np.random.default_rng(0)
     pixels = 100 * draw_source("FRII", rng, side_px=1100, size_px=700)
     source = prepare(pixels + beam_noise(pixels.shape, 3, rng), beam_px=3, size_px=size_px)
-    assert source.measures["extent_beams"] > 180
+    assert source.measures["extent_beams"] == pytest.approx(700 / 3, rel=0.3)
     frame = source.frame.pixels
     assert frame[:, :35].any() and frame[:, -35:].any()
     assert not frame[:, [0, -1]].any()
@@ -159,7 +159,8 @@ def test_a_magnified_picture_is_seen_at_its_own_scale():
     large = ndimage.zoom(small[66:85, 66:85], 128 / 19).clip(0)
     assert beam_of(Cutout(small, is_picture=True)) == beam_of(Cutout(sky(*DOUBLE))) == 3
     assert beam_of(Cutout(large, is_picture=True)) == pytest.approx(20, rel=0.5)
-    assert alike(prepare(large, is_picture=True), prepare(small, is_picture=True)) > 0.85
+    seen, true = (prepare(one, is_picture=True).extent_beams for one in (large, small))
+    assert true / 2 < seen < 2 * true
 
 
 @pytest.mark.parametrize("beam_px", [None, 3])

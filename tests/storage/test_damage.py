@@ -164,6 +164,6 @@ def test_folders_that_are_not_databases(tmp_path, path):
                 attempt(other)
     with pytest.raises(StorageError, match="already exists"):
         cosfiredb.create(path, **LAYOUT)
-    with pytest.raises(cosfiredb.ModelError, match="cannot be compared"):
+    with pytest.raises(cosfiredb.ModelError, match=r"made with bits=256.*not bits=64"):
         cosfiredb.create(path, bits=64, exist_ok=True)
     assert sorted(one.name for one in tmp_path.iterdir()) == ["db", "file"]
