@@ -76,7 +76,9 @@ def _timings(expander: Expander, count: int) -> list[float]:
 
 
 def report_times(expander: Expander, millions: list[float]) -> None:
-    small, large = (_timings(expander, round(size * 1e6)) for size in millions)
+    # The small size runs before and after the large, since a machine's speed drifts over minutes.
+    before, large, after = (_timings(expander, round(millions[n] * 1e6)) for n in (0, 1, 0))
+    small = np.mean([before, after], axis=0)
     most = 1.5 * millions[1] / millions[0]
     ratio = large[0] / small[0]
     names = {

@@ -5,7 +5,7 @@
 
 Every answer is JSON with all the columns. The in-process rate is that of `Database.search` with the
 same queries, from one thread or from 16, whichever is higher. The two take turns,
-and the median of three rounds is shown. The clients share the server's cores.
+and the median of eleven short rounds is shown. The clients share the server's cores.
 """
 
 import argparse
@@ -36,7 +36,7 @@ from cosfiredb_indexer.simulation import write_field
 
 CLIENTS = 16
 QUERIES = 200
-ROUNDS = 3
+ROUNDS = 11
 LEAST_SHARE = 0.5
 MOST_GROWTH = 1.1
 
@@ -148,7 +148,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     parser.add_argument("--sources", type=int, help="in place of either size")
     arguments = parser.parse_args()
-    count, encoded, seconds = (100_000, 2000, 0.5) if arguments.quick else (1_000_000, 20_000, 2.0)
+    count, encoded, seconds = (100_000, 2000, 0.2) if arguments.quick else (1_000_000, 20_000, 0.6)
     count = arguments.sources or count
 
     with tempfile.TemporaryDirectory() as folder:
@@ -167,7 +167,7 @@ def main() -> None:
             for name, queries in workloads.items():
                 expected = [(query, len(db.search(**query))) for query in queries]
                 mixed += expected
-                over_http(expected, seconds / 2)
+                over_http(expected, seconds)
                 rounds = [
                     (
                         max(in_process(db, queries, seconds, threads) for threads in (1, CLIENTS)),
@@ -186,7 +186,7 @@ def main() -> None:
 
             with ingesting(path, write_field(folder, encoded // 4, seed=1)):
                 before = len(db)
-                load = over_http(sorted(mixed, key=lambda one: one[0]["id"]), 30 * seconds)
+                load = over_http(sorted(mixed, key=lambda one: one[0]["id"]), 100 * seconds)
                 added = len(db) - before
             report_ingestion(load, added)
 

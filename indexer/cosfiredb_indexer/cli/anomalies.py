@@ -16,10 +16,11 @@ from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.catalogue_options import image_options
 from cosfiredb_indexer.cli.output import Output, output_options, say
 from cosfiredb_indexer.cli.query_options import (
-    Angle,
     PositionCommand,
     describe_filters,
     filter_options,
+    match_radius_option,
+    repeats_option,
 )
 
 if TYPE_CHECKING:
@@ -70,28 +71,14 @@ _FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cut
 @click.option(
     "--keep-flagged", is_flag=True, help="Let noise and sources cut by a blank edge rank high."
 )
-@click.option(
-    "--distinct",
-    "distinct_arcsec",
-    type=Angle(),
-    default="60arcsec",
-    show_default=True,
-    help="Leave out sources this close to a listed one. 0 keeps all repeats.",
-)
+@repeats_option(help="Leave out sources this close to a listed one. 0 keeps all repeats.")
 @filter_options
 @click.option("--image", metavar="FILE_OR_FOLDER", multiple=True, help="Look up cutouts.")
 @click.option("--id", "ids", metavar="ID", multiple=True, help="Look up a stored source.")
 @click.option(
     "--position", "positions", metavar='"RA DEC"', multiple=True, help="Look up the source here."
 )
-@click.option(
-    "--match-radius",
-    "match_radius_arcsec",
-    type=Angle(),
-    default="30arcsec",
-    show_default=True,
-    help="How near to --position the source must be.",
-)
+@match_radius_option
 @click.option("--id-survey", metavar="NAME", help="The survey of the source that is looked up.")
 @image_options
 @output_options

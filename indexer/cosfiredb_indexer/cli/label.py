@@ -9,7 +9,7 @@ import cosfiredb
 from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.anomalies import deliver_ranking, scoring
 from cosfiredb_indexer.cli.output import Output, output_options, say
-from cosfiredb_indexer.cli.query_options import Angle, filter_options
+from cosfiredb_indexer.cli.query_options import Angle, filter_options, repeats_option
 from cosfiredb_indexer.cli.writer_options import open_for_writing, wait_option
 
 _SUGGESTED = 10
@@ -53,14 +53,7 @@ _SUGGESTED = 10
 @click.option(
     "--keep-flagged", is_flag=True, help="Also propose noise, and sources cut by a blank edge."
 )
-@click.option(
-    "--distinct",
-    "distinct_arcsec",
-    type=Angle(),
-    default="60arcsec",
-    show_default=True,
-    help="Propose nothing this close to a labelled or proposed source.",
-)
+@repeats_option(help="Propose nothing this close to a labelled or proposed source.")
 @filter_options
 @wait_option
 @output_options

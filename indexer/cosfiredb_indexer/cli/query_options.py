@@ -126,6 +126,24 @@ def filter_options(command: Command) -> Command:
     )
 
 
+match_radius_option = click.option(
+    "--match-radius",
+    "match_radius_arcsec",
+    type=Angle(),
+    default="30arcsec",
+    show_default=True,
+    help="How near to --position the source must be.",
+)
+repeats_option = functools.partial(
+    click.option,
+    "--distinct",
+    "distinct_arcsec",
+    type=Angle(),
+    default="60arcsec",
+    show_default=True,
+)
+
+
 def _once(name: str, values: tuple[Any, ...]) -> Any:
     """Click would keep only the last, and so answer another question than the one asked."""
     if len(values) > 1:

@@ -16,6 +16,7 @@ from cosfiredb_indexer.cli.query_options import (
     PositionCommand,
     describe_filters,
     filter_options,
+    match_radius_option,
 )
 
 if TYPE_CHECKING:
@@ -75,14 +76,7 @@ _ERRORS_SHOWN = 20
 @click.option("--approximate", is_flag=True, help="Use the IVF index, and report its recall.")
 @click.option("--nprobe", type=click.IntRange(1), metavar="N", help="IVF lists to probe.")
 @filter_options
-@click.option(
-    "--match-radius",
-    "match_radius_arcsec",
-    type=Angle(),
-    default="30arcsec",
-    show_default=True,
-    help="How near to --position the source must be.",
-)
+@match_radius_option
 @click.option("--id-survey", metavar="NAME", help="The survey that holds --id or --position.")
 @image_options
 @output_options
