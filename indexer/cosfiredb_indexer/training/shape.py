@@ -49,8 +49,8 @@ class _Novelty(NamedTuple):
 
 # The first finds a strange outline at any size. The second finds what is large and full.
 _NOVELTY = (
-    _Novelty(FITTED_COLUMNS, 6, 0.003, 4, ordinary_percent=98.5, slope=2.6, ceiling=2.4),
-    _Novelty(WIDE_COLUMNS, 4, 0.2, 0, ordinary_percent=96, slope=0.4, ceiling=3.0),
+    _Novelty(FITTED_COLUMNS, 6, 0.003, 4, ordinary_percent=98.5, slope=1.8, ceiling=1.7),
+    _Novelty(WIDE_COLUMNS, 4, 0.2, 0, ordinary_percent=96, slope=0.35, ceiling=4.0),
 )
 
 
