@@ -14,10 +14,10 @@ from cosfiredb.ranges import slices
 
 Reals = NDArray[np.float64]
 
-_MEASURE_WEIGHT = 0.7
-_TREND = 0.005
+_MEASURE_WEIGHT = 1.1
+_TREND = 0.03
 _PRIOR_LEVEL, _PRIOR_SLOPE = 2.0, 0.7
-_LENGTHS, _NOISES = (0.5, 1.0, 2.0, 4.0), (0.1, 0.3)
+_LENGTHS, _NOISES = (0.5, 1.0, 2.0, 4.0), (0.3, 1.0)
 _FEWEST_TO_TUNE, _MOST_TO_TUNE = 20, 400
 _PAIRS_AT_ONCE = 1 << 20
 
@@ -61,7 +61,7 @@ def _factor(known: Features, length: float, noise: float) -> Reals:
 
 def _most_likely_settings(known: Features, residuals: Reals) -> tuple[float, float]:
     if len(residuals) < _FEWEST_TO_TUNE:
-        return 1.0, 0.1
+        return 1.0, 0.3
     some = slice(None, None, -(-len(residuals) // _MOST_TO_TUNE))
     known, residuals = known.rows(some), residuals[some]
 
