@@ -39,7 +39,7 @@ class _Novelty(NamedTuple):
     """
 
     columns: slice
-    count: int
+    dims: int
     ridge: float
     rounds: int
     ordinary_percent: float
@@ -58,7 +58,7 @@ def fit_shape_part(
     views: Views, *, bits: int, dims: int, steps: int, rng: np.random.Generator, report: Report
 ) -> ShapePart:
     novelty = np.hstack([_fit_novelty(views, group) for group in _NOVELTY])
-    curves = np.array([(group.count, group.slope, group.ceiling) for group in _NOVELTY])
+    curves = np.array([(group.dims, group.slope, group.ceiling) for group in _NOVELTY])
     likeness = _fit_likeness(views, dims - novelty.shape[1] - 1, steps, rng, report)
     depth = _layer(np.array([[_DEPTH_WEIGHT]]), np.zeros(1), DEPTH_COLUMN, len(novelty) - 1)
     compact = views.descriptors[views.is_compact] @ likeness[:-1] + likeness[-1]
@@ -91,7 +91,7 @@ def _fit_novelty(views: Views, group: _Novelty) -> NDArray[np.float64]:
         spread = ordinary.T * emphasis @ ordinary / emphasis.sum()
         spread += group.ridge * spread.diagonal().mean() * np.eye(len(spread))
         ratios, directions = linalg.eigh(scatter, spread)
-        weights = directions[:, -group.count :] * ratios[-group.count :] ** 0.15
+        weights = directions[:, -group.dims :] * ratios[-group.dims :] ** 0.15
         squares = np.square(ordinary @ weights).sum(axis=1)
         emphasis = np.sqrt(emphasis * (1 + squares / squares.mean()) ** 1.25)
     weights /= np.sqrt(np.percentile(squares, group.ordinary_percent))

@@ -57,7 +57,7 @@ def shrink(cutout: Cutout) -> Cutout:
         pixels = to_grey(cutout, shipped_preparation()).pixels[::-1] / np.float32(255)
     except RejectedSourceError:
         pixels = np.zeros((1, 1), np.float32)  # It is rejected again when it is described.
-    return Cutout(pixels, is_picture=True)
+    return Cutout(np.asarray(pixels, np.float32), is_picture=True)
 
 
 def _fill_blanks(pixels: Pixels) -> tuple[Pixels, float]:
