@@ -38,7 +38,7 @@ def thinned(space: Space, points: Points) -> tuple[Indices, Floats]:
     if len(points) <= KEPT:
         return np.arange(len(points)), np.ones(len(points), np.float32)
     apart = space.nearest(points, points[:_PILOT], _PILOT_NEIGHBOURS + 1)[0]
-    sparseness = apart[:, 1:].mean(axis=1, dtype=np.float64) + 1
+    sparseness = (apart[:, 1:].mean(axis=1, dtype=np.float64) + 1) ** 2
     scale = KEPT / sparseness.sum()
     for _ in range(10):
         chances = np.clip(scale * sparseness, 1 / _HEAVIEST, 1)
