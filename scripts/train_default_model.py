@@ -18,10 +18,11 @@ from cosfiredb.errors import CosfireError
 from cosfiredb.images.isolation import Linker
 from cosfiredb.images.patch import window_px
 from cosfiredb.images.preparation import Preparation
+from cosfiredb.progress import Report
 from cosfiredb_indexer.cli.progress import progress_bars
 from cosfiredb_indexer.training import linking
 from cosfiredb_indexer.training.augmentation import Telescope
-from cosfiredb_indexer.training.examples import Examples, Report
+from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.inputs import Inputs, sample_examples
 from cosfiredb_indexer.training.recipe import train_cosfire
 from cosfiredb_indexer.training.scribbles import scribble

@@ -14,6 +14,7 @@ from cosfiredb.codes import CodeLayout
 from cosfiredb.discovery.methods import Discoverable
 from cosfiredb.discovery.scores import score_arrivals
 from cosfiredb.errors import InputError, ModelError, QueryError, StorageError
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb.query.readable import Readable
 from cosfiredb.query.recall import measure_recall
 from cosfiredb.query.searching import whole_number
@@ -28,7 +29,6 @@ from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.editing import thumbnail_keys
 from cosfiredb.storage.environment import RECORDS
 from cosfiredb.storage.manifest import FORMAT, name_key
-from cosfiredb.storage.reindexing import Report
 from cosfiredb.storage.snapshot import write_snapshot
 from cosfiredb.storage.store import Store, read_states
 from cosfiredb.storage.view import MISSING, View
@@ -44,10 +44,6 @@ def resolved(path: PathLike) -> Path:
         return Path(os.path.realpath(Path(os.fsdecode(path)).expanduser()))
     except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{path!r:.100} is not a usable path. Name a folder.") from error
-
-
-def _report_nothing(stage: str, done: int, total: int) -> None:
-    pass
 
 
 def _matching(view: View, filters: Mapping[str, Any]) -> Indices:
@@ -280,7 +276,7 @@ class Database(Discoverable):
         index: Literal["flat", "ivf"] | None = None,
         *,
         lists: int | None = None,
-        report: Report = _report_nothing,
+        report: Report = report_nothing,
     ) -> None:
         """Merge segments and purge removed sources. No exact result changes.
 
@@ -312,7 +308,7 @@ class Database(Discoverable):
         """Copy the latest commit to a new folder, even under a writer. Return its version."""
         return write_snapshot(self._store, resolved(path)).version
 
-    def check(self, *, repair: bool = False, report: Report = _report_nothing) -> Findings:
+    def check(self, *, repair: bool = False, report: Report = report_nothing) -> Findings:
         """Verify everything. ``repair`` rebuilds damaged segments, and needs ``mode="w"``."""
         if not repair:
             return checking.check(self._store, repair=False, report=report)

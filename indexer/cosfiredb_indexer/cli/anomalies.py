@@ -1,7 +1,7 @@
 """cosfiredb anomalies"""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from click.core import ParameterSource
 
 import cosfiredb
 from cosfiredb.errors import CorruptError, InputError, StorageError
+from cosfiredb.progress import Report
 from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.catalogue_options import image_options
 from cosfiredb_indexer.cli.output import Output, output_options, say
@@ -30,7 +31,6 @@ if TYPE_CHECKING:
     from cosfiredb.discovery.lookup import Anomaly
     from cosfiredb.results.gallery import Gallery
 
-Report = Callable[[str, int, int], None]
 
 _RANKING_OPTIONS = (
     "top",

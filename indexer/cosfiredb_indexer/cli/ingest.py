@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cosfiredb.errors import InputError
+from cosfiredb.progress import Report
 from cosfiredb.results.text import printable
 from cosfiredb_indexer import ingest as library
 from cosfiredb_indexer.cli.ingest_options import check_one_executor, ingest_options
@@ -158,7 +159,7 @@ def _say(lines: list[str], *, err: bool = False) -> None:
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[str, int, int], None]]:
+def _progress() -> Iterator[Report]:
     """Show bars on a terminal, and in a batch job's log a line now and then."""
     if sys.stderr.isatty():
         from cosfiredb_indexer.cli.progress import progress_bars

@@ -1,15 +1,17 @@
 """Progress bars on stderr."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress, TaskID
 
+from cosfiredb.progress import Report
+
 
 @contextmanager
-def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bars() -> Iterator[Report]:
     """Yield a function of (stage, done, total) that shows a bar for each stage.
 
     A total of 0 is one that is not known yet.

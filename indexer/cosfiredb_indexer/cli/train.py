@@ -12,6 +12,7 @@ import click
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError, require
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.progress import Report
 from cosfiredb_indexer.cli.labelled_inputs import (
     check_output,
     labelled_inputs,
@@ -23,7 +24,7 @@ from cosfiredb_indexer.cli.paper_options import PaperOptions, paper_options
 from cosfiredb_indexer.cli.progress import progress_bars
 from cosfiredb_indexer.cli.surf_options import surf_options
 from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.training.examples import Examples, Report
+from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.inputs import MAX_SOURCES, Inputs, TrainingSet, sample_examples
 from cosfiredb_indexer.training.labels import TEST, TRAIN, VALIDATION, Source
 from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions

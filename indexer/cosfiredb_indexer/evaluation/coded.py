@@ -13,8 +13,8 @@ from cosfiredb.codes import CodeLayout, Codes, Vectors
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.training.examples import Report, report_nothing
 from cosfiredb_indexer.training.inputs import Inputs
 from cosfiredb_indexer.training.labels import Source, SourceReader
 

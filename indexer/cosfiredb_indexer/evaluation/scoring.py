@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.errors import InputError
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.evaluation import metrics
 from cosfiredb_indexer.evaluation.coded import Coded
 from cosfiredb_indexer.evaluation.leaks import LEAK_RADIUS_ARCSEC, Leak, find_leaks
 from cosfiredb_indexer.evaluation.metrics import Ranking, Scores
 from cosfiredb_indexer.evaluation.retrieval import ranker
-from cosfiredb_indexer.training.examples import Report, report_nothing
 from cosfiredb_indexer.training.labels import TEST, TRAIN, VALIDATION, Source
 
 PRECISION_AT = 20

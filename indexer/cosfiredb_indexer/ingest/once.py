@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from cosfiredb.errors import InputError
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.catalogues import CatalogueOptions
 from cosfiredb_indexer.ingest.files import (
@@ -16,7 +17,7 @@ from cosfiredb_indexer.ingest.files import (
 )
 from cosfiredb_indexer.ingest.inputs import Inputs, PathLike, count_far_rows, read_inputs
 from cosfiredb_indexer.ingest.ledger import CATALOGUES, IMAGES, Entry, Ledger
-from cosfiredb_indexer.ingest.pipeline import Pipeline, Report, report_nothing
+from cosfiredb_indexer.ingest.pipeline import Pipeline
 from cosfiredb_indexer.ingest.sources import cone_of, real_path
 from cosfiredb_indexer.ingest.spool import BLOCK_ROWS
 from cosfiredb_indexer.ingest.summary import Summary

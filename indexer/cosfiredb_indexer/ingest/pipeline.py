@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.ingest.batch import encode_batch
 from cosfiredb_indexer.ingest.cutting import Target
 from cosfiredb_indexer.ingest.files import (
@@ -30,15 +31,10 @@ from cosfiredb_indexer.ingest.summary import Summary
 from cosfiredb_indexer.ingest.workers import Workers
 from cosfiredb_indexer.ingest.writer import StoppedError, Writer
 
-Report = Callable[[str, int, int], None]
 Images = Mapping[ImageFile, Entry]
 
 _INSPECTED_BYTES = 1 << 27  # in one task
 _LOOKED_UP_ROWS = 2048  # at once, since a look-up visits every segment
-
-
-def report_nothing(stage: str, done: int, total: int) -> None:
-    """The default for progress."""
 
 
 @dataclass

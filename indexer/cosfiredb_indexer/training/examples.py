@@ -1,16 +1,9 @@
 """What every trainer takes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from cosfiredb.images.cutout import Cutout
-
-Report = Callable[[str, int, int], None]
-"""Told a stage's name, how much of it is done, and its total."""
-
-
-def report_nothing(stage: str, done: int, total: int) -> None:
-    """The ``Report`` of a caller that shows no progress."""
 
 
 @dataclass(frozen=True)

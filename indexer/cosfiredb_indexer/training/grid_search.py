@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from cosfiredb.errors import InputError
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.evaluation.significance import mann_whitney_p
-from cosfiredb_indexer.training.examples import Examples, Report, report_nothing
+from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.network import NetworkSettings
 from cosfiredb_indexer.training.paper import (
     PAPER_SETTINGS,

@@ -15,8 +15,8 @@ from cosfiredb.images.islands import find_islands
 from cosfiredb.images.isolation import CUES, Linker, cues
 from cosfiredb.images.patch import BEAM_PX, cut_patch
 from cosfiredb.images.preparation import FLOOR, least_threshold
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.training.augmentation import Telescope
-from cosfiredb_indexer.training.examples import Report, report_nothing
 from cosfiredb_indexer.training.network import fold_layers
 from cosfiredb_indexer.training.skies import Sky
 

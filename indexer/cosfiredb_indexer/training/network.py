@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from cosfiredb.encoders.hashing import ClassPart, Matrix, apply_layers
-from cosfiredb_indexer.training.examples import Report, report_nothing
+from cosfiredb.progress import Report, report_nothing
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,8 +13,9 @@ from cosfiredb.encoders.cosfire.whole_image import WholeImageEncoder
 from cosfiredb.encoders.hashing import ClassPart, TwoPartHasher
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError, RejectedSourceError
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.evaluation.metrics import Ranking
-from cosfiredb_indexer.training.examples import Examples, Report, report_nothing
+from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.network import NetworkSettings, fit_class_part
 
 FILTERS = 372

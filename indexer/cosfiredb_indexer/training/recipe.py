@@ -15,8 +15,9 @@ from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError, RejectedSourceError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.preparation import Preparation, prepare
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.training.augmentation import Telescope
-from cosfiredb_indexer.training.examples import Examples, Report, report_nothing
+from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.network import NetworkSettings, fit_class_part
 from cosfiredb_indexer.training.prototypes import configure_banks
 from cosfiredb_indexer.training.shape import VECTOR_SCALE, fit_shape_part

@@ -9,7 +9,7 @@ from scipy import linalg, stats
 from torch.nn import functional
 
 from cosfiredb.encoders.hashing import Matrix, ShapePart
-from cosfiredb_indexer.training.examples import Report
+from cosfiredb.progress import Report
 from cosfiredb_indexer.training.prototypes import (
     DEPTH_COLUMN,
     FITTED_COLUMNS,

@@ -16,7 +16,8 @@ from cosfiredb.encoders.surf_freak.encoder import SurfFreakEncoder
 from cosfiredb.encoders.surf_freak.features import Features, extract
 from cosfiredb.encoders.surf_freak.grey import to_grey
 from cosfiredb.errors import InputError, LimitError, RejectedSourceError
-from cosfiredb_indexer.training.examples import Examples, Report, report_nothing
+from cosfiredb.progress import Report, report_nothing
+from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.surf_freak_codes import fit_hasher
 from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
 from cosfiredb_indexer.training.surf_freak_svm import Targets, fit_svm

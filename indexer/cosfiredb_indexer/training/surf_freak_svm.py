@@ -9,7 +9,7 @@ from sklearn import config_context
 from sklearn.svm import SVC, LinearSVC
 
 from cosfiredb.encoders.hashing import Matrix, apply_layers
-from cosfiredb_indexer.training.examples import Report, report_nothing
+from cosfiredb.progress import Report, report_nothing
 
 Targets = NDArray[np.intp]
 

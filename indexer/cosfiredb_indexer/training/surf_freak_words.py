@@ -19,7 +19,7 @@ from cosfiredb.encoders.surf_freak.features import (
     take_share,
 )
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.training.examples import Report, report_nothing
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
 
 _FREAK_DIMS = 64

@@ -17,13 +17,13 @@ from cosfiredb.discovery.repeats import DISTINCT_ARCSEC
 from cosfiredb.discovery.scores import REFERENCE_BLOB, Scores, fair_reference, store_scores
 from cosfiredb.discovery.space import Space
 from cosfiredb.errors import QueryError, StorageError
+from cosfiredb.progress import Report
 from cosfiredb.query.examples import MATCH_RADIUS_ARCSEC, ExampleReader
 from cosfiredb.query.readable import Readable
 from cosfiredb.query.searching import whole_number
 from cosfiredb.query.selection import Filters, Selection
 from cosfiredb.storage.batch import Batch
 from cosfiredb.storage.manifest import BLOB, name_key
-from cosfiredb.storage.reindexing import Report
 from cosfiredb.storage.store import Store, read_states
 from cosfiredb.storage.view import View
 

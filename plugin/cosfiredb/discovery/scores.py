@@ -8,19 +8,15 @@ from cosfiredb.codes import Codes, Vectors
 from cosfiredb.discovery.flags import new_flags, stored_flags
 from cosfiredb.discovery.reference import Method, Reference, read_reference
 from cosfiredb.discovery.space import Floats, Space
+from cosfiredb.progress import Report, report_nothing
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, slices
 from cosfiredb.storage.batch import Batch
-from cosfiredb.storage.reindexing import Report
 from cosfiredb.storage.view import View, places_in
 
 SCORE_COLUMN = "anomaly_score"
 REFERENCE_BLOB = "anomaly/reference"
 CHUNK_ROWS = 1 << 15
-
-
-def _quiet(stage: str, done: int, total: int) -> None:
-    pass
 
 
 def score_arrivals(
@@ -94,7 +90,7 @@ class Scores:
                 points = reference.space.points_of(picked)
                 scores[live[rows]] = reference.scores(points, flags, method)
                 done += len(picked)
-                (report or _quiet)("Scoring", done, view.count)
+                (report or report_nothing)("Scoring", done, view.count)
         return cls(view, reference, by_segment)
 
     def at(self, places: Indices) -> Floats:

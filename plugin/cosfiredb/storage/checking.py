@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from cosfiredb.errors import CorruptError
+from cosfiredb.progress import Report
 from cosfiredb.sky.healpix import index_cells
 from cosfiredb.storage import hamming
 from cosfiredb.storage import manifest as keys
@@ -17,7 +18,6 @@ from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.environment import Reader
 from cosfiredb.storage.failures import damaged_records, damaged_segment
 from cosfiredb.storage.manifest import Entry, Manifest
-from cosfiredb.storage.reindexing import Report
 from cosfiredb.storage.schema import kind_of, widen
 from cosfiredb.storage.segment import Segment
 from cosfiredb.storage.snapshot import committed_keys

@@ -1,10 +1,11 @@
 """Rewrite a database into as few segments as fit, ordered for a flat or an IVF index."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
+from cosfiredb.progress import Report
 from cosfiredb.ranges import Indices
 from cosfiredb.storage import hamming
 from cosfiredb.storage.compaction import fit_together, merge
@@ -12,8 +13,6 @@ from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.manifest import CENTROIDS_KEY, Entry, Lists
 from cosfiredb.storage.store import Store
 from cosfiredb.storage.view import View, places_in
-
-Report = Callable[[str, int, int], None]
 
 MAX_LISTS = 2**15
 _TRAINING_ROWS_A_LIST = 40
