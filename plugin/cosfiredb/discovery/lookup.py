@@ -11,7 +11,7 @@ from cosfiredb.discovery.ranking import with_columns
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.errors import QueryError
 from cosfiredb.query import searching
-from cosfiredb.query.examples import ExampleReader, encode_images
+from cosfiredb.query.examples import ExampleReader
 from cosfiredb.query.selection import Selection
 from cosfiredb.query.tables import chosen_columns
 from cosfiredb.query.target import Example
@@ -46,10 +46,8 @@ def _example(read: ExampleReader, query: dict[str, Any]) -> tuple[Example, int]:
     given = {name for name, value in query.items() if value is not None} - {"vector"}
     if len(given) != 1:
         raise QueryError("Say which source with one of image, id, position or code.")
-    measures = {}
     if "image" in given:
         examples = read.images(query["image"], strict=True)
-        measures = encode_images(read.model(), query["image"], **read.reading)[1].columns
     elif "code" in given:
         examples = read.codes(query["code"], query["vector"])
     else:
@@ -57,7 +55,7 @@ def _example(read: ExampleReader, query: dict[str, Any]) -> tuple[Example, int]:
     if len(examples) != 1:
         raise QueryError(f"That names {len(examples)} sources. Look them up one at a time.")
     if (place := examples[0].place) is None:
-        return examples[0], int(new_flags(measures, 1)[0])
+        return examples[0], int(new_flags(read.measures, 1)[0])
     return examples[0], int(stored_flags(read.view.split(np.array([place])))[0])
 
 

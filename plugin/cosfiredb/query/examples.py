@@ -170,11 +170,13 @@ class ExampleReader:
     radius_arcsec: float = MATCH_RADIUS_ARCSEC
     reading: dict[str, Any] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
+    measures: dict[str, Any] = field(default_factory=dict)  # of the images last read
     _images: list[Any] = field(default_factory=list)
 
     def images(self, image: Any, *, strict: bool = False) -> list[Example]:
         names, encoded, skipped = encode_images(self.model(), image, strict=strict, **self.reading)
         self.skipped |= skipped
+        self.measures = encoded.columns
         self._images += _listed(image)
         return [Example(*one) for one in zip(names, encoded.codes, encoded.vectors, strict=True)]
 
