@@ -16,7 +16,7 @@ from cosfiredb.images.reading import read_cutout
 from cosfiredb_indexer.ingest.cutting import FULL_COVERAGE, OWN_CUTOUT, Cutter, Target
 from cosfiredb_indexer.ingest.files import ImageFile, ImageOptions, inspect_image
 from cosfiredb_indexer.ingest.identity import FIT, IMAGE
-from cosfiredb_indexer.ingest.ledger import IMAGES, stored_entries
+from cosfiredb_indexer.ingest.ledger import IMAGES, Entry, stored_entries
 
 
 class Recut(NamedTuple):
@@ -31,16 +31,7 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     columns = ["ra", "dec", "size_arcsec", "extent_beams", "snr", FIT, IMAGE]
     (row,) = db.lookup([name], survey=survey, columns=columns).to_pylist()
     for path, entry in stored_entries(db, survey, IMAGES).items():
-        if entry.digest != row[IMAGE]:
-            continue
-        options = ImageOptions(**ast.literal_eval(entry.options))
-        # Digesting a large mosaic is slow, and needed only if it has been touched.
-        image = inspect_image(path, options, quick=True)
-        if isinstance(image, ImageFile) and image.stamp != entry.stamp:
-            image = inspect_image(path, options)
-            if not isinstance(image, ImageFile) or image.digest != entry.digest:
-                continue
-        if isinstance(image, ImageFile):
+        if entry.digest == row[IMAGE] and (image := _unchanged_image(path, entry)):
             near = OWN_CUTOUT if row[FIT] == FULL_COVERAGE + OWN_CUTOUT else 0
             target = Target(row["ra"], row["dec"], row["size_arcsec"], [(near, image)])
             cutter = Cutter([target], db.model.encoder.window_px)
@@ -56,6 +47,18 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
         f"The image of {name} has moved or changed, and {db.path} has no thumbnail of it. "
         "Give a cutout's file in place of the id."
     )
+
+
+def _unchanged_image(path: str, entry: Entry) -> ImageFile | None:
+    """Digesting a large mosaic is slow, and needed only if it has been touched."""
+    options = ImageOptions(**ast.literal_eval(entry.options))
+    image = inspect_image(path, options, quick=True)
+    if not isinstance(image, ImageFile):
+        return None
+    if image.stamp == entry.stamp:
+        return image
+    image = inspect_image(path, options)
+    return image if isinstance(image, ImageFile) and image.digest == entry.digest else None
 
 
 def _from_thumbnail(jpeg: bytes, extent_beams: float, snr: float | None) -> Cutout:

@@ -19,7 +19,6 @@ from cosfiredb_indexer.ingest.summary import Summary
 
 Rows = NDArray[np.int64]
 
-WHOLE_SKY = Footprint(0.0, 0.0, 180.0)
 BLOCK_ROWS = 16_384
 _ZONE_DEG = 1 / 16
 _ZONE_STRIDE = 512  # more than 360, so that zone * stride + RA sorts by zone and then by RA

@@ -9,13 +9,12 @@ from scipy import ndimage
 from cosfiredb.images.cutout import Pixels
 from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.patch import BEAM_PX
-from cosfiredb.images.preparation import Prepared
+from cosfiredb.images.preparation import POINT_BEAMS, Prepared
 from cosfiredb_indexer.simulation import draw_source
 from cosfiredb_indexer.training.augmentation import SIDE_PX
 
 # The simulator's rings and X shapes stay out of training, to test the search for the unknown.
 SIMULATED_KINDS = ("Compact", "FRI", "FRII", "Bent")
-_POINT_BEAMS = 3.0
 
 
 class Sky(NamedTuple):
@@ -32,7 +31,7 @@ class Sky(NamedTuple):
 
 
 def is_compact(source: Prepared) -> bool:
-    return source.extent_beams < _POINT_BEAMS
+    return source.extent_beams < POINT_BEAMS
 
 
 def sky_of(source: Prepared) -> Sky:

@@ -12,7 +12,7 @@ from cosfiredb.progress import Report, report_nothing
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, slices
 from cosfiredb.storage.batch import Batch
-from cosfiredb.storage.view import View, places_in
+from cosfiredb.storage.view import POSITION, View, places_in
 
 SCORE_COLUMN = "anomaly_score"
 REFERENCE_BLOB = "anomaly/reference"
@@ -97,7 +97,7 @@ class Scores:
         found = np.empty(len(places), np.float32)
         for index in np.unique(places >> 32).tolist():
             own = places >> 32 == index
-            found[own] = self.by_segment[index][places[own] & 0xFFFFFFFF]
+            found[own] = self.by_segment[index][places[own] & POSITION]
         return found
 
     def selected(self, selection: Selection) -> tuple[Indices, Floats]:

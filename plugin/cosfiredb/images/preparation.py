@@ -26,11 +26,13 @@ from cosfiredb.images.resampling import Table
 
 FRAME_PX, FITTED_PX = 112, 48
 FLOOR = 0.025
+POINT_BEAMS = 3.0
+"""The extent under which a source counts as unresolved."""
 
 _FINEST_KEPT_BEAM_PX = 2.2
 _JPEG_RINGING = 0.012
 _HOST_SLACK_PX = 1.5
-_POINT_BEAMS, _MIDDLE_SNR, _BRIGHTEST_SNR = 3.0, 60.0, 2000.0
+_MIDDLE_SNR, _BRIGHTEST_SNR = 60.0, 2000.0
 
 
 @dataclass(frozen=True)
@@ -170,7 +172,7 @@ def prepare(cutout: Cutout, settings: Preparation) -> Prepared:
 
 
 def _depth(snr: float, extent_beams: float) -> float:
-    unresolved = min(max(2 - extent_beams / _POINT_BEAMS, 0), 1)
+    unresolved = min(max(2 - extent_beams / POINT_BEAMS, 0), 1)
     return unresolved * math.log(min(max(snr, CLIP_SIGMAS), _BRIGHTEST_SNR) / _MIDDLE_SNR)
 
 

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from PIL import Image
 
 THUMBNAIL_PX = 64
-THUMBNAIL_MEDIA_TYPE = "image/jpeg"
 
 _QUALITY = 70
 _BLOCK_PX = 8
