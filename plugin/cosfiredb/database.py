@@ -183,8 +183,24 @@ class Database(Discoverable):
             return reader.get(name_key(keys.BLOB, name))
 
     def writer_waiting(self) -> bool:
-        """Say whether another writer is waiting, so that a long job can close and let it in."""
+        """Say whether another writer is waiting, so that a long job can `give_way` soon."""
         return self._store.require_writer().is_wanted()
+
+    def give_way(self) -> bool:
+        """Let a waiting writer have its turn. A long job calls this between its batches.
+
+        It takes the lock back afterwards, however long that takes. Inside a batch it does nothing.
+
+        Returns
+        -------
+        bool
+            Whether the lock was let go, in which case anything in the database may have changed.
+        """
+        return self._store.give_way()
+
+    def is_at_path(self) -> bool:
+        """Say whether `path` still leads to this database: it was not moved, swapped or deleted."""
+        return self._store.is_at_path()
 
     @contextmanager
     def batch(self) -> Iterator[Batch]:

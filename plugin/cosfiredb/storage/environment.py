@@ -180,6 +180,14 @@ class Environment:
                 raise
             return environment
 
+    def is_in(self, folder: Path) -> bool:
+        """Say whether a folder holds this very file."""
+        try:
+            status = (folder / RECORDS).stat()
+        except OSError:
+            return False
+        return (status.st_dev, status.st_ino) == self._identity
+
     def release(self) -> None:
         with _process.changed:
             self._users -= 1

@@ -47,6 +47,13 @@ def damaged_segment(path: Path, cause: str) -> CorruptError:
     )
 
 
+def moved(folder: Path) -> StorageError:
+    return StorageError(
+        f"{folder} has been moved, replaced or deleted since it was opened. "
+        "Open the database again, where it is now."
+    )
+
+
 @contextmanager
 def explained(folder: Path) -> Iterator[None]:
     """Turn the errors of the filesystem and of LMDB into ours."""

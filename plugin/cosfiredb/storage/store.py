@@ -1,6 +1,7 @@
 """An open database folder: its LMDB file, its latest view and, for a writer, its lock."""
 
 import json
+import math
 import os
 import threading
 import weakref
@@ -12,7 +13,7 @@ from typing import Any
 from cosfiredb.errors import CorruptError, StorageError
 from cosfiredb.storage import manifest as keys
 from cosfiredb.storage.environment import RECORDS, Environment, Reader, create_records, sync
-from cosfiredb.storage.failures import damaged_records, explained
+from cosfiredb.storage.failures import damaged_records, explained, moved
 from cosfiredb.storage.locking import WriterLock
 from cosfiredb.storage.manifest import FORMAT, Manifest
 from cosfiredb.storage.view import SEGMENTS, View
@@ -162,6 +163,25 @@ class Store:
         self._require_open()
         if self._lock is None:
             raise StorageError(f'{self.folder} is open read-only. Open it with mode="w".')
+        self.require_at_path()
         if not self._lock.held:
             self._lock = WriterLock(self.folder)
         return self._lock
+
+    def give_way(self) -> bool:
+        """Let a waiting writer have its turn, unless a batch is open. Say whether one did."""
+        with self.writing:
+            lock = self.require_writer()
+            if self.open_batch is not None or not lock.is_wanted():
+                return False
+            lock.release()
+            self._lock = WriterLock(self.folder, wait_s=math.inf)
+            self.require_at_path()
+            return True
+
+    def is_at_path(self) -> bool:
+        return self._environment.is_in(self.folder)
+
+    def require_at_path(self) -> None:
+        if not self.is_at_path():
+            raise moved(self.folder)
