@@ -12,7 +12,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 
 from cosfiredb.errors import IncompleteError, InputError
-from cosfiredb.images.reading import open_image, read_cutout
+from cosfiredb.images.reading import image_extensions, open_image, read_cutout
 
 pytestmark = pytest.mark.filterwarnings("error::astropy.utils.exceptions.AstropyUserWarning")
 
@@ -351,3 +351,43 @@ def test_a_weight_map_before_the_image_is_passed_over(tmp_path):
     for count, expected in ((3, sky), (2, weight)):
         fits.HDUList(hdus[:count]).writeto(tmp_path / f"{count}.fits")
         assert np.array_equal(read_cutout(tmp_path / f"{count}.fits").pixels, expected)
+
+
+def test_every_science_extension_is_listed_and_can_be_opened(save):
+    names = ["SCI", "SCI_WHT", "FIELD2", "RMS map", "UNCERT"]
+    hdus = [fits.ImageHDU(SKY + n, cards(), name=name) for n, name in enumerate(names, 1)]
+    path = save([fits.PrimaryHDU(header=fits.Header({"TELESCOP": "LOFAR"})), *hdus])
+    assert image_extensions(path) == [1, 3]
+    with open_image(path, extension=3) as image:
+        np.testing.assert_array_equal(image.whole().pixels, SKY + 3)
+        assert (image.header["TELESCOP"], image.header["CRVAL2"]) == ("LOFAR", 45)
+        assert (image.extension, image.header["EXTNAME"]) == (3, "FIELD2")
+    with pytest.raises(InputError, match=r"no image in HDU 0.*\[1, 3\]"):
+        open_image(path, extension=0)
+
+
+@pytest.mark.parametrize(
+    ("data", "changes", "stokes"),
+    [
+        (SKY, {}, None),
+        (SKY, {"STOKES": "Q"}, "Q"),
+        (SKY, {"CTYPE4": "STOKES", "CRVAL4": 4.0}, "V"),
+        (SKY[None], {"CTYPE3": "STOKES", "CRVAL3": -5.0, "CRPIX3": 1.0, "CDELT3": -1.0}, "XX"),
+        (np.stack([SKY] * 4), {"CTYPE3": "STOKES", "CRVAL3": 1.0, "CRPIX3": 1.0}, "U"),
+    ],
+)
+def test_the_planes_polarisation(save, data, changes, stokes):
+    with open_image(save(primary(data, **changes)), plane=2) as image:
+        assert (image.stokes, image.planes) == (stokes, data.size // SKY.size)
+
+
+def test_a_beam_in_the_wrong_unit_is_reported(save):
+    path = save(primary(BMAJ=6.0, BMIN=6.0))
+    with open_image(path) as image:
+        assert (image.beam_arcsec, image.beam_origin) == (None, None)
+        (note,) = image.notes
+        assert all(part in note for part in ("sky.fits", "BMAJ = 6 ", "guessed", "--beam"))
+    with open_image(path, beam_arcsec=6) as image:
+        assert (image.beam_arcsec, image.beam_origin, image.notes) == (6, "option", [])
+    with open_image(save(primary(EQUINOX=1950.0))) as image:
+        assert (image.beam_origin, image.frame_name, image.notes) == ("header", "FK4 B1950", [])

@@ -4,8 +4,11 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from cosfiredb.images.hdus import Header
+
+BeamOrigin = Literal["option", "header", "beams table", "history", "survey"]
 
 # A header that claims fewer or more pixels to a beam than this has the wrong number or unit.
 BEAM_RANGE_PX = (1.0, 100.0)
@@ -33,6 +36,7 @@ class Beam:
     major_arcsec: float
     minor_arcsec: float
     angle_deg: float = 0.0
+    origin: BeamOrigin = "option"
 
     @property
     def mean_arcsec(self) -> float:
@@ -51,7 +55,8 @@ def beams_in_cards(header: Header) -> Iterator[Beam]:
     """The beams that keywords give."""
     for keys in (("BMAJ", "BMIN", "BPA"), ("CLEANBMJ", "CLEANBMN", "CLEANBPA")):
         major, minor, angle = (header.number(key, 0) for key in keys)
-        yield Beam(3600 * major, 3600 * (minor or major), angle)
+        if major:
+            yield Beam(3600 * major, 3600 * (minor or major), angle, "header")
 
 
 def beams_in_history(header: Header) -> Iterator[Beam]:
@@ -59,7 +64,29 @@ def beams_in_history(header: Header) -> Iterator[Beam]:
     for pattern, arcsec in _IN_HISTORY:
         # The last task to restore or smooth the image set its beam.
         for major, minor, angle in reversed(pattern.findall(header.history)):
-            yield Beam(arcsec * float(major), arcsec * float(minor), float(angle or 0))
+            yield Beam(arcsec * float(major), arcsec * float(minor), float(angle or 0), "history")
     for word in re.findall("[A-Z]+", header.text("SURVEY").upper()):
         if word in SURVEY_BEAMS_ARCSEC:
-            yield Beam(SURVEY_BEAMS_ARCSEC[word], SURVEY_BEAMS_ARCSEC[word])
+            yield Beam(SURVEY_BEAMS_ARCSEC[word], SURVEY_BEAMS_ARCSEC[word], 0, "survey")
+
+
+def choose_beam(beams: Iterator[Beam], pixel_arcsec: float) -> tuple[Beam | None, str | None]:
+    """The first plausible beam, and a message if one before it was passed over."""
+    refused = None
+    beam: Beam | None
+    for beam in beams:
+        if beam.is_plausible(pixel_arcsec):
+            instead = f"The {beam.origin}'s {beam.mean_arcsec:.3g} arcsec is used instead"
+            break
+        refused = refused or beam
+    else:
+        beam, instead = None, "The beam is guessed from the pixels instead"
+    if refused is None:
+        return beam, None
+    given = f"the {refused.origin}'s beam of {refused.major_arcsec:.3g} arcsec"
+    if refused.origin == "header":
+        given = f"BMAJ = {refused.major_arcsec / 3600:.4g} (degrees, by the FITS convention)"
+    return beam, (
+        f"{given} was passed over, as it is no beam for pixels of {pixel_arcsec:.3g} arcsec. "
+        f"{instead}. Give the true one with --beam."
+    )

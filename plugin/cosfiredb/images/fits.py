@@ -2,10 +2,12 @@
 
 import functools
 import io
+import itertools
 import math
+import re
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,12 @@ from cosfiredb.images.projection import celestial_axes, read_projection
 
 MAX_TILE_PIXELS = 2**26
 _BAND_PIXELS = 2**20
-_BY_PRODUCTS = ("WEIGHT", "WEIGHTS", "WHT", "RMS", "NOISE", "ERR", "VAR", "MASK", "DQ", "PSF")
+# Words in the EXTNAME of a map that only accompanies an image of the sky.
+_COMPANION = re.compile(
+    r"(?<![A-Z])(WEIGHTS?|WHT|WGT|RMS|NOISE|ERR(ORS?)?|I?VAR(IANCE)?|UNCERT(AINTY)?|SIGMA|MASK"
+    r"|FLAGS?|DQ|PSF|PB|BEAM|BKG|BACKGROUND|MODEL|RESID(UAL)?|COVERAGE|EXPOSURE)(MAP)?(?![A-Z])"
+)
+_STOKES = dict(enumerate(["YX", "XY", "YY", "XX", "LR", "RL", "LL", "RR", None, *"IQUV"], -8))
 _SCALING = ("BSCALE", "BZERO", "BLANK")
 
 
@@ -35,13 +42,27 @@ def plane_index(name: str, lengths: list[int], plane: int | None) -> list[int]:
     return [(plane or 0) // math.prod(lengths[:i]) % length for i, length in enumerate(lengths)]
 
 
-class FitsPlane:
-    """One plane of the first image in a FITS file. Pixels are read only where they are wanted."""
+def _is_science(hdu: Hdu) -> bool:
+    return hdu.is_image and not _COMPANION.search(hdu.header.text("EXTNAME").upper())
 
-    def __init__(self, file: InputFile, *, plane: int | None, max_pixels: int) -> None:
+
+def science_extensions(hdus: Iterable[Hdu]) -> list[int]:
+    """The numbers of the HDUs that hold images of the sky, or else of the first companion map."""
+    images = [hdu for hdu in hdus if hdu.is_image]
+    return [hdu.index for hdu in [*filter(_is_science, images)] or images[:1]]
+
+
+class FitsPlane:
+    """One plane of an image in a FITS file. Pixels are read only where they are wanted."""
+
+    def __init__(
+        self, file: InputFile, *, extension: int | None, plane: int | None, max_pixels: int
+    ) -> None:
         self._file = file
-        self._later_hdus = scan_hdus(file)
-        self._hdu, self.header = self._find_image()
+        self._scanned: list[Hdu] = []
+        self._unscanned = scan_hdus(file)
+        self._hdu = self._find_image(extension)
+        self.header, self.extension = self._merged_header(), self._hdu.index
         lengths = self._hdu.axes
         sky = celestial_axes(self.header, len(lengths))
         self.projection = read_projection(self.header, sky, name=file.name) if sky else None
@@ -51,6 +72,7 @@ class FitsPlane:
         others = [axis for axis in range(len(lengths)) if axis not in (x_axis, y_axis)]
         at = plane_index(file.name, [lengths[axis] for axis in others], plane)
         self._fixed, self._y_axis = dict(zip(others, at, strict=True)), y_axis
+        self.planes = math.prod(lengths[axis] for axis in others)
 
         bitpix = self.header.integer("ZBITPIX" if self._hdu.is_tiled else "BITPIX")
         if bitpix not in DTYPES:
@@ -62,33 +84,55 @@ class FitsPlane:
         self._bands_done: set[int] = set()
         self._band_rows = self._rows_in_a_band(max_pixels) if self._hdu.is_tiled else 0
 
-    def _find_image(self) -> tuple[Hdu, Header]:
-        header, has_table, found = Header(), False, None
-        for hdu in self._later_hdus:
-            if hdu.is_image:
-                if hdu.header.text("EXTNAME").upper() not in _BY_PRODUCTS:
-                    found = hdu
-                    break
-                found = found or hdu
-            elif hdu.index == 0:  # an empty primary header speaks for its extensions
-                header.update({k: v for k, v in hdu.header.items() if k not in _SCALING})
-                header.history = hdu.header.history + "\n"
-            has_table |= hdu.is_table
-        if found:
-            header.update(found.header)
-            header.history += found.header.history
-            return found, header
-        if has_table:
+    def hdus(self) -> Iterator[Hdu]:
+        """The file's HDUs. A compressed file is unpacked only as far as they are asked for."""
+        yield from self._scanned
+        for hdu in self._unscanned:
+            self._scanned.append(hdu)
+            yield hdu
+
+    def _find_image(self, extension: int | None) -> Hdu:
+        for hdu in self.hdus():
+            if _is_science(hdu) if extension is None else hdu.index == extension and hdu.is_image:
+                return hdu
+        name, images = self._file.name, science_extensions(self._scanned)
+        if images and extension is None:
+            return self._scanned[images[0]]
+        if images:
+            raise InputError(f"{name} has no image in HDU {extension}. Pick one of {images}.")
+        if any(hdu.is_table for hdu in self._scanned):
             raise InputError(
-                f"{self._file.name} holds a table and no image. Pass catalogues with --catalogue."
+                f"{name} holds a table and no image. Pass catalogues with --catalogue."
             )
-        raise InputError(f"{self._file.name} holds no image. If it is being written, wait.")
+        raise InputError(f"{name} holds no image. If it is being written, wait.")
+
+    def _merged_header(self) -> Header:
+        """The image's cards, and those that it lacks from a primary header with no image."""
+        primary, own = self._scanned[0], self._hdu.header
+        if primary.is_image:
+            return own
+        header = Header({k: v for k, v in primary.header.items() if k not in _SCALING} | own)
+        header.history = f"{primary.header.history}\n{own.history}"
+        return header
+
+    @property
+    def stokes(self) -> str | None:
+        """The plane's polarisation. The axis may outlive its data, in a header of a 2-D image."""
+        header = self.header
+        for n in range(1, max(len(self._hdu.axes), 4) + 1):
+            if header.text(f"CTYPE{n}").upper() == "STOKES":
+                step = header.number(f"CDELT{n}", 1) * header.number(f"PC{n}_{n}", 1)
+                offset = self._fixed.get(n - 1, 0) + 1 - header.number(f"CRPIX{n}", 1)
+                code = header.number(f"CRVAL{n}") + offset * header.number(f"CD{n}_{n}", step)
+                return _STOKES.get(round(code)) if math.isfinite(code) else None
+        named = header.text("STOKES").upper()
+        return named if named in _STOKES.values() else _STOKES.get(header.integer("STOKES") or 0)
 
     def beams(self) -> Iterator[Beam]:
         """What the file says of its beam, the most trustworthy first."""
         yield from beams_in_cards(self.header)
         if self.header.text("CASAMBM") == "T" or "BMAJ" not in self.header:
-            for hdu in self._later_hdus:
+            for hdu in itertools.islice(self.hdus(), self.extension + 1, None):
                 if hdu.is_table and hdu.header.text("EXTNAME").upper() == "BEAMS":
                     yield from self._beams_in_table(hdu)
         yield from beams_in_history(self.header)
@@ -113,7 +157,7 @@ class FitsPlane:
             major, minor, angle = (
                 float(cells[key][row]) if key in cells else 0 for key in ("BMAJ", "BMIN", "BPA")
             )
-            yield Beam(arcsec * major, arcsec * minor, angle)
+            yield Beam(arcsec * major, arcsec * minor, angle, "beams table")
 
     def check_whole(self) -> None:
         """Raise unless every pixel is in the file, and a compressed file's checksum is right."""

@@ -20,6 +20,13 @@ class Frame:
     name: str = "icrs"
     equinox: float | None = None
 
+    def __str__(self) -> str:
+        """The frame in words, such as "ICRS", "FK4 B1950" or "galactic"."""
+        words = self.name.upper() if self.name.startswith(("fk", "icrs")) else self.name
+        words = words.replace("NOETERMS", "-NO-E").replace("barycentricmean", "")
+        era = "B" if self.name.startswith("fk4") else "J"
+        return f"{words} {era}{self.equinox:g}" if self.equinox else words
+
     @property
     def is_icrs(self) -> bool:
         return self.name == "icrs" or (self.name == "fk5" and self.equinox in (None, 2000))

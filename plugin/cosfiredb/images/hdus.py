@@ -44,6 +44,16 @@ class Header(dict[str, str]):
         text = self.text(key)
         return int(text) if re.fullmatch(r"[+-]?[0-9]+", text) else None
 
+    def value(self, key: str) -> str | float | bool:
+        """The value as text, a truth value or a number, whichever it was written as."""
+        text = self.text(key)
+        if _TEXT.match(self.get(key, "")):
+            return text
+        if text in ("T", "F"):
+            return text == "T"
+        number = self.number(key) if (whole := self.integer(key)) is None else whole
+        return text if math.isnan(number) else number
+
 
 @dataclass(frozen=True)
 class Hdu:

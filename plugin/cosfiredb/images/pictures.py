@@ -1,5 +1,6 @@
 """Pictures and arrays: pixels that are already in memory."""
 
+import math
 import warnings
 from typing import Any
 
@@ -18,7 +19,8 @@ PICTURE_MAGIC = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 class ArrayPlane:
     """Pixels indexed [y, x], with row 0 at the bottom."""
 
-    def __init__(self, pixels: NDArray[Any], *, is_picture: bool) -> None:
+    def __init__(self, pixels: NDArray[Any], *, is_picture: bool, planes: int = 1) -> None:
+        self.planes = planes
         self._pixels = pixels
         self.shape = (pixels.shape[0], pixels.shape[1])
         self.is_picture = is_picture
@@ -58,7 +60,7 @@ def has_picture_ending(file: InputFile) -> bool:
     return b"IEND" in tail or tail.rstrip(b"\0\r\n").endswith(b"\xff\xd9")
 
 
-def _from_picture(picture: Image.Image) -> ArrayPlane:
+def _from_picture(picture: Image.Image, planes: int = 1) -> ArrayPlane:
     if picture.mode.startswith("I"):
         grey = np.asarray(picture, np.float32) / np.float32(65535)
     elif picture.has_transparency_data:
@@ -67,7 +69,7 @@ def _from_picture(picture: Image.Image) -> ArrayPlane:
         grey[shades[..., 1] == 0] = np.nan
     else:
         grey = np.asarray(picture.convert("L")) / np.float32(255)
-    return ArrayPlane(grey[::-1], is_picture=True)
+    return ArrayPlane(grey[::-1], is_picture=True, planes=planes)
 
 
 def read_array(array: NDArray[Any], *, name: str, plane: int | None, max_pixels: int) -> ArrayPlane:
@@ -81,10 +83,12 @@ def read_array(array: NDArray[Any], *, name: str, plane: int | None, max_pixels:
         )
     array = array.squeeze()
     is_picture = array.dtype == np.uint8 and not np.ma.isMaskedArray(array)
+    planes = 1
     if not (is_picture and array.ndim == 3 and array.shape[2] in (3, 4)):
         at = plane_index(name, list(array.shape[-3::-1]) if array.ndim > 2 else [], plane)
+        planes = math.prod(array.shape[:-2])
         array = array[tuple(reversed(at))]
     check_pixel_count(name, (array.shape[0], array.shape[1]), max_pixels)
     if is_picture:
-        return _from_picture(Image.fromarray(array))
-    return ArrayPlane(array, is_picture=False)
+        return _from_picture(Image.fromarray(array), planes)
+    return ArrayPlane(array, is_picture=False, planes=planes)

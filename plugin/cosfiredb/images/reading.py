@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.errors import InputError
-from cosfiredb.images.beams import Beam
+from cosfiredb.images.beams import Beam, choose_beam
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.files import IN_MEMORY_BYTES, MAX_UNPACKED_BYTES, InputFile, plain_name
-from cosfiredb.images.fits import FitsPlane
-from cosfiredb.images.hdus import FITS_MAGIC
+from cosfiredb.images.fits import FitsPlane, science_extensions
+from cosfiredb.images.hdus import FITS_MAGIC, scan_hdus
 from cosfiredb.images.pictures import PICTURE_MAGIC, read_array, read_picture
 from cosfiredb.images.projection import Footprint
 from cosfiredb.images.sky_image import SkyImage
@@ -24,6 +24,7 @@ __all__ = [
     "ImageSource",
     "SkyImage",
     "find_images",
+    "image_extensions",
     "image_stem",
     "is_image_name",
     "open_image",
@@ -39,6 +40,7 @@ IMAGE_SUFFIXES = (".fits", ".fit", ".fts", ".imfits", ".png", ".jpg", ".jpeg")
 def open_image(
     source: ImageSource,
     *,
+    extension: int | None = None,
     plane: int | None = None,
     beam_arcsec: float | None = None,
     beam_px: float | None = None,
@@ -52,6 +54,8 @@ def open_image(
     ----------
     source
         A local FITS, PNG or JPEG file, its bytes, or an array.
+    extension
+        The number of the HDU to read. The default is the first of `image_extensions`.
     plane
         Which plane of a cube, from 0. Images of one plane ignore it.
     beam_arcsec, beam_px
@@ -80,14 +84,16 @@ def open_image(
         unpacked = min(MAX_UNPACKED_BYTES, 8 * max_pixels + IN_MEMORY_BYTES)
         file = InputFile(source, name=name, max_unpacked_bytes=unpacked)
         try:
-            image = _open_file(file, plane, max_pixels, lazy)
+            image = _open_file(file, extension, plane, max_pixels, lazy)
         except BaseException:
             file.close()
             raise
     else:
         raise InputError(f"An image is a path, bytes or an array, not {type(source).__name__}.")
+    if beam_px or beam_arcsec:
+        image.notes.clear()
     if beam_px:
-        image.beam_px = beam_px
+        image.beam_px, image.beam_origin = beam_px, "option"
     elif beam_arcsec:
         if image.pixel_arcsec and beam_arcsec < image.pixel_arcsec / 2:
             image.close()
@@ -99,7 +105,9 @@ def open_image(
     return image
 
 
-def _open_file(file: InputFile, plane: int | None, max_pixels: int, lazy: bool) -> SkyImage:
+def _open_file(
+    file: InputFile, extension: int | None, plane: int | None, max_pixels: int, lazy: bool
+) -> SkyImage:
     start = file.read(0, len(FITS_MAGIC))
     if start.startswith(PICTURE_MAGIC):
         with file:
@@ -109,14 +117,34 @@ def _open_file(file: InputFile, plane: int | None, max_pixels: int, lazy: bool) 
         if any(magic.startswith(start) for magic in (FITS_MAGIC, *PICTURE_MAGIC)):
             raise file.incomplete(f"it has only {len(start)} bytes" if start else "it is empty")
         raise InputError(f"{file.name} is not a FITS, PNG or JPEG image. Convert it to one.")
-    fits = FitsPlane(file, plane=plane, max_pixels=max_pixels)
+    fits = FitsPlane(file, extension=extension, plane=plane, max_pixels=max_pixels)
     if not lazy:
         fits.check_whole()
-    image = SkyImage(fits, name=file.name, projection=fits.projection)
-    pixel = image.pixel_arcsec
-    if pixel and (beam := next((b for b in fits.beams() if b.is_plausible(pixel)), None)):
-        image.use_beam(beam)
+    image = SkyImage(fits, name=file.name, projection=fits.projection, header=fits.header)
+    image.extension, image.stokes = fits.extension, fits.stokes
+    if image.pixel_arcsec:
+        beam, note = choose_beam(fits.beams(), image.pixel_arcsec)
+        if beam:
+            image.use_beam(beam)
+        if note:
+            image.notes.append(f"{file.name}: {note}")
     return image
+
+
+def image_extensions(path: str | os.PathLike[str] | bytes) -> list[int]:
+    """The numbers of the HDUs that hold a file's images of the sky; `[0]` for a picture.
+
+    Companions, whose `EXTNAME` is `WEIGHT`, `RMS`, `MASK` or the like, are left out unless the
+    file has no other image. A FITS file with no image gives an empty list.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read. `IncompleteError` if it ends early.
+    """
+    with InputFile(path) as file:
+        is_fits = file.read(0, len(FITS_MAGIC)) == FITS_MAGIC
+        return science_extensions(scan_hdus(file)) if is_fits else [0]
 
 
 def read_cutout(

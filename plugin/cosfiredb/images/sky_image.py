@@ -1,15 +1,18 @@
 """An open image, and the cutouts taken from it."""
 
+import functools
 import math
+from collections.abc import Mapping
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cosfiredb.errors import InputError, LimitError
-from cosfiredb.images.beams import Beam
+from cosfiredb.images.beams import Beam, BeamOrigin
 from cosfiredb.images.cutout import Cutout, Pixels
 from cosfiredb.images.frames import Degrees
+from cosfiredb.images.hdus import Header
 from cosfiredb.images.projection import Footprint, Projection
 
 MAX_CUTOUT_PX = 8192
@@ -22,6 +25,7 @@ class Plane(Protocol):
     """Two-dimensional pixels, wherever they are kept."""
 
     shape: tuple[int, int]
+    planes: int
 
     def read(self, rows: slice, columns: slice) -> NDArray[Any]: ...
 
@@ -43,6 +47,17 @@ class SkyImage:
         Converts positions without the pixels; None where there is no celestial WCS.
     pixel_arcsec, beam_px
         The side of a cutout's pixels, and the beam's FWHM in them; None where unknown.
+    beam_origin
+        Where the beam came from: "option", "header", "beams table", "history" or "survey". None
+        means that the encoder will judge it from the pixels.
+    planes
+        How many planes the image has. `plane=` applies only where there are several.
+    extension
+        The number of the HDU that is read; 0 for a picture or an array.
+    stokes
+        The plane's polarisation, such as "I", "V" or "XX", where the header gives it.
+    notes
+        One-line messages about what in the file was passed over.
     """
 
     def __init__(
@@ -52,12 +67,19 @@ class SkyImage:
         name: str,
         projection: Projection | None = None,
         is_picture: bool = False,
+        header: Header | None = None,
     ) -> None:
         self._plane = plane
         self.name = name
         self.shape = plane.shape
         self.projection = projection
         self.is_picture = is_picture
+        self.planes = plane.planes
+        self.extension = 0
+        self.stokes: str | None = None
+        self.notes: list[str] = []
+        self._header = header or Header()
+        self.beam_origin: BeamOrigin | None = None
         self.beam_px: float | None = None
         self.pixel_arcsec: float | None = None
         self._beam_ratio, self._beam_angle_rad = 1.0, 0.0
@@ -89,13 +111,30 @@ class SkyImage:
         """Give later cutouts this beam. Without a pixel scale it can have no effect."""
         if self.pixel_arcsec is None:
             return
-        self.beam_px = beam.mean_arcsec / self.pixel_arcsec
+        self.beam_px, self.beam_origin = beam.mean_arcsec / self.pixel_arcsec, beam.origin
         ratio, angle = beam.major_arcsec / beam.minor_arcsec, math.radians(beam.angle_deg)
         if ratio < 1:
             ratio, angle = 1 / ratio, angle + math.pi / 2
         x, y = np.linalg.solve(self._cutout_steps, [-math.sin(angle), math.cos(angle)])
         self._beam_ratio = ratio
         self._beam_angle_rad = math.atan2(y, x) % math.pi if ratio > 1 else 0.0
+
+    @property
+    def beam_arcsec(self) -> float | None:
+        """The beam's FWHM, as the geometric mean of its axes, or None."""
+        return self.beam_px * self.pixel_arcsec if self.beam_px and self.pixel_arcsec else None
+
+    @functools.cached_property
+    def header(self) -> Mapping[str, Any]:
+        """The values of the FITS cards, with HISTORY and COMMENT as one text under "HISTORY"."""
+        cards = {key: self._header.value(key) for key in self._header}
+        history = self._header.history.strip()
+        return cards | {"HISTORY": history} if history else cards
+
+    @property
+    def frame_name(self) -> str | None:
+        """The frame of the WCS in words, such as "FK4 B1950", or None."""
+        return None if self.projection is None else str(self.projection.frame)
 
     @property
     def wcs(self) -> Any:
