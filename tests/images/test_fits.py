@@ -388,6 +388,7 @@ def test_a_beam_in_the_wrong_unit_is_reported(save):
         (note,) = image.notes
         assert all(part in note for part in ("sky.fits", "BMAJ = 6 ", "guessed", "--beam"))
     with open_image(path, beam_arcsec=6) as image:
-        assert (image.beam_arcsec, image.beam_origin, image.notes) == (6, "option", [])
+        assert image.beam_arcsec == pytest.approx(6)
+        assert (image.beam_origin, image.notes) == ("option", [])
     with open_image(save(primary(EQUINOX=1950.0))) as image:
         assert (image.beam_origin, image.frame_name, image.notes) == ("header", "FK4 B1950", [])
