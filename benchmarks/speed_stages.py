@@ -9,10 +9,10 @@ import numpy as np
 from benchmarks.common import median_seconds
 from cosfiredb.encoders.cosfire import kernels
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder, sky_preview
-from cosfiredb.encoders.cosfire.vectors import LANES, least_sum
+from cosfiredb.encoders.cosfire.preprocessing.patch import beam_of, cut_patch
+from cosfiredb.encoders.cosfire.simd import LANES, least_sum
 from cosfiredb.encoders.model import Model
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.patch import beam_of, cut_patch
 from cosfiredb.images.thumbnail import compress_thumbnails
 
 

@@ -14,10 +14,10 @@ import click
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from cosfiredb.encoders.cosfire.preprocessing.isolation import Linker
+from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
+from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation
 from cosfiredb.errors import CosfireError
-from cosfiredb.images.isolation import Linker
-from cosfiredb.images.patch import window_px
-from cosfiredb.images.preparation import Preparation
 from cosfiredb.progress import Report
 from cosfiredb_indexer.cli.progress import progress_bars
 from cosfiredb_indexer.training import linking

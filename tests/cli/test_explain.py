@@ -4,7 +4,7 @@ from astropy.io import fits
 from PIL import Image
 
 import cosfiredb
-from cosfiredb.encoders.cosfire.sharing import shared_filters
+from cosfiredb.encoders.cosfire.shared_filters import shared_filters
 from cosfiredb.encoders.model import load_model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb_indexer.ingest import ingest

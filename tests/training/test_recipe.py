@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from cosfiredb.encoders.cosfire.preprocessing.islands import find_islands
+from cosfiredb.encoders.cosfire.preprocessing.isolation import grow
+from cosfiredb.encoders.cosfire.preprocessing.patch import cut_patch
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.islands import find_islands
-from cosfiredb.images.isolation import grow
-from cosfiredb.images.patch import cut_patch
 from cosfiredb_indexer.simulation import beam_noise, draw_source
 from cosfiredb_indexer.training import linking
 from cosfiredb_indexer.training.augmentation import Telescope

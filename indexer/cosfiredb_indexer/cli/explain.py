@@ -9,7 +9,7 @@ import click
 import cosfiredb
 from cosfiredb.codes import Codes, hamming
 from cosfiredb.database import Database
-from cosfiredb.encoders.cosfire.sharing import shared_filters
+from cosfiredb.encoders.cosfire.shared_filters import shared_filters
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import is_image_name, read_cutout

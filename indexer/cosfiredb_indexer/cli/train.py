@@ -158,7 +158,7 @@ def _read(
     use_labels: bool,
 ) -> TrainingSet:
     """Read and sample the sources. ``shrink`` drops pixels that the encoder would not look at."""
-    from cosfiredb.images.patch import window_px
+    from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
 
     summary = Summary()
     with progress_bars() as report:

@@ -9,9 +9,9 @@ import numpy as np
 
 from cosfiredb.database import Database
 from cosfiredb.encoders.cosfire.encoder import preview_beams
+from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.reading import read_cutout
 from cosfiredb_indexer.ingest.cutting import FULL_COVERAGE, OWN_CUTOUT, Cutter, Target
 from cosfiredb_indexer.ingest.files import ImageFile, ImageOptions, inspect_image

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
+from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
+from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.noise import CLIP_SIGMAS
-from cosfiredb.images.patch import BEAM_PX
 from cosfiredb_indexer.simulation import simulate_field
 
 SIDE_PX = 150

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from scipy import ndimage
 from torch import nn
 
+from cosfiredb.encoders.cosfire.preprocessing.islands import find_islands
+from cosfiredb.encoders.cosfire.preprocessing.isolation import CUES, Linker, cues
+from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX, cut_patch
+from cosfiredb.encoders.cosfire.preprocessing.preparation import FLOOR, least_threshold
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.islands import find_islands
-from cosfiredb.images.isolation import CUES, Linker, cues
-from cosfiredb.images.patch import BEAM_PX, cut_patch
-from cosfiredb.images.preparation import FLOOR, least_threshold
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.training.augmentation import Telescope
 from cosfiredb_indexer.training.network import fold_layers

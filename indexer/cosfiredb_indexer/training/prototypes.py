@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 
 from cosfiredb.encoders.cosfire import reference
-from cosfiredb.encoders.cosfire.centred import CentredBank, View
+from cosfiredb.encoders.cosfire.centred import CentredBank, FieldOfView
 from cosfiredb.encoders.cosfire.filters import FilterBank, FilterSettings
+from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
+from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation, SourceFrame, prepare
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.patch import BEAM_PX
-from cosfiredb.images.preparation import Frame, Preparation, prepare
 from cosfiredb_indexer.training.scribbles import scribble
 from cosfiredb_indexer.training.skies import is_compact
 
@@ -33,11 +33,17 @@ def _settings(sigma: float, radii: tuple[float, ...]) -> FilterSettings:
 
 _RADII = (0, 2, 4, 6, 8, 11, 14)
 BANKS = (
-    (View(stride=1, side=40, stretch=False), _settings(1.4, _RADII)),
-    (View(stride=1, side=40, stretch=True, on_host=True), _settings(1.6, _RADII)),
-    (View(stride=2, side=36, stretch=True, on_host=True), _settings(1.4, (0, 2, 4, 6, 8, 10, 13))),
-    (View(stride=3, side=36, stretch=False), _settings(1.2, _RADII)),
-    (View(stride=1, side=36, stretch=True, fitted=True), _settings(1.5, (0, 2, 4, 6, 8, 10, 13))),
+    (FieldOfView(stride=1, side=40, stretch=False), _settings(1.4, _RADII)),
+    (FieldOfView(stride=1, side=40, stretch=True, on_host=True), _settings(1.6, _RADII)),
+    (
+        FieldOfView(stride=2, side=36, stretch=True, on_host=True),
+        _settings(1.4, (0, 2, 4, 6, 8, 10, 13)),
+    ),
+    (FieldOfView(stride=3, side=36, stretch=False), _settings(1.2, _RADII)),
+    (
+        FieldOfView(stride=1, side=36, stretch=True, fitted=True),
+        _settings(1.5, (0, 2, 4, 6, 8, 10, 13)),
+    ),
 )
 # The descriptor's columns from the banks that see a source's size, see it whole, and do not see it.
 SIZED_COLUMNS = slice(0, 4 * FILTERS)
@@ -63,7 +69,10 @@ def configure_banks(
 
 
 def _configure(
-    view: View, settings: FilterSettings, frames: Sequence[Frame], rng: np.random.Generator
+    view: FieldOfView,
+    settings: FilterSettings,
+    frames: Sequence[SourceFrame],
+    rng: np.random.Generator,
 ) -> CentredBank:
     """Take random prototypes, passing over those that are too plain at this scale."""
     made = (reference.configure(view.of(frames[n]), settings) for n in rng.permutation(len(frames)))

@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from cosfiredb.codes import MAX_VECTOR_BYTES
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder, shipped_preparation
+from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation, prepare
 from cosfiredb.encoders.hashing import ClassPart, TwoPartHasher
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError, RejectedSourceError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.preparation import Preparation, prepare
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.training.augmentation import Telescope
 from cosfiredb_indexer.training.examples import Examples

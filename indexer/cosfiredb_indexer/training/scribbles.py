@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.images.cutout import Pixels
-from cosfiredb.images.patch import BEAM_PX
 from cosfiredb_indexer.training.augmentation import SIDE_PX
 
 _BEAM_SIGMA = BEAM_PX / 2.355

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
+from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
+from cosfiredb.encoders.cosfire.preprocessing.preparation import POINT_BEAMS, PreparedSource
 from cosfiredb.images.cutout import Pixels
-from cosfiredb.images.noise import CLIP_SIGMAS
-from cosfiredb.images.patch import BEAM_PX
-from cosfiredb.images.preparation import POINT_BEAMS, Prepared
 from cosfiredb_indexer.simulation import draw_source
 from cosfiredb_indexer.training.augmentation import SIDE_PX
 
@@ -30,11 +30,11 @@ class Sky(NamedTuple):
         return 4.5 if self.is_compact else 25.0
 
 
-def is_compact(source: Prepared) -> bool:
+def is_compact(source: PreparedSource) -> bool:
     return source.extent_beams < POINT_BEAMS
 
 
-def sky_of(source: Prepared) -> Sky:
+def sky_of(source: PreparedSource) -> Sky:
     patch = source.patch
     above = np.nan_to_num(patch.pixels - patch.level)
     whole = np.where(above > CLIP_SIGMAS * patch.sigma, above, 0)

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from matplotlib.patheffects import AbstractPathEffect, withStroke
 
-from cosfiredb.encoders.cosfire.sharing import Fit, SharedFilter
+from cosfiredb.encoders.cosfire.preprocessing.preparation import PreparedSource
+from cosfiredb.encoders.cosfire.shared_filters import FilterMatch, SharedFilter
 from cosfiredb.errors import InputError
-from cosfiredb.images.preparation import Prepared
 from cosfiredb.results.colours import PALETTE
 from cosfiredb.results.files import replacing
 from cosfiredb.results.text import printable
@@ -36,7 +36,7 @@ def save_explanation(
     *,
     title: str,
     names: Sequence[str],
-    sources: Sequence[Prepared],
+    sources: Sequence[PreparedSource],
     shared: Sequence[SharedFilter],
 ) -> None:
     """Write the picture, in the format that the extension names."""
@@ -67,7 +67,7 @@ def _caption(axes: Axes, text: str) -> None:
     axes.set_title(text, color=PALETTE["text"], size=9, parse_math=False)
 
 
-def _draw_sky(axes: Axes, source: Prepared, fits: Sequence[Fit]) -> None:
+def _draw_sky(axes: Axes, source: PreparedSource, fits: Sequence[FilterMatch]) -> None:
     patch = source.patch
     above = np.nan_to_num(patch.pixels - patch.level) / max(source.brightness, 1e-30)
     grey = np.sqrt(above.clip(0, 1))
@@ -80,7 +80,7 @@ def _draw_sky(axes: Axes, source: Prepared, fits: Sequence[Fit]) -> None:
     axes.set_ylim(middle.imag - reach, middle.imag + reach)
 
 
-def _draw_outline(axes: Axes, source: Prepared) -> None:
+def _draw_outline(axes: Axes, source: PreparedSource) -> None:
     # A margin closes the outline where the source reaches the side of its patch.
     kept = np.zeros(np.add(source.patch.pixels.shape, 2))
     x, y = np.rint(source.points[:, :2] + source.patch.centre).astype(int).T + 1
@@ -97,7 +97,7 @@ def _draw_scale(axes: Axes, beam_px: float) -> None:
     axes.text(0.05, 0.07, f"{beams} beams", size=8, **style)
 
 
-def _draw_fit(axes: Axes, fit: Fit) -> None:
+def _draw_fit(axes: Axes, fit: FilterMatch) -> None:
     for place, is_on in zip(fit.keypoints.tolist(), fit.is_on, strict=True):
         at = (place.real, place.imag)
         if is_on:

@@ -11,10 +11,10 @@ import pytest
 
 import cosfiredb
 from cosfiredb.encoders.cosfire import reference
-from cosfiredb.encoders.cosfire.centred import CentredBank, View
+from cosfiredb.encoders.cosfire.centred import CentredBank, FieldOfView
 from cosfiredb.encoders.cosfire.filters import CENTRE_ON, FilterBank, FilterSettings
+from cosfiredb.encoders.cosfire.preprocessing.preparation import SourceFrame
 from cosfiredb.encoders.cosfire.whole_image import WholeImageEncoder
-from cosfiredb.images.preparation import Frame
 
 
 def responses(bank, frame):
@@ -44,7 +44,7 @@ def test_shipped_banks_match_the_reference(model, cutouts):
 def test_random_banks_match_the_reference(seed):
     rng = np.random.default_rng(seed)
     side, steps = 2 * int(rng.integers(10, 19)), int(rng.choice([8, 16, 24]))
-    view = View(stride=1 + seed % 3, side=side, stretch=bool(seed % 2), on_host=seed > 3)
+    view = FieldOfView(stride=1 + seed % 3, side=side, stretch=bool(seed % 2), on_host=seed > 3)
     settings = FilterSettings(
         sigma=rng.uniform(1, 4),
         radii=(0, *np.sort(rng.uniform(1, side / 2 - 3, 3))),
@@ -57,7 +57,7 @@ def test_random_banks_match_the_reference(seed):
     filters = [rng.integers([2, 4, steps], size=(n, 3)).astype(np.int16) for n in (1, 4, 20)]
     bank = CentredBank(view, FilterBank(settings, filters))
     pixels = rng.random((112, 112), np.float32) ** 8
-    frame = Frame(pixels, pixels, tuple(rng.uniform(-60, 60, 2)))
+    frame = SourceFrame(pixels, pixels, tuple(rng.uniform(-60, 60, 2)))
     assert responses(bank, frame) == pytest.approx(expected(bank, frame), rel=0.005)
 
 
@@ -87,18 +87,18 @@ def test_a_filter_finds_its_prototype_turned_and_no_other_shape():
 def test_banks_that_would_read_outside_their_image_are_refused():
     settings = FilterSettings(radii=(0, 30), floor=0.1, angle_steps=16, rotations=16)
     with pytest.raises(ValueError, match="inside its view"):
-        CentredBank(View(stride=1, side=40, stretch=False), FilterBank(settings, []))
+        CentredBank(FieldOfView(stride=1, side=40, stretch=False), FilterBank(settings, []))
     with pytest.raises(ValueError, match="beyond the frame"):
-        View(stride=3, side=40, stretch=False)
+        FieldOfView(stride=3, side=40, stretch=False)
 
 
 RESPOND = """
 import sys, numpy as np
 from cosfiredb.encoders.cosfire import kernels
 from cosfiredb.encoders.model import load_model
-from cosfiredb.images.preparation import Frame
+from cosfiredb.encoders.cosfire.preprocessing.preparation import SourceFrame
 pixels = np.load(sys.argv[1])
-np.save(sys.argv[2], load_model().encoder.respond(Frame(pixels, pixels, (0, 0))))
+np.save(sys.argv[2], load_model().encoder.respond(SourceFrame(pixels, pixels, (0, 0))))
 print(kernels.__file__, sum(kernels.centred_costs.stats.cache_hits.values()))
 """
 
@@ -124,5 +124,5 @@ def test_a_plain_processor_with_a_read_only_install_agrees_and_compiles_once(
     for hits in ("0", "1"):
         printed = subprocess.check_output(command, env=environment, text=True).split()
         assert printed == [str(installed / "encoders" / "cosfire" / "kernels.py"), hits]
-    tuned = model.encoder.respond(Frame(pixels, pixels, (0, 0)))
+    tuned = model.encoder.respond(SourceFrame(pixels, pixels, (0, 0)))
     assert np.load(tmp_path / "out.npy") == pytest.approx(tuned, rel=0.002)

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from cosfiredb.encoders.cosfire import kernels
 from cosfiredb.encoders.cosfire.filters import FilterBank, gaussian_taps
 from cosfiredb.encoders.cosfire.kernels import GRID
-from cosfiredb.encoders.cosfire.vectors import LANES
+from cosfiredb.encoders.cosfire.preprocessing.preparation import FITTED_PX, FRAME_PX, SourceFrame
+from cosfiredb.encoders.cosfire.simd import LANES
 from cosfiredb.images.cutout import Pixels
-from cosfiredb.images.preparation import FITTED_PX, FRAME_PX, Frame
 
 
 @dataclass(frozen=True, kw_only=True)
-class View:
+class FieldOfView:
     """The part of a prepared frame that a bank sees.
 
     Attributes
@@ -44,7 +44,7 @@ class View:
         if self.stride < 1 or not 0 < self.side * self.stride <= room:
             raise ValueError("a bank looks beyond the frame")
 
-    def place(self, frame: Frame) -> tuple[Pixels, tuple[int, int]]:
+    def place(self, frame: SourceFrame) -> tuple[Pixels, tuple[int, int]]:
         """Return the image that the view is of, and the (x, y) of its corner there."""
         image = frame.fitted if self.fitted else frame.pixels
         margin = (len(image) - self.side * self.stride) // 2
@@ -53,7 +53,7 @@ class View:
         x, y = (margin + min(max(round(at), -margin), margin) for at in frame.host)
         return image, (x, y)
 
-    def of(self, frame: Frame) -> Pixels:
+    def of(self, frame: SourceFrame) -> Pixels:
         image, (x, y) = self.place(frame)
         part = image[y : y + self.side * self.stride, x : x + self.side * self.stride]
         blocks = (np.sqrt(part) if self.stretch else part).reshape(2 * (self.side, self.stride))
@@ -73,7 +73,7 @@ class CentredBank:
     slides along those samples, so one row serves all rotations and centres of a keypoint.
     """
 
-    view: View
+    view: FieldOfView
     bank: FilterBank
 
     def __post_init__(self) -> None:
@@ -86,11 +86,11 @@ class CentredBank:
         ):
             raise ValueError("a bank's circles must lie inside its view")
 
-    def respond(self, frame: Frame, out: NDArray[np.float32]) -> None:
+    def respond(self, frame: SourceFrame, out: NDArray[np.float32]) -> None:
         """Write each filter's strongest response to a prepared frame."""
         kernels.strongest_responses(self.costs(frame), *self.sums, out)
 
-    def costs(self, frame: Frame) -> NDArray[np.uint16]:
+    def costs(self, frame: SourceFrame) -> NDArray[np.uint16]:
         return kernels.centred_costs(*self.view.place(frame), *self._sampling)
 
     @property

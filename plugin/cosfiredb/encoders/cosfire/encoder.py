@@ -7,14 +7,19 @@ from typing import ClassVar, Self, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cosfiredb.encoders.cosfire.centred import CentredBank, View
+from cosfiredb.encoders.cosfire.centred import CentredBank, FieldOfView
 from cosfiredb.encoders.cosfire.filters import FilterBank
+from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
+from cosfiredb.encoders.cosfire.preprocessing.preparation import (
+    Preparation,
+    PreparedSource,
+    SourceFrame,
+    prepare,
+)
+from cosfiredb.encoders.cosfire.preprocessing.resampling import window
 from cosfiredb.encoders.model import load_model
 from cosfiredb.encoders.protocol import Arrays, Description, Settings
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.patch import window_px
-from cosfiredb.images.preparation import Frame, Preparation, Prepared, prepare
-from cosfiredb.images.resampling import window
 from cosfiredb.images.thumbnail import make_preview
 
 _LEAST_PREVIEW_BEAMS = 14
@@ -31,7 +36,7 @@ class CosfireEncoder:
     def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
         return window_px(beam_px=beam_px, size_px=size_px)
 
-    def prepare(self, cutout: Cutout) -> Prepared:
+    def prepare(self, cutout: Cutout) -> PreparedSource:
         return prepare(cutout, self.preparation)
 
     def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
@@ -40,7 +45,7 @@ class CosfireEncoder:
             self.respond(source.frame), source.measures, sky_preview(source) if preview else None
         )
 
-    def respond(self, frame: Frame) -> NDArray[np.float32]:
+    def respond(self, frame: SourceFrame) -> NDArray[np.float32]:
         """Return the descriptor of a prepared frame."""
         parts = []
         for one in self.banks:
@@ -61,7 +66,7 @@ class CosfireEncoder:
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
         banks = tuple(
             CentredBank(
-                View(**one["view"]),
+                FieldOfView(**one["view"]),
                 FilterBank.from_parts(one["filters"], arrays[f"keypoints{number}"]),
             )
             for number, one in enumerate(settings["banks"])
@@ -79,7 +84,7 @@ def preview_beams(extent_beams: float) -> float:
     return max(1.5 * extent_beams, _LEAST_PREVIEW_BEAMS)
 
 
-def sky_preview(source: Prepared) -> NDArray[np.uint8]:
+def sky_preview(source: PreparedSource) -> NDArray[np.uint8]:
     """Show the sky as it is, north up and with its noise, framed and scaled for the source."""
     patch = source.patch
     side = math.ceil(preview_beams(2 * source.radius_px / patch.beam_px) * patch.beam_px)

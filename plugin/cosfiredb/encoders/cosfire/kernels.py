@@ -12,7 +12,7 @@ from numba import uint64
 from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
-from cosfiredb.encoders.cosfire.vectors import LANES, least_sum, weighted_sum
+from cosfiredb.encoders.cosfire.simd import LANES, least_sum, weighted_sum
 
 Floats = NDArray[np.float32]
 Costs = NDArray[np.uint16]

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire import kernels, reference
 from cosfiredb.encoders.cosfire.filters import FilterBank
-from cosfiredb.encoders.cosfire.vectors import LANES
+from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
+from cosfiredb.encoders.cosfire.preprocessing.preparation import clip_only
+from cosfiredb.encoders.cosfire.simd import LANES
 from cosfiredb.encoders.protocol import Arrays, Description, Settings
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.patch import BEAM_PX
-from cosfiredb.images.preparation import clip_only
 from cosfiredb.images.thumbnail import make_preview
 
 SIDE_PX = 150

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire.encoder import shipped_preparation
+from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
+from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation
 from cosfiredb.encoders.protocol import Arrays, Description, Settings
 from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
 from cosfiredb.encoders.surf_freak.features import KINDS, SURF, Features, extract, take_share
 from cosfiredb.encoders.surf_freak.grey import to_grey
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.patch import window_px
-from cosfiredb.images.preparation import Preparation
 
 NO_KEYPOINTS = "SURF finds no keypoints"
 

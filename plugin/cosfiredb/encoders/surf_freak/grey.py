@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from cosfiredb.encoders.cosfire.encoder import shipped_preparation, sky_preview
+from cosfiredb.encoders.cosfire.preprocessing.preparation import FRAME_PX, Preparation, prepare
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.preparation import FRAME_PX, Preparation, prepare
 from cosfiredb.images.thumbnail import THUMBNAIL_PX
 
 AREA_PX = 384 * 256

@@ -7,9 +7,9 @@ from numba import uint64
 from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
+from cosfiredb.encoders.cosfire.preprocessing.patch import Patch
+from cosfiredb.encoders.cosfire.preprocessing.resampling import FloatTable
 from cosfiredb.images.cutout import Pixels
-from cosfiredb.images.patch import Patch
-from cosfiredb.images.resampling import Table
 
 Indices = NDArray[np.int32]
 
@@ -38,9 +38,9 @@ class Islands(NamedTuple):
         A row for each island.
     """
 
-    points: Table
+    points: FloatTable
     spans: Indices
-    table: Table
+    table: FloatTable
 
 
 def find_islands(patch: Patch, threshold: float) -> Islands:
@@ -86,7 +86,7 @@ def _connect(pixels: Pixels, threshold: float) -> tuple[Indices, Indices]:
 @kernel
 def _measure(
     pixels: Pixels, level: float, threshold: float, centre: tuple[float, float], beam_px: float
-) -> tuple[Table, Indices, Table]:
+) -> tuple[FloatTable, Indices, FloatTable]:
     places, bounds = _connect(pixels, level + threshold)
     points, table = np.empty((len(places), 3)), np.zeros((len(bounds) - 1, NEAREST + 1))
     claims, pixel_area = np.zeros(len(table)), 1 / beam_px**2

@@ -12,8 +12,19 @@ from numba import uint64
 from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
-from cosfiredb.images.islands import AREA, FLUX, NEAREST, PEAK, XX, XY, YY, Indices, X, Y
-from cosfiredb.images.resampling import Table
+from cosfiredb.encoders.cosfire.preprocessing.islands import (
+    AREA,
+    FLUX,
+    NEAREST,
+    PEAK,
+    XX,
+    XY,
+    YY,
+    Indices,
+    X,
+    Y,
+)
+from cosfiredb.encoders.cosfire.preprocessing.resampling import FloatTable
 
 Layer = NDArray[np.float32]
 
@@ -35,7 +46,7 @@ class Linker(NamedTuple):
 
 
 @kernel
-def _shape(sums: Table) -> tuple[float, float, float, float, float, float]:
+def _shape(sums: FloatTable) -> tuple[float, float, float, float, float, float]:
     """Return the centroid, the logs of both axes, and the two components of the ellipticity."""
     x, y = sums[X] / sums[FLUX], sums[Y] / sums[FLUX]
     xx, yy = sums[XX] / sums[FLUX] - x * x + 0.02, sums[YY] / sums[FLUX] - y * y + 0.02
@@ -45,7 +56,7 @@ def _shape(sums: Table) -> tuple[float, float, float, float, float, float]:
 
 
 @kernel
-def _fullness(sums: Table) -> float:
+def _fullness(sums: FloatTable) -> float:
     """Return the log of an island's flux over that of a point of its peak, clipped likewise."""
     return float(np.log(sums[FLUX] / (1.133 * (sums[PEAK] - 0.8))))
 
@@ -57,7 +68,7 @@ def _along(x: float, y: float, plus: float, cross: float) -> float:
 
 
 @kernel
-def cues(points: Table, spans: Indices, table: Table, kept: NDArray[np.bool_]) -> Layer:
+def cues(points: FloatTable, spans: Indices, table: FloatTable, kept: NDArray[np.bool_]) -> Layer:
     """Describe each island that is not ``kept``, as seen from the source that the others make."""
     count = len(table)
     source, parts = np.zeros(NEAREST + 1), 0
@@ -152,15 +163,15 @@ def _apply(layer: Layer, inputs: Layer, least: float) -> Layer:
 
 @kernel
 def grow(
-    points: Table,
+    points: FloatTable,
     spans: Indices,
-    table: Table,
+    table: FloatTable,
     size_beams: float,
     clip: float,
     first: Layer,
     second: Layer,
     last: Layer,
-) -> tuple[Table, float]:
+) -> tuple[FloatTable, float]:
     """Return the source's rows of (x, y, faded value, value) and its peak; 0 if no island will do.
 
     ``size_beams`` is the catalogue's size, or 0. Islands beyond it never join. The cues do not

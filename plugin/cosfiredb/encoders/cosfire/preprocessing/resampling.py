@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 from cosfiredb.compiled import kernel
 from cosfiredb.images.cutout import Pixels
 
-Table = NDArray[np.float64]
+FloatTable = NDArray[np.float64]
 
 # The least variance, in pixels squared, at which a sum of Gaussians shows no trace of the grid.
 _SMOOTH = 0.3
 
 
 @kernel
-def pose_of(points: Table) -> tuple[float, float, float, float]:
+def pose_of(points: FloatTable) -> tuple[float, float, float, float]:
     """Return the centroid (x, y), the major axis's angle, and the radius that holds the source."""
     total = x = y = xx = yy = xy = 0.0
     weights = points[:, 2]
@@ -36,7 +36,7 @@ def pose_of(points: Table) -> tuple[float, float, float, float]:
 
 @kernel
 def draw(
-    points: Table,
+    points: FloatTable,
     which: int,
     pose: tuple[float, float, float],
     zoom: float,

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cosfiredb.encoders.cosfire.preprocessing.magnification import smoothness_px
+from cosfiredb.encoders.cosfire.preprocessing.noise import estimate_noise
+from cosfiredb.encoders.cosfire.preprocessing.resampling import window
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.magnification import smoothness_px
-from cosfiredb.images.noise import estimate_noise
-from cosfiredb.images.resampling import window
 
 BEAM_PX = 3.0
 """The beam's FWHM in a frame, and in a cutout that tells nothing of its own."""

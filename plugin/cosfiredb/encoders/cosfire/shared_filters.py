@@ -11,14 +11,14 @@ from cosfiredb.encoders.cosfire import reference
 from cosfiredb.encoders.cosfire.centred import CentredBank
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder
 from cosfiredb.encoders.cosfire.filters import CENTRE_ON
+from cosfiredb.encoders.cosfire.preprocessing.preparation import PreparedSource
 from cosfiredb.encoders.hashing import TwoPartHasher
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import ModelError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.preparation import Prepared
 
 
-class Fit(NamedTuple):
+class FilterMatch(NamedTuple):
     """A filter in the pose that fits a source best. Lengths are in the pixels of its patch.
 
     Attributes
@@ -43,12 +43,12 @@ class Fit(NamedTuple):
 class SharedFilter(NamedTuple):
     bank: int
     number: int
-    fits: tuple[Fit, ...]
+    fits: tuple[FilterMatch, ...]
 
 
 def shared_filters(
     model: Model, cutouts: Sequence[Cutout], *, count: int = 4
-) -> tuple[list[Prepared], list[SharedFilter]]:
+) -> tuple[list[PreparedSource], list[SharedFilter]]:
     """Return the sources as prepared, and the filters whose weakest excess among them is greatest.
 
     Filters of one bank resemble each other, so each bank gives one before any gives two.
@@ -80,7 +80,7 @@ def shared_filters(
     return sources, shared
 
 
-def _best_fit(bank: CentredBank, number: int, source: Prepared, excess: float) -> Fit:
+def _best_fit(bank: CentredBank, number: int, source: PreparedSource, excess: float) -> FilterMatch:
     view, settings, keypoints = bank.view, bank.bank.settings, bank.bank.filters[number]
     blurred = reference.blurred_responses(view.of(source.frame), settings)
     poses = list(reference.poses(keypoints, settings))
@@ -100,4 +100,6 @@ def _best_fit(bank: CentredBank, number: int, source: Prepared, excess: float) -
     turn = complex(math.cos(angle), math.sin(angle))
     places = complex(*source.patch.centre) + complex(x, y) + in_frame * turn / zoom
     sigma_px = settings.sigma * view.stride / zoom
-    return Fit(complex(places[0]), places[1:], keypoints[:, 0] == CENTRE_ON, sigma_px, excess)
+    return FilterMatch(
+        complex(places[0]), places[1:], keypoints[:, 0] == CENTRE_ON, sigma_px, excess
+    )

@@ -7,13 +7,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cosfiredb.errors import RejectedSourceError
-from cosfiredb.images import resampling
-from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.islands import find_islands
-from cosfiredb.images.isolation import CUES, Linker, grow
-from cosfiredb.images.noise import CLIP_SIGMAS
-from cosfiredb.images.patch import (
+from cosfiredb.encoders.cosfire.preprocessing import resampling
+from cosfiredb.encoders.cosfire.preprocessing.islands import find_islands
+from cosfiredb.encoders.cosfire.preprocessing.isolation import CUES, Linker, grow
+from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
+from cosfiredb.encoders.cosfire.preprocessing.patch import (
     BEAM_PX,
     MAX_WINDOW_PX,
     Patch,
@@ -22,7 +20,9 @@ from cosfiredb.images.patch import (
     known_size,
     window_px,
 )
-from cosfiredb.images.resampling import Table
+from cosfiredb.encoders.cosfire.preprocessing.resampling import FloatTable
+from cosfiredb.errors import RejectedSourceError
+from cosfiredb.images.cutout import Cutout, Pixels
 
 FRAME_PX, FITTED_PX = 112, 48
 FLOOR = 0.025
@@ -75,7 +75,7 @@ class Preparation:
         return cls(Linker(*(arrays[f"linker/{name}"] for name in Linker._fields)), **numbers)
 
 
-class Frame(NamedTuple):
+class SourceFrame(NamedTuple):
     """A source alone with a peak of 1, its centroid in the middle and its major axis along x.
 
     Attributes
@@ -95,7 +95,7 @@ class Frame(NamedTuple):
     depth: float = 0.0
 
 
-class Prepared(NamedTuple):
+class PreparedSource(NamedTuple):
     """A frame, and what was measured on the way. Lengths are in the pixels of the patch.
 
     Attributes
@@ -112,9 +112,9 @@ class Prepared(NamedTuple):
         The pixels of the frame, and of the fitted frame, to one of the patch.
     """
 
-    frame: Frame
+    frame: SourceFrame
     patch: Patch
-    points: Table
+    points: FloatTable
     pose: tuple[float, float, float]
     radius_px: float
     extent_beams: float
@@ -131,7 +131,7 @@ class Prepared(NamedTuple):
         }
 
 
-def prepare(cutout: Cutout, settings: Preparation) -> Prepared:
+def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
     """Clip the noise, drop the neighbours, and draw what is left centred and on its major axis.
 
     Raises ``RejectedSourceError`` for a cutout that is blank or constant.
@@ -167,8 +167,10 @@ def prepare(cutout: Cutout, settings: Preparation) -> Prepared:
     cos, sin = scale * math.cos(angle), scale * math.sin(angle)
     extent = 2 * radius * patch.binning / beam_px
     depth = _depth(brightness / patch.sigma, extent) if patch.sigma else 0.0
-    frame = Frame(pixels, fitted, (-cos * x - sin * y, sin * x - cos * y), depth)
-    return Prepared(frame, patch, points, pose, radius, extent, brightness, (zoom, fitted_zoom))
+    frame = SourceFrame(pixels, fitted, (-cos * x - sin * y, sin * x - cos * y), depth)
+    return PreparedSource(
+        frame, patch, points, pose, radius, extent, brightness, (zoom, fitted_zoom)
+    )
 
 
 def _depth(snr: float, extent_beams: float) -> float:
@@ -199,7 +201,9 @@ def least_threshold(patch: Patch, *, is_picture: bool) -> float:
     return CLIP_SIGMAS * patch.sigma if patch.sigma > 1e-9 * patch.peak else 1e-5 * patch.peak
 
 
-def _source_points(patch: Patch, settings: Preparation, is_picture: bool) -> tuple[Table, float]:
+def _source_points(
+    patch: Patch, settings: Preparation, is_picture: bool
+) -> tuple[FloatTable, float]:
     """Return the source's points and its peak."""
     x, y = patch.centre
     reach = math.ceil(1.5 * patch.beam_px)
@@ -223,7 +227,7 @@ def _source_points(patch: Patch, settings: Preparation, is_picture: bool) -> tup
     return np.column_stack([right, up, values, values])[values > 0.2], max(central, 0.0)
 
 
-def _isolate(patch: Patch, threshold: float, linker: Linker) -> tuple[Table, float]:
+def _isolate(patch: Patch, threshold: float, linker: Linker) -> tuple[FloatTable, float]:
     """Return the source's rows, with lengths in pixels, and its peak in thresholds; 0 for none."""
     size_beams, clip = patch.size_px / patch.beam_px, CLIP_SIGMAS * patch.sigma / threshold
     points, peak = grow(*find_islands(patch, threshold), size_beams, clip, *linker)

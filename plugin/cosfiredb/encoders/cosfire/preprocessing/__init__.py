@@ -1,0 +1,1 @@
+"""From a cutout to the clean frame that filters see. Start at ``preparation.prepare``."""
