@@ -2,9 +2,10 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import lru_cache
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
@@ -15,7 +16,7 @@ from cosfiredb.discovery.methods import Discoverable
 from cosfiredb.discovery.scores import score_arrivals
 from cosfiredb.errors import InputError, ModelError, QueryError, StorageError
 from cosfiredb.progress import Report, report_nothing
-from cosfiredb.query.readable import Readable
+from cosfiredb.query.methods import QueryMethods
 from cosfiredb.query.recall import measure_recall
 from cosfiredb.query.searching import whole_number
 from cosfiredb.query.selection import Filters, Selection
@@ -35,6 +36,7 @@ from cosfiredb.storage.view import MISSING, View
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Model
+    from cosfiredb.results.table import Lender
 
 PathLike = str | os.PathLike[str]
 
@@ -57,7 +59,7 @@ def _stored_model(content: bytes, name: str) -> "Model":
     return Model.from_bytes(content, name=name)
 
 
-class Frozen(Readable):
+class Frozen(QueryMethods):
     """A database as it was at one commit, from `Database.frozen`."""
 
     def __init__(self, database: "Database", view: View) -> None:
@@ -69,6 +71,9 @@ class Frozen(Readable):
     @property
     def model(self) -> "Model":
         return self._database.model
+
+    def lender(self) -> "Lender":
+        return self._database.lender()
 
 
 class Database(Discoverable):
@@ -107,6 +112,10 @@ class Database(Discoverable):
 
     def _current(self) -> View:
         return self._store.view()
+
+    def lender(self) -> "Lender":
+        # The reference is weak so that a table of results does not keep a writer's lock.
+        return partial(_lend, weakref.ref(self), self.path)
 
     def frozen(self) -> Frozen:
         """Return a reader that keeps seeing this commit, whatever is written afterwards."""
@@ -330,6 +339,11 @@ class Database(Discoverable):
             return checking.check(self._store, repair=False, report=report)
         with self._maintaining() as store:
             return checking.check(store, repair=True, report=report)
+
+
+def _lend(handle: Callable[[], Database | None], folder: Path) -> AbstractContextManager[Database]:
+    database = handle()
+    return nullcontext(database) if database and database._store.is_open else _reader(folder)
 
 
 def _reader(folder: Path) -> Database:

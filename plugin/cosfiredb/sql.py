@@ -3,19 +3,23 @@
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 import cosfiredb
 from cosfiredb.errors import QueryError, require
+from cosfiredb.query.tables import hit_columns
 from cosfiredb.results.chunks import to_arrow
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
     from cosfiredb.database import Database
+    from cosfiredb.results.table import Lender
 
 # The macro's arguments and their SQL types. The first two need no name.
 _ARGUMENTS = {
@@ -83,7 +87,10 @@ def register(
     duckdb = require("duckdb", extra="duckdb")
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise QueryError(f"{name!r:.60} is not a SQL name. Use letters, digits and underscores.")
-    source = _Source(cosfiredb.open(db if isinstance(db, str | os.PathLike) else db.path), columns)
+    if isinstance(db, str | os.PathLike):
+        source = _Source(partial(nullcontext, cosfiredb.open(db)), columns)
+    else:
+        source = _Source(db.lender(), columns)
     connection.register(name, source)
 
     # Python cannot give DuckDB a table function, but a macro can unnest a function's list.
@@ -99,8 +106,8 @@ def register(
         type=require("duckdb.func", extra="duckdb").PythonUDFType.ARROW,
         side_effects=True,
     )
-    defaults = ", ".join(f'"{one}" := NULL' for one in _ARGUMENTS)
-    values = ", ".join(f"'{one}': \"{one}\"::{type_}" for one, type_ in _ARGUMENTS.items())
+    defaults = ", ".join(f'"{key}" := NULL' for key in _ARGUMENTS)
+    values = ", ".join(f"'{key}': \"{key}\"::{type_}" for key, type_ in _ARGUMENTS.items())
     call = f"{function}({{{values}}}, current_setting('enable_external_access'))"
     connection.execute(
         f'CREATE OR REPLACE TEMP MACRO "{name}_search"({defaults}) '
@@ -111,20 +118,24 @@ def register(
 class _Source:
     """Answers DuckDB's calls, with the columns that the database had when it was registered."""
 
-    def __init__(self, db: "Database", columns: Iterable[str] | None) -> None:
-        self._db = db
-        keys = ["id", "ra", "dec", "survey"]
-        chosen = None if columns is None else [*keys, *columns]
-        self._schema = next(db.scan(columns=chosen, chunk_rows=1)).schema
-        fields = [(field.name, field.type) for field in self._schema]
-        ranking = [("query", pa.string()), ("rank", pa.int64())]
-        self.hit_schema = pa.schema([*ranking, *fields[:3], ("distance", pa.int64()), *fields[3:]])
+    def __init__(self, lend: "Lender", columns: Iterable[str] | None) -> None:
+        chosen = None if columns is None else ["id", "ra", "dec", "survey", *columns]
+        with lend() as db:
+            self._schema = next(db.scan(columns=chosen, chunk_rows=1)).schema
+        self._lend, self._path = lend, db.path
+        before = hit_columns(pa.string(), pa.int64(), pa.int64())
+        self.hit_schema = pa.schema(
+            pair
+            for field in self._schema
+            for pair in (*before.get(field.name, {}).items(), (field.name, field.type))
+        )
 
     def __arrow_c_schema__(self) -> object:
         return self._schema.__arrow_c_schema__()
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        chunks = self._db.scan(columns=self._schema.names)
+        with self._lend() as db:
+            chunks = db.scan(columns=self._schema.names)
         batches = (
             batch for chunk in chunks for batch in self._conformed(chunk, self._schema).to_batches()
         )
@@ -133,15 +144,14 @@ class _Source:
 
     def search(self, calls: pa.ChunkedArray, may_read_files: pa.ChunkedArray) -> pa.Array:
         """Return a list of hits for each call. A lateral join makes one call a row."""
-        found = [self._hits(call, may_read_files[0].as_py()) for call in calls.to_pylist()]
-        ends = [0]
-        for hits in found:
-            ends.append(ends[-1] + len(hits))
-        structs = pa.concat_tables(found).to_struct_array().combine_chunks()
-        return pa.ListArray.from_arrays(ends, structs)
+        with self._lend() as db:
+            found = [self._hits(db, call, may_read_files[0].as_py()) for call in calls.to_pylist()]
+        columns = [column.combine_chunks() for column in pa.concat_tables(found).columns]
+        structs = pa.StructArray.from_arrays(columns, fields=self.hit_schema)
+        return pa.ListArray.from_arrays([0, *accumulate(map(len, found))], structs)
 
-    def _hits(self, call: dict[str, Any], may_read_files: bool) -> pa.Table:
-        given = {_IN_PYTHON.get(key, key): one for key, one in call.items() if one is not None}
+    def _hits(self, db: "Database", call: dict[str, Any], may_read_files: bool) -> pa.Table:
+        given = {_IN_PYTHON.get(key, key): arg for key, arg in call.items() if arg is not None}
         if not may_read_files and given.keys() & {"image", "moc"}:
             raise QueryError("This connection may not open files. Set enable_external_access.")
         ra, dec = given.pop("ra", None), given.pop("dec", None)
@@ -151,7 +161,7 @@ class _Source:
             given["position"] = (ra, dec)
         if not given.keys() & _EXAMPLES:  # As everywhere in SQL, NULL matches nothing.
             return self.hit_schema.empty_table()
-        hits = self._db.search(**given, columns=self._schema.names)
+        hits = db.search(**given, columns=self._schema.names)
         if skipped := hits.meta["skipped"]:
             raise QueryError(next(iter(skipped.values())))  # SQL has nowhere to put a warning.
         return self._conformed(to_arrow(hits), self.hit_schema)
@@ -161,7 +171,7 @@ class _Source:
             values = table[field.name]
             if values.type != field.type and values.null_count < len(values):
                 raise QueryError(
-                    f"The column {field.name!r} of {self._db.path} has changed type. "
+                    f"The column {field.name!r} of {self._path} has changed type. "
                     "Register the database again."
                 )
         return table.select(schema.names).cast(schema)

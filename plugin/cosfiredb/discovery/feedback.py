@@ -12,8 +12,8 @@ from cosfiredb.discovery.sample import sampled_places
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats
 from cosfiredb.query.planning import Plan
+from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection
-from cosfiredb.query.target import Example, Target
 from cosfiredb.ranges import Indices, slices
 from cosfiredb.storage.view import MISSING
 
@@ -72,7 +72,8 @@ def _pool(scores: Scores, selection: Selection, best: Indices, size: int) -> Ind
     found = [places[best_rows(view, places, values, size // 2)], places[:: 4 * len(places) // size]]
     picked, plan = view.split(best), Plan(selection, nprobe=None, queries=len(best))
     for code in picked.codes():
-        found.append(plan.rank(Target([Example("", code)], [], view.layout, None), _NEAR_EACH)[0])
+        scorer = Scorer([Example("", code)], [], view.layout, None)
+        found.append(plan.candidates(scorer, _NEAR_EACH)[0].addresses)
     return np.unique(np.concatenate(found))
 
 

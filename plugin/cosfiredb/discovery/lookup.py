@@ -12,9 +12,9 @@ from cosfiredb.discovery.scores import Scores
 from cosfiredb.errors import QueryError
 from cosfiredb.query import searching
 from cosfiredb.query.examples import ExampleReader
+from cosfiredb.query.scoring import Example
 from cosfiredb.query.selection import Selection
 from cosfiredb.query.tables import chosen_columns
-from cosfiredb.query.target import Example
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -54,7 +54,7 @@ def _example(read: ExampleReader, query: dict[str, Any]) -> tuple[Example, int]:
         examples = read.ids(query["id"]) if "id" in given else read.positions(query["position"])
     if len(examples) != 1:
         raise QueryError(f"That names {len(examples)} sources. Look them up one at a time.")
-    if (place := examples[0].place) is None:
+    if (place := examples[0].address) is None:
         return examples[0], int(new_flags(read.measures, 1)[0])
     return examples[0], int(stored_flags(read.view.split(np.array([place])))[0])
 
@@ -72,13 +72,13 @@ def look_up(
     hits = searching.search(Selection(view, {}), [example], None, searching.Options(k), shown)
     places = view.locate(hits["id"].tolist(), hits["survey"].tolist())
     own = {"score": scores.at(places), "percentile": scores.percentiles_at(places)}
-    neighbours = with_columns(hits, 6, own | {"flag": flag_column(view.split(places))})
+    neighbours = with_columns(hits, own | {"flag": flag_column(view.split(places))})
 
     score = percentile = None
-    if example.place is not None and view.count > 1:
-        place = np.array([example.place])
+    if example.address is not None and view.count > 1:
+        place = np.array([example.address])
         score, percentile = float(scores.at(place)[0]), float(scores.percentiles_at(place)[0])
-    elif example.place is None and view.count:
+    elif example.address is None and view.count:
         if example.vector is None and space.has_vectors:
             raise QueryError("This database scores sources by their vectors. Give the code's too.")
         vector = np.empty(0, np.int8) if example.vector is None else example.vector

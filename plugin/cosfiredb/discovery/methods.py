@@ -19,7 +19,7 @@ from cosfiredb.discovery.space import Space
 from cosfiredb.errors import QueryError, StorageError
 from cosfiredb.progress import Report
 from cosfiredb.query.examples import MATCH_RADIUS_ARCSEC, ExampleReader
-from cosfiredb.query.readable import Readable
+from cosfiredb.query.methods import QueryMethods
 from cosfiredb.query.searching import whole_number
 from cosfiredb.query.selection import Filters, Selection
 from cosfiredb.storage.batch import Batch
@@ -39,7 +39,7 @@ def _neighbour_count(k: Any) -> int:
     return int(k)
 
 
-class Discoverable(Readable):
+class Discoverable(QueryMethods):
     """Only `store_scores`, `label` and `unlabel` need a database that is open for writing."""
 
     _store: Store

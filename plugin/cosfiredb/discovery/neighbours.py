@@ -10,7 +10,7 @@ from cosfiredb.discovery.repeats import DISTINCT_ARCSEC, first_of_each_object
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats, Space
 from cosfiredb.query.selection import Selection
-from cosfiredb.query.tables import chosen_columns, to_astropy
+from cosfiredb.query.tables import chosen_columns, hit_columns, to_astropy
 from cosfiredb.ranges import Indices, slices
 from cosfiredb.storage.view import View
 
@@ -77,9 +77,7 @@ def ordinary_neighbours(scores: Scores, queries: Indices, k: int) -> "Results":
     found = found[:, :-1][:, :k]
     asked, picked, each = view.split(queries), view.split(found.ravel()), found.shape[1]
     differing = np.bitwise_count(asked.codes().repeat(each, axis=0) ^ picked.codes())
-    extra = {
-        0: ("query", asked.texts(view.columns["id"]).astype(str).repeat(each)),
-        1: ("rank", np.tile(np.arange(1, each + 1), len(queries))),
-        5: ("distance", differing.sum(axis=1, dtype=np.int64)),
-    }
-    return to_astropy(picked, chosen_columns(view, None), extra=extra)
+    query = asked.texts(view.columns["id"]).astype(str).repeat(each)
+    ranks = np.tile(np.arange(1, each + 1), len(queries))
+    before = hit_columns(query, ranks, differing.sum(axis=1, dtype=np.int64))
+    return to_astropy(picked, chosen_columns(view, None), before=before)

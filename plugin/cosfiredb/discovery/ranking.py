@@ -12,6 +12,7 @@ from cosfiredb.discovery.repeats import DISTINCT_ARCSEC, first_of_each_object
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats
 from cosfiredb.errors import LimitError
+from cosfiredb.names import unique_names
 from cosfiredb.query.searching import MAX_HITS, whole_number
 from cosfiredb.query.selection import Selection, number
 from cosfiredb.query.tables import chosen_columns, to_astropy
@@ -78,16 +79,11 @@ def page_rows(
         count *= 4
 
 
-def with_columns(table: "Results", place: int, columns: Mapping[str, Any]) -> "Results":
-    """Insert columns. A catalogue's column of the same name stays, with _cat after its name."""
-    for offset, (name, values) in enumerate(columns.items()):
-        taken = {one.casefold(): one for one in table.colnames}
-        if name in taken:
-            other = f"{taken[name]}_cat"
-            while other.casefold() in taken:
-                other += "_cat"
-            table.rename_column(taken[name], other)
-        table.add_column(values, place + offset, name)
+def with_columns(table: "Results", columns: Mapping[str, Any]) -> "Results":
+    """Insert columns before ``survey``. A catalogue's column of the same name is renamed."""
+    table.rename_columns(table.colnames, unique_names(table.colnames, columns))
+    for name, values in columns.items():
+        table.add_column(values, table.index_column("survey"), name)
     return table
 
 
@@ -98,9 +94,9 @@ def ranked_table(
     view, picked = scores.view, scores.view.split(places)
     shown = chosen_columns(view, page.columns, "id", "ra", "dec", "survey")
     ranks = np.arange(1, len(places) + 1) + min(page.offset, view.count)
-    table = to_astropy(picked, shown, extra={0: ("rank", ranks)}, meta=meta)
+    table = to_astropy(picked, shown, before={"id": {"rank": ranks}}, meta=meta)
     common = {"percentile": scores.percentiles_at(places), "flag": flag_column(picked)}
-    return with_columns(table, 4, {**own, **common})
+    return with_columns(table, {**own, **common})
 
 
 def rank(

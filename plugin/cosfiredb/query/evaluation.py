@@ -1,4 +1,7 @@
-"""Evaluate a filter: exactly, with SQL's logic of nulls; or roughly, from one byte a row."""
+"""Evaluate a filter exactly, with SQL's logic of nulls, or build a sieve for it.
+
+A *sieve* is a quick first test that reads one byte a row, and may pass rows that the filter fails.
+"""
 
 import math
 from collections.abc import Callable
@@ -88,9 +91,9 @@ def _test(operator: str, operands: tuple[Node, ...], read: Read) -> Any:
     subject = _evaluate(operands[0], read)
     if operator == "null":
         return pc.is_null(subject)
-    if any(isinstance(one, Field) and one.column.kind == "empty" for one in operands[:2]):
+    if any(isinstance(term, Field) and term.column.kind == "empty" for term in operands[:2]):
         return pa.scalar(None, pa.bool_())
-    constants = [one.value for one in operands[1:] if isinstance(one, Constant)]
+    constants = [term.value for term in operands[1:] if isinstance(term, Constant)]
     if operator in ("like", "ilike"):
         # Arrow takes a backslash as an escape, and SQL does not.
         pattern = str(constants[0]).replace("\\", "\\\\")
@@ -145,20 +148,20 @@ def sieve(node: Node, segment: Segment) -> Sieve | None:
     if not isinstance(node, Logic) or node.operator == "not":
         return None
     found = [sieve(operand, segment) for operand in node.operands]
-    sieves = [one for one in found if one is not None and one is not nothing]
+    sieves = [test for test in found if test is not None and test is not nothing]
     if node.operator == "and":
         if nothing in found or not sieves:
             return nothing if nothing in found else None
-        return lambda rows: reduce(np.logical_and, (one(rows) for one in sieves))
+        return lambda rows: reduce(np.logical_and, (test(rows) for test in sieves))
     if None in found or not sieves:
         return None if None in found else nothing
-    return lambda rows: reduce(np.logical_or, (one(rows) for one in sieves))
+    return lambda rows: reduce(np.logical_or, (test(rows) for test in sieves))
 
 
 def _limits(node: Condition) -> tuple[float, float] | None:
     """Return the range in which a bare column must lie to meet a condition."""
     subject, *others = node.operands
-    values = [float(one.value) for one in others if isinstance(one, Constant)]
+    values = [float(term.value) for term in others if isinstance(term, Constant)]
     if not isinstance(subject, Field) or not values or node.operator == "!=":
         return None
     low = -math.inf if node.operator in ("<", "<=") else min(values)

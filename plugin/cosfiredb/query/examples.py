@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cosfiredb.errors import InputError, NotFoundError, QueryError, RejectedSourceError
+from cosfiredb.query.scoring import Example
 from cosfiredb.query.selection import Selection, number
-from cosfiredb.query.target import Example
 from cosfiredb.ranges import Indices
 from cosfiredb.sky.geometry import separation_deg
 from cosfiredb.sky.parsing import as_position
@@ -34,11 +34,11 @@ def _named_images(image: Any) -> list[tuple[str, Any]]:
     from cosfiredb.images.reading import find_images, image_stem
 
     sources: list[Any] = []
-    for one in _listed(image):
-        is_path = isinstance(one, str | os.PathLike)
-        found = find_images([one]) if is_path else [one]
+    for given in _listed(image):
+        is_path = isinstance(given, str | os.PathLike)
+        found = find_images([given]) if is_path else [given]
         if not found:
-            raise InputError(f"{one} holds no images. Give FITS, PNG or JPEG files.")
+            raise InputError(f"{given} holds no images. Give FITS, PNG or JPEG files.")
         sources += found
     if not sources:
         raise QueryError("The list of images is empty. Give at least one.")
@@ -74,7 +74,7 @@ def encode_images(
     read: list[tuple[str, Any]] = []
     failures: dict[str, InputError] = {}
     catalogues: list[InputError] = []  # One that only lies in a folder is no failure.
-    named = {Path(one) for one in _listed(image) if isinstance(one, str | os.PathLike)}
+    named = {Path(given) for given in _listed(image) if isinstance(given, str | os.PathLike)}
 
     def cutouts() -> Iterator[Cutout]:
         for name, source in _named_images(image):
@@ -90,15 +90,15 @@ def encode_images(
             yield cutout
 
     encoded = model.encode(cutouts(), thumbnails=thumbnails)
-    for place, reason in encoded.rejected.items():
-        name, source = read[place]
+    for index, reason in encoded.rejected.items():
+        name, source = read[index]
         failures[name] = RejectedSourceError(
             f"{source} cannot be searched for: {reason.rstrip('.')}. Give a cutout of one source."
         )
     if (failures and strict) or not len(encoded.kept):
         raise next(iter([*failures.values(), *catalogues]))
     skipped = {name: str(error) for name, error in failures.items()}
-    return [read[place][0] for place in encoded.kept], encoded, skipped
+    return [read[index][0] for index in encoded.kept], encoded, skipped
 
 
 def _previews(model: "Model", images: list[Any], reading: dict[str, Any]) -> dict[str, bytes]:
@@ -106,19 +106,19 @@ def _previews(model: "Model", images: list[Any], reading: dict[str, Any]) -> dic
     return dict(zip(names, encoded.thumbnails or (), strict=False))
 
 
-def nearest_place(view: View, position: Any, radius_arcsec: float, survey: Any) -> int:
+def nearest_address(view: View, position: Any, radius_arcsec: float, survey: Any) -> int:
     ra, dec = as_position(position)
     radius = number("The matching radius", radius_arcsec)
     cone = (ra, dec, max(radius / 3600, 1e-12))
-    places = Selection(view, {"cone": cone, "survey": survey}).places()
-    if not len(places):
+    addresses = Selection(view, {"cone": cone, "survey": survey}).places()
+    if not len(addresses):
         raise NotFoundError(
             f"No source lies within {radius:g} arcsec of RA {ra:.5f}, Dec {dec:+.5f}. "
             "Check the position, or widen the matching radius."
         )
-    picked = view.split(places)
+    picked = view.split(addresses)
     apart = separation_deg(*picked.coordinates(), ra, dec)
-    return int(places[np.lexsort((picked.hashes(), apart))[0]])
+    return int(addresses[np.lexsort((picked.hashes(), apart))[0]])
 
 
 def _positions(position: Any) -> list[Any]:
@@ -147,16 +147,16 @@ def _as_rows(values: Any) -> Any:
 
 
 def _code_rows(code: Any, width: int) -> Any:
-    def row(one: Any) -> Any:
+    def row(given: Any) -> Any:
         try:
-            one = bytes.fromhex(one) if isinstance(one, str) else one
+            given = bytes.fromhex(given) if isinstance(given, str) else given
         except ValueError:
             raise QueryError(
-                f"{one!r:.40} is not a code. Write its bytes in hexadecimal."
+                f"{given!r:.40} is not a code. Write its bytes in hexadecimal."
             ) from None
-        return np.frombuffer(one, np.uint8) if isinstance(one, bytes) else one
+        return np.frombuffer(given, np.uint8) if isinstance(given, bytes) else given
 
-    rows = [row(one) for one in code] if isinstance(code, list | tuple) else row(code)
+    rows = [row(given) for given in code] if isinstance(code, list | tuple) else row(code)
     return byte_rows(_as_rows(rows), "codes", None, width, np.uint8)
 
 
@@ -178,7 +178,9 @@ class ExampleReader:
         self.skipped |= skipped
         self.measures = encoded.columns
         self._images += _listed(image)
-        return [Example(*one) for one in zip(names, encoded.codes, encoded.vectors, strict=True)]
+        return [
+            Example(*fields) for fields in zip(names, encoded.codes, encoded.vectors, strict=True)
+        ]
 
     def previews(self) -> Callable[[], dict[str, bytes]] | None:
         """Return a function that draws the query images, for when hits are shown as a gallery."""
@@ -190,16 +192,16 @@ class ExampleReader:
         return self._stored(self.view.locate(ids, self.survey))
 
     def positions(self, position: Any) -> list[Example]:
-        places = [
-            nearest_place(self.view, one, self.radius_arcsec, self.survey)
-            for one in _positions(position)
+        addresses = [
+            nearest_address(self.view, point, self.radius_arcsec, self.survey)
+            for point in _positions(position)
         ]
-        return self._stored(np.array(places, np.int64))
+        return self._stored(np.array(addresses, np.int64))
 
-    def _stored(self, places: Indices) -> list[Example]:
-        picked = self.view.split(places)
+    def _stored(self, addresses: Indices) -> list[Example]:
+        picked = self.view.split(addresses)
         names = picked.texts(self.view.columns["id"])
-        rows = zip(names, picked.codes(), picked.vectors(), places.tolist(), strict=True)
+        rows = zip(names, picked.codes(), picked.vectors(), addresses.tolist(), strict=True)
         return [Example(*row) for row in rows]
 
     def codes(self, code: Any, vector: Any) -> list[Example]:
@@ -211,14 +213,14 @@ class ExampleReader:
                 _as_rows(vector), "vectors", len(codes), layout.vector_bytes, np.int8
             )
         names = ["code"] if len(codes) == 1 else [f"code-{n + 1}" for n in range(len(codes))]
-        return [Example(*one) for one in zip(names, codes, vectors, strict=True)]
+        return [Example(*fields) for fields in zip(names, codes, vectors, strict=True)]
 
     def mixed(self, examples: Any) -> list[Example]:
         """Read ids and images. Text is always an id, so a service can pass it on unchecked."""
         if getattr(examples, "ndim", 0) == 1 or hasattr(examples, "to_pylist"):  # a column
             examples = examples.to_pylist() if hasattr(examples, "to_pylist") else list(examples)
         found: list[Example] = []
-        for one in _listed(examples):
-            is_id = isinstance(one, str | int | np.integer)
-            found += self.ids(one) if is_id else self.images(one, strict=True)
+        for example in _listed(examples):
+            is_id = isinstance(example, str | int | np.integer)
+            found += self.ids(example) if is_id else self.images(example, strict=True)
         return found

@@ -51,8 +51,8 @@ class KnownObjects:
         ra = dec = np.full(len(next(iter(columns.values())).values), np.nan)
         if has_positions:
             ra, dec = (columns[name].values.to_numpy(False) for name in ("ra", "dec"))
-        placed = np.isfinite(ra + dec)
-        self._tree = _tree(ra[placed], dec[placed]) if placed.any() else None
+        on_sky = np.isfinite(ra + dec)
+        self._tree = _tree(ra[on_sky], dec[on_sky]) if on_sky.any() else None
         self._chord = _chord(radius_arcsec)
 
         found = [np.empty(0, np.int64)]
@@ -60,21 +60,25 @@ class KnownObjects:
             ids = widen(columns["id"].values, "text").fill_null("")
             own = columns.get("survey")
             surveys = None if own is None else widen(own.values, "text").to_numpy(False)
-            for survey, places in chain(view.find_everywhere(ids), view.find_prefixed(ids)):
-                rows = np.flatnonzero(places != MISSING)
+            for survey, addresses in chain(view.find_everywhere(ids), view.find_prefixed(ids)):
+                rows = np.flatnonzero(addresses != MISSING)
                 if surveys is not None:  # only a survey of this database can rule a match out
                     others = view.manifest.surveys.keys() - {survey}
                     rows = rows[[name not in others for name in surveys[rows]]]
-                apart = separation_deg(ra[rows], dec[rows], *view.split(places[rows]).coordinates())
-                found.append(places[rows][~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
-        self._places = np.unique(np.concatenate(found))
+                apart = separation_deg(
+                    ra[rows], dec[rows], *view.split(addresses[rows]).coordinates()
+                )
+                found.append(addresses[rows][~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
+        self._addresses = np.unique(np.concatenate(found))
 
-    def matches(self, places: Indices, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
-        known: Mask = self._places.searchsorted(places, "right") > self._places.searchsorted(places)
+    def matches(self, addresses: Indices, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+        known: Mask = self._addresses.searchsorted(
+            addresses, "right"
+        ) > self._addresses.searchsorted(addresses)
         if self._tree is not None:
-            placed = np.isfinite(ra_deg + dec_deg)
-            points = unit_vectors(ra_deg[placed], dec_deg[placed])
-            known[placed] |= np.isfinite(
+            on_sky = np.isfinite(ra_deg + dec_deg)
+            points = unit_vectors(ra_deg[on_sky], dec_deg[on_sky])
+            known[on_sky] |= np.isfinite(
                 self._tree.query(points, distance_upper_bound=self._chord)[0]
             )
         return known
@@ -82,10 +86,10 @@ class KnownObjects:
 
 def distinct(ra_deg: Degrees, dec_deg: Degrees, radius_arcsec: float, limit: int) -> Indices:
     """Go down a ranking, and keep up to ``limit`` rows that are not near one already kept."""
-    placed = np.flatnonzero(np.isfinite(ra_deg + dec_deg))
-    tree, chord = _tree(ra_deg[placed], dec_deg[placed]), _chord(radius_arcsec)
+    on_sky = np.flatnonzero(np.isfinite(ra_deg + dec_deg))
+    tree, chord = _tree(ra_deg[on_sky], dec_deg[on_sky]), _chord(radius_arcsec)
     point_of = np.full(len(ra_deg), -1)
-    point_of[placed] = np.arange(len(placed))
+    point_of[on_sky] = np.arange(len(on_sky))
     dropped = np.zeros(len(ra_deg), bool)
     kept: list[int] = []
     for row, point in enumerate(point_of.tolist()):
@@ -94,5 +98,5 @@ def distinct(ra_deg: Degrees, dec_deg: Degrees, radius_arcsec: float, limit: int
         if not dropped[row]:
             kept.append(row)
             if point >= 0:
-                dropped[placed[tree.query_ball_point(tree.data[point], chord)]] = True
+                dropped[on_sky[tree.query_ball_point(tree.data[point], chord)]] = True
     return np.array(kept, np.int64)

@@ -1,18 +1,16 @@
 """Choose for each segment between scanning it, gathering the rows that pass, and probing lists."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from cosfiredb.query import scanning
-from cosfiredb.query.best import Best
 from cosfiredb.query.evaluation import Sieve, nothing
+from cosfiredb.query.merging import Best, Candidates, merge
 from cosfiredb.query.scanning import AllRuns, Task
+from cosfiredb.query.scoring import Scorer
 from cosfiredb.query.selection import SPARSE, Selection
-from cosfiredb.query.target import Target
 from cosfiredb.ranges import Indices, slices
-from cosfiredb.storage.hamming import Distances
 from cosfiredb.storage.parallel import share
 from cosfiredb.storage.view import places_in
 
@@ -27,12 +25,6 @@ _SAMPLE_ROWS = 400
 _GATHER_ROWS = 1 << 14
 _PARALLEL_ROWS = 1 << 18
 _LEAST_PASSING_FOR_IVF = 0.1
-
-
-class Ranking(NamedTuple):
-    places: Indices
-    scores: Distances
-    exact: bool
 
 
 def _spread(count: int) -> Indices:
@@ -51,64 +43,65 @@ class Plan:
         self._gathered: list[Indices] = []
         if selection.narrows:
             chosen = (self._choose(index, queries) for index in range(len(self._scanned)))
-            places = np.concatenate([_NONE, *chosen])
-            self._gathered = [places[rows] for rows in slices(len(places), _GATHER_ROWS)]
+            addresses = np.concatenate([_NONE, *chosen])
+            self._gathered = [addresses[rows] for rows in slices(len(addresses), _GATHER_ROWS)]
         self.name = "scan" if np.count_nonzero(self._scanned) > len(self._sieves) else "gather"
 
     def _choose(self, index: int, queries: int) -> Indices:
-        """Decide how to read a segment. Return the places to gather from it."""
+        """Decide how to read a segment. Return the addresses to gather from it."""
         selection, count = self._selection, len(self._view.segments[index])
-        positions = selection.from_sky_index(index, at_most=SPARSE)
-        if positions is None:
+        row_offsets = selection.from_sky_index(index, at_most=SPARSE)
+        if row_offsets is None:
             is_large = count > SMALL_ROWS
             if is_large and self._passing(places_in(index, _spread(count))) >= SPARSE:
                 return _NONE
-            # One query sifts only the runs that it cannot skip. A batch shares one pass over all.
+            # A single query skips most runs, so it filters only those that it reads. For a batch
+            # it is cheaper to filter the whole segment once.
             rough = selection.sieve(index) if is_large and queries == 1 else None
             if rough is not None and rough is not nothing:
                 self._sieves[index] = rough
                 return _NONE
-            positions = selection.candidates(index)
+            row_offsets = selection.prefiltered(index)
         self._scanned[index] = False
-        return places_in(index, positions)
+        return places_in(index, row_offsets)
 
-    def _passing(self, places: Indices) -> float:
-        passes = self._selection.accepted(self._view.grouped(places))
+    def _passing(self, addresses: Indices) -> float:
+        passes = self._selection.accepted(self._view.grouped(addresses))
         return 1.0 if passes is None else np.count_nonzero(passes) / len(passes)
 
-    def rank(self, target: Target, need: int) -> Ranking:
-        """Return the best ``need`` rows that pass, or all of them if there are fewer."""
-        if (probed := self._probed_runs(target)) is not None:
-            best = self._gather(target, need)
-            self._scan(probed, target, best)
+    def candidates(self, scorer: Scorer, need: int) -> tuple[Candidates, bool]:
+        """Return the best ``need`` rows that pass (or all), and whether the list is exact."""
+        if (probed := self._probed_runs(scorer)) is not None:
+            best = self._gather(scorer, need)
+            self._scan(probed, scorer, best)
             if best.is_full:
-                return Ranking(*best.result(), exact=False)
-        best = self._gather(target, need)
+                return merge(best.found, need), False
+        best = self._gather(scorer, need)
         if self._scanned.any():
-            self._scan(self._scanned[AllRuns.of(self._view).segments].nonzero()[0], target, best)
-        return Ranking(*best.result(), exact=True)
+            self._scan(self._scanned[AllRuns.of(self._view).segments].nonzero()[0], scorer, best)
+        return merge(best.found, need), True
 
-    def _gather(self, target: Target, need: int) -> Best:
-        best = Best(self._selection, need, target.worst_score)
+    def _gather(self, scorer: Scorer, need: int) -> Best:
+        best = Best(self._selection, need, scorer.worst_score)
         share(
-            lambda places: scanning.gather(self._view, places, target, best),
+            lambda addresses: scanning.gather(self._view, addresses, scorer, best),
             self._gathered,
             worthwhile=len(self._gathered) > 2,
         )
         return best
 
-    def _scan(self, left: Indices, target: Target, best: Best) -> None:
-        """Scan runs in growing stages, those most like the query first. Each rules out more."""
-        runs, examples = AllRuns.of(self._view), len(target.codes)
+    def _scan(self, left: Indices, scorer: Scorer, best: Best) -> None:
+        """Scan the likeliest runs first, in growing stages, skipping those that cannot compete."""
+        runs, examples = AllRuns.of(self._view), len(scorer.codes)
 
         def work(task: Task) -> None:
-            scanning.scan(self._view, task, target, best, self._sieves)
+            scanning.scan(self._view, task, scorer, best, self._sieves)
 
         if runs.sizes[left].sum() * examples <= AT_ONCE_ROWS:
             if len(left):
                 work(Task(0, 0, runs.starts[left], runs.stops[left]))
             return
-        bounds = runs.bounds(target)
+        bounds = runs.bounds(scorer)
         left = left[bounds.likely[left].astype(np.int16).argsort(kind="stable")]
         scale = _SIEVED_SCALE if self.name == "gather" else 1
         rows, task_rows = SEED_ROWS, max(scanning.TASK_ROWS * scale // examples, 1)
@@ -119,22 +112,22 @@ class Plan:
             share(work, tasks, worthwhile=totals[count - 1] * examples > _PARALLEL_ROWS)
             left, rows = left[count:], rows * _STAGE_GROWTH
 
-    def _probed_runs(self, target: Target) -> Indices | None:
+    def _probed_runs(self, scorer: Scorer) -> Indices | None:
         """Return the runs of the nearest inverted lists, or None if the search is to be exact."""
         nprobe, centroids = self._nprobe, self._view.centroids
-        if nprobe is None or centroids is None or not target.is_single or self.name != "scan":
+        if nprobe is None or centroids is None or not scorer.is_single or self.name != "scan":
             return None
         runs = AllRuns.of(self._view)
-        nearest = target.scores(centroids).astype(np.int16).argsort(kind="stable")
+        nearest = scorer.scores(centroids).astype(np.int16).argsort(kind="stable")
 
         def runs_of(count: int) -> Indices:
             probed = np.zeros(len(nearest) + 1, bool)
-            probed[nearest[:count]] = probed[-1] = True  # the last stands for rows in no list
+            probed[nearest[:count]] = probed[-1] = True  # rows in no list have the number -1
             found = probed.take(runs.lists).nonzero()[0]
             return found[self._scanned[runs.segments[found]]]
 
         if self._selection.narrows:
-            # Probe as many more lists as the filter thins these out.
+            # If the filter keeps a third of the rows, probe three times as many lists.
             probed = runs_of(nprobe)
             passing = self._passing_in(probed[runs.lists[probed] >= 0])
             if passing < _LEAST_PASSING_FOR_IVF:

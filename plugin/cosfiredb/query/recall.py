@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from cosfiredb.query.planning import Plan
+from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection
-from cosfiredb.query.target import Example, Target
 from cosfiredb.storage.manifest import Lists
 from cosfiredb.storage.reindexing import sample_places
 from cosfiredb.storage.view import View
@@ -18,25 +18,25 @@ _QUERIES = 200
 
 
 def measure_recall(view: View, lists: Lists) -> Lists:
-    """Try ever more lists on stored sources, and make the first that is enough the default.
+    """Measure recall at rising values of nprobe. The first that is enough becomes the default.
 
     Recall is tie-aware: a hit counts if it is no farther than the exact search's last. The
     source that is searched for is left out.
     """
     everything = Selection(view, {})
     codes = view.split(sample_places(view, _QUERIES, seed=1)).codes()
-    targets = [Target([Example("", code)], [], view.layout, None) for code in codes]
+    scorers = [Scorer([Example("", code)], [], view.layout, None) for code in codes]
     wanted = min(RECALL_AT, view.count - 1)
     if wanted < 1:
         return replace(lists, recalls=((1, 1.0),), measured_on=view.count)
-    last = [Plan(everything).rank(target, wanted + 1).scores[-1] for target in targets]
+    last = [Plan(everything).candidates(scorer, wanted + 1)[0].scores[-1] for scorer in scorers]
     recalls: list[tuple[int, float]] = []
     nprobe = 1
     while not recalls or (recalls[-1][1] < 0.995 and recalls[-1][0] < lists.count):
         plan = Plan(everything, nprobe=nprobe)
         found = [
-            np.count_nonzero(plan.rank(target, wanted + 1).scores[1:] <= limit)
-            for target, limit in zip(targets, last, strict=True)
+            np.count_nonzero(plan.candidates(scorer, wanted + 1)[0].scores[1:] <= limit)
+            for scorer, limit in zip(scorers, last, strict=True)
         ]
         recalls.append((nprobe, round(float(np.mean(found)) / wanted, 4)))
         nprobe = max(nprobe + 1, round(nprobe * 1.4))

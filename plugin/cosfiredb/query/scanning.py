@@ -1,4 +1,8 @@
-"""Reading codes in order: the runs of all segments, bounds on them, and the scan itself."""
+"""Scan codes in stored order.
+
+A *run* is a range of rows whose codes lie near one centre. Its distance from a query has a lower
+bound, so most runs need not be read.
+"""
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
@@ -8,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cosfiredb.codes import Codes
-from cosfiredb.query.best import Best
 from cosfiredb.query.evaluation import VAGUE, Sieve, everything
-from cosfiredb.query.target import Target
+from cosfiredb.query.merging import Best
+from cosfiredb.query.scoring import Scorer
 from cosfiredb.ranges import Indices, expand, joined
 from cosfiredb.storage import hamming
 from cosfiredb.storage.building import probe_bytes
@@ -25,7 +29,7 @@ _PROBE_PASSES = 0.02  # past this share, picking out the full codes is slower th
 
 
 class Bounds(NamedTuple):
-    """For each run: the least distance of its rows, the least in class bits alone, and a guess."""
+    """For each run: lower bounds on the distance in all bits and in class bits, and a guess."""
 
     least: Distances
     in_class: Distances
@@ -33,7 +37,7 @@ class Bounds(NamedTuple):
 
 
 class Task(NamedTuple):
-    """Rising ranges of places, with the lowest of their `Bounds`."""
+    """Rising ranges of addresses, with the lowest of their `Bounds`."""
 
     least: int
     in_class: int
@@ -42,25 +46,27 @@ class Task(NamedTuple):
 
 
 class AllRuns:
-    """The runs of every segment of a view, as ranges of places. ``lists`` is -1 outside IVF."""
+    """The runs of every segment of a view, as ranges of addresses. ``lists`` is -1 outside IVF."""
 
     def __init__(self, view: View) -> None:
         runs, lists = [segment.runs for segment in view.segments], view.manifest.lists
-        self.counts = np.array([len(one.cells) for one in runs])
+        self.counts = np.array([len(own.cells) for own in runs])
         self.segments = np.arange(len(runs)).repeat(self.counts)
-        first_places = view.first_places[self.segments]
-        self.starts = np.concatenate([one.starts[:-1] for one in runs]) + first_places
-        self.stops = np.concatenate([one.starts[1:] for one in runs]) + first_places
+        first_addresses = view.first_addresses[self.segments]
+        self.starts = np.concatenate([own.starts[:-1] for own in runs]) + first_addresses
+        self.stops = np.concatenate([own.starts[1:] for own in runs]) + first_addresses
         self.sizes = self.stops - self.starts
         self._class_bits = view.layout.class_bits
-        self._centres = np.concatenate([one.centres for one in runs])
+        self._centres = np.concatenate([own.centres for own in runs])
         self._class_centres = class_part(self._centres, self._class_bits)
-        self._class_radii = np.concatenate([one.class_radii for one in runs])
-        self._shape_radii = np.concatenate([one.shape_radii for one in runs])
-        self._first_centres = np.cumsum([0] + [len(one.centres) for one in runs[:-1]])
-        cells = np.concatenate([one.cells for one in runs])
+        self._class_radii = np.concatenate([own.class_radii for own in runs])
+        self._shape_radii = np.concatenate([own.shape_radii for own in runs])
+        self._first_centres = np.cumsum([0] + [len(own.centres) for own in runs[:-1]])
+        cells = np.concatenate([own.cells for own in runs])
         self._cells = cells + self._first_centres[self.segments]
-        is_listed = [bool(lists and one.entry.lists_id == lists.id) for one in view.segments]
+        is_listed = [
+            bool(lists and segment.entry.lists_id == lists.id) for segment in view.segments
+        ]
         self.lists = np.where(np.array(is_listed)[self.segments], cells, -1).astype(np.int64)
 
     @classmethod
@@ -70,12 +76,12 @@ class AllRuns:
         runs: AllRuns = view.derived["runs"]
         return runs
 
-    def bounds(self, target: Target) -> Bounds:
-        each = map(self._bounds_from, target.codes[: target.liked, None])
-        return reduce(lambda one, other: Bounds(*map(np.minimum, one, other)), each)
+    def bounds(self, scorer: Scorer) -> Bounds:
+        each = map(self._bounds_from, scorer.codes[: scorer.liked, None])
+        return reduce(lambda first, other: Bounds(*map(np.minimum, first, other)), each)
 
     def _bounds_from(self, code: Codes) -> Bounds:
-        """Bound each run twice over by the triangle inequality.
+        """Find two lower bounds on each run's distance by the triangle inequality, and use both.
 
         A row is within the run's radii of its centre, in the class bits and in the shape bits.
         It is also no nearer to any other centre, so its distance is at least half of how much
@@ -95,7 +101,7 @@ class AllRuns:
         ends = sizes.cumsum()
         if ends[-1] <= 2 * rows:
             return [Task(0, 0, self.starts[numbers], self.stops[numbers])]
-        # Lay the runs end to end, and cut at every multiple.
+        # Count the rows through all the runs, and start a task at every multiple of `rows`.
         begins = ends - sizes
         firsts, lasts = begins // rows, (ends - 1) // rows + 1
         task_of = expand(firsts, lasts)
@@ -114,7 +120,7 @@ class AllRuns:
         return sorted(tasks, key=lambda task: task.least)
 
 
-def scan(view: View, task: Task, target: Target, best: Best, sieves: Mapping[int, Sieve]) -> None:
+def scan(view: View, task: Task, scorer: Scorer, best: Best, sieves: Mapping[int, Sieve]) -> None:
     if task.least > best.limit:
         return
     starts, stops = joined(task.starts, task.stops)
@@ -128,37 +134,37 @@ def scan(view: View, task: Task, target: Target, best: Best, sieves: Mapping[int
     def locate(found: Indices) -> Indices:
         counts = found.searchsorted(ends)
         counts[1:] -= counts[:-1]
-        places: Indices = found + shifts.repeat(counts)
-        return places
+        addresses: Indices = found + shifts.repeat(counts)
+        return addresses
 
     if sieves:
         masks = [sieves.get(index, everything)(rows) for index, rows in spans]
         passing = (np.concatenate(masks) if masks[1:] else masks[0]).nonzero()[0]
         if len(passing) <= VAGUE * ends[-1]:
-            gather(view, locate(passing), target, best)
+            gather(view, locate(passing), scorer, best)
             return
-    if target.is_single and best.limit < view.layout.bits // 2:
-        near = _near_by_half(view, spans, target, best.limit - task.in_class)
+    if scorer.is_single and best.limit < view.layout.bits // 2:
+        near = _near_by_half(view, spans, scorer, best.limit - task.in_class)
         if near is not None:
-            gather(view, locate(near), target, best)
+            gather(view, locate(near), scorer, best)
             return
     pieces = [view.segments[index].codes[rows] for index, rows in spans]
-    if target.is_single:
-        best.offer(hamming.span_distances(target.codes[0], pieces), locate)
+    if scorer.is_single:
+        best.offer(hamming.span_distances(scorer.codes[0], pieces), locate)
     else:
-        best.offer(target.scores(np.concatenate(pieces) if pieces[1:] else pieces[0]), locate)
+        best.offer(scorer.scores(np.concatenate(pieces) if pieces[1:] else pieces[0]), locate)
 
 
 def _near_by_half(
-    view: View, spans: Sequence[tuple[int, slice]], target: Target, limit: int
+    view: View, spans: Sequence[tuple[int, slice]], scorer: Scorer, limit: int
 ) -> Indices | None:
-    """Rule rows out by half of their codes, at half the cost. Return None if too many are left."""
+    """Return the rows whose half-length probe codes are within ``limit``, or None if many are."""
     pieces = []
     for index, rows in spans:
         if (probe := view.segments[index].probe) is None:
             return None
         pieces.append(probe[rows])
-    half = target.codes[0, probe_bytes(view.layout)]
+    half = scorer.codes[0, probe_bytes(view.layout)]
     trial = hamming.span_distances(half, [max(pieces, key=len)[:_PROBE_TRIAL_ROWS]])
     if np.count_nonzero(trial <= limit) > _PROBE_PASSES * len(trial):
         return None
@@ -167,7 +173,7 @@ def _near_by_half(
     return near if len(near) <= 4 * _PROBE_PASSES * len(partial) else None
 
 
-def gather(view: View, places: Indices, target: Target, best: Best) -> None:
+def gather(view: View, addresses: Indices, scorer: Scorer, best: Best) -> None:
     """Offer rows that are grouped by segment."""
-    if len(places):
-        best.offer(target.scores(hamming.pad(view.grouped(places).codes())), places.take)
+    if len(addresses):
+        best.offer(scorer.scores(hamming.pad(view.grouped(addresses).codes())), addresses.take)

@@ -1,17 +1,22 @@
-"""One search: rank by Hamming distance, re-rank by vector, thin out, cut a page, build a table."""
+"""One search, in steps: find candidates, merge them, re-rank, drop repeats, and fetch records.
 
-from collections.abc import Sequence
+`Plan.candidates` reads each segment, and `merging.merge` puts what they offer in Hamming order.
+The later steps are the functions here.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cosfiredb.codes import Vectors
 from cosfiredb.errors import LimitError, QueryError
 from cosfiredb.query.exclusion import distinct
 from cosfiredb.query.planning import Plan
+from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection, number
-from cosfiredb.query.tables import to_astropy
-from cosfiredb.query.target import Example, Target
+from cosfiredb.query.tables import hit_columns, to_astropy
 from cosfiredb.ranges import Indices
 from cosfiredb.storage.manifest import Lists
 from cosfiredb.storage.schema import Column
@@ -66,51 +71,68 @@ def _measured_recall(lists: Lists, nprobe: int) -> float | None:
     return next((recall for tried, recall in reversed(lists.recalls) if tried <= nprobe), None)
 
 
-def _ordered(
-    view: View, plan: Plan, target: Target, count: int, rerank: bool
-) -> tuple[Indices, bool]:
-    """Return at least the first ``count`` hits in their final order, and whether it is exact."""
-    if rerank:
-        count += -count % RERANK_BLOCK
-    places, _, exact = plan.rank(target, count + len(target.own_places))
-    for own in target.own_places:
-        places = places[places != own]
-    places = places[:count]
-    if rerank:
-        scores = target.vector_scores(view.split(places).vectors())
-        places = places[np.lexsort((scores, np.arange(len(places)) // RERANK_BLOCK))]
-    return places, exact
+def candidates(plan: Plan, scorer: Scorer, count: int) -> tuple[Indices, bool]:
+    """Return the ``count`` nearest rows but the examples, and whether that list is exact."""
+    found, exact = plan.candidates(scorer, count + len(scorer.own_addresses))
+    addresses = found.addresses
+    for own in scorer.own_addresses:
+        addresses = addresses[addresses != own]
+    return addresses[:count], exact
 
 
-def _hits(view: View, plan: Plan, target: Target, options: Options) -> tuple[Indices, bool]:
+def rerank(scorer: Scorer, vectors: Vectors) -> Indices:
+    """Return the order in which to list candidates, given their vectors in Hamming order."""
+    return np.lexsort((scorer.vector_scores(vectors), np.arange(len(vectors)) // RERANK_BLOCK))
+
+
+def hits(view: View, plan: Plan, scorer: Scorer, options: Options) -> tuple[Indices, bool]:
+    """Return one query's page of hits, and whether it is exact.
+
+    If dropping repeats leaves too few, the steps run again with more candidates.
+    """
     end = view.count if options.k is None else min(options.offset + options.k, view.count)
     if options.k is not None and end > MAX_HITS:
         raise _too_many()
-    rerank = options.rerank and target.vectors is not None
+    block = RERANK_BLOCK if options.rerank and scorer.vectors is not None else 1
     count = max(min(end, MAX_HITS + 1), 1)
     while True:
-        ranked, exact = _ordered(view, plan, target, count, rerank)
-        places = ranked
-        if options.distinct_arcsec:
-            places = ranked[
-                distinct(*view.split(ranked).coordinates(), options.distinct_arcsec, end)
-            ]
-        if len(places) >= end or len(ranked) < count:
-            return places[options.offset : end], exact
+        addresses, exact = candidates(plan, scorer, count + -count % block)
+        found = len(addresses)
+        if block > 1:
+            addresses = addresses[rerank(scorer, view.split(addresses).vectors())]
+        if radius := options.distinct_arcsec:
+            addresses = addresses[distinct(*view.split(addresses).coordinates(), radius, end)]
+        if len(addresses) >= end or found < count:
+            return addresses[options.offset : end], exact
         if count > MAX_HITS:
             raise _too_many()
-        count = min(4 * len(ranked), MAX_HITS + 1)
+        count = min(4 * found, MAX_HITS + 1)
+
+
+def fetch(
+    view: View, pages: Mapping[Scorer, Indices], first_rank: int, columns: Sequence[Column]
+) -> "Results":
+    """Read the records of each query's hits into one table."""
+    picked = view.split(np.concatenate([np.empty(0, np.int64), *pages.values()]))
+    codes, (ranks, distances) = picked.codes(), np.empty((2, len(picked)), np.int64)
+    rows = slice(0, 0)
+    for scorer, page in pages.items():
+        rows = slice(rows.stop, rows.stop + len(page))
+        ranks[rows] = np.arange(first_rank, first_rank + len(page))
+        distances[rows] = scorer.distances(codes[rows])
+    names = np.array([scorer.name for scorer in pages], str).repeat([*map(len, pages.values())])
+    return to_astropy(picked, columns, before=hit_columns(names, ranks, distances))
 
 
 def _about(view: View, examples: Sequence[Example]) -> list[dict[str, Any]]:
-    about: list[dict[str, Any]] = [{"query": one.name} for one in examples]
-    stored = [note for note, one in zip(about, examples, strict=True) if one.place is not None]
-    if stored:
-        picked = view.split(np.array([one.place for one in examples if one.place is not None]))
+    """Describe the examples for a result's ``meta``: each name, and where the stored ones are."""
+    about: list[dict[str, Any]] = [{"query": example.name} for example in examples]
+    if stored := [row for row, example in enumerate(examples) if example.address is not None]:
+        picked = view.split(np.array([examples[row].address for row in stored]))
         surveys = picked.texts(view.columns["survey"])
-        ra, dec = ([None if n != n else n for n in one.tolist()] for one in picked.coordinates())
-        for row, note in enumerate(stored):
-            note.update(id=note["query"], survey=surveys[row], ra=ra[row], dec=dec[row])
+        ra, dec = ([None if x != x else x for x in axis.tolist()] for axis in picked.coordinates())
+        for at, row in enumerate(stored):
+            about[row].update(id=examples[row].name, survey=surveys[at], ra=ra[at], dec=dec[at])
     return about
 
 
@@ -125,39 +147,28 @@ def search(
     view, lists = selection.view, selection.view.manifest.lists
     if unliked is not None and len(liked) + len(unliked) > MAX_EXAMPLES:
         raise LimitError(f"There are over {MAX_EXAMPLES} examples. Choose the most telling.")
-    groups = [[one] for one in liked] if unliked is None else [liked]
+    groups = [[example] for example in liked] if unliked is None else [liked]
     if len(groups) * min(options.k or 0, view.count) > MAX_RESULT_ROWS:
         raise _too_many()
     nprobe = (options.nprobe or lists.nprobe) if options.approximate and lists else None
     plan = Plan(selection, nprobe=nprobe, queries=len(groups))
 
-    targets = [Target(group, unliked or [], view.layout, options.max_distance) for group in groups]
-    found: list[Indices] = []
-    exact, total = True, 0
-    for target in targets:
-        places, is_exact = _hits(view, plan, target, options)
-        found.append(places)
-        exact, total = exact and is_exact, total + len(places)
+    pages, exact, total = {}, True, 0
+    for group in groups:
+        scorer = Scorer(group, unliked or [], view.layout, options.max_distance)
+        pages[scorer], is_exact = hits(view, plan, scorer, options)
+        exact, total = exact and is_exact, total + len(pages[scorer])
         if total > MAX_RESULT_ROWS:
             raise _too_many()
 
-    picked = view.split(np.concatenate([np.empty(0, np.int64), *found]))
-    counts, codes = [len(places) for places in found], picked.codes()
-    ranks, distances = np.empty((2, total), np.int64)
-    start = 0
-    for target, count in zip(targets, counts, strict=True):
-        ranks[start : start + count] = np.arange(1, count + 1) + min(options.offset, view.count)
-        distances[start : start + count] = target.distances(codes[start : start + count])
-        start += count
-    names = np.array([target.name for target in targets], str).repeat(counts)
-    meta = {
+    table = fetch(view, pages, min(options.offset, view.count) + 1, columns)
+    table.meta |= {
         "exact": exact,
         "recall": _measured_recall(lists, nprobe) if lists and nprobe and not exact else 1.0,
-        "reranked": bool(options.rerank) and any(one.vectors is not None for one in targets),
+        "reranked": bool(options.rerank) and any(scorer.vectors is not None for scorer in pages),
         "plan": plan.name if exact else "ivf",
         "queries": _about(view, liked),
     }
     if unliked:
-        meta["unlike"] = _about(view, unliked)
-    extra = {0: ("query", names), 1: ("rank", ranks), 5: ("distance", distances)}
-    return to_astropy(picked, columns, extra=extra, meta=meta)
+        table.meta["unlike"] = _about(view, unliked)
+    return table

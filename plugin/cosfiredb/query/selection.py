@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -96,12 +97,12 @@ class Selection:
             parse_filter(given["where"], view.columns) if "where" in given else None,
             _survey_condition(view, given["survey"]) if "survey" in given else None,
         ]
-        present = tuple(one for one in conditions if one is not None)
+        present = tuple(node for node in conditions if node is not None)
         self._where = Logic("and", present) if present[1:] else next(iter(present), None)
         self._regions: list[Region] = [
             kind.parse(given[name]) for name, kind in _REGIONS.items() if name in given
         ]
-        self._covers = [np.array(one.cover(), np.uint32).T for one in self._regions]
+        self._covers = [np.array(region.cover(), np.uint32).T for region in self._regions]
         self._known = None
         if "exclude" in given:
             radius = given.get("exclude_radius_arcsec", EXCLUDE_RADIUS_ARCSEC)
@@ -130,13 +131,13 @@ class Selection:
         for starts, stops in map(segment.sky_spans, self._covers):
             if (count := (stops - starts).sum()) <= most:
                 most, found = count, (starts, stops)
-        return None if found is None else segment.sky_positions(*found)
+        return None if found is None else segment.sky_row_offsets(*found)
 
     def sieve(self, index: int) -> Sieve | None:
         return None if self._where is None else sieve(self._where, self.view.segments[index])
 
-    def candidates(self, index: int) -> Indices:
-        """Return rows of a segment, among them all that pass, and not many others."""
+    def prefiltered(self, index: int) -> Indices:
+        """Return all the rows of a segment that pass, and perhaps a few that do not."""
         segment = self.view.segments[index]
         in_region = self.from_sky_index(index, at_most=SPARSE if self._where else 1)
         if in_region is not None:
@@ -150,35 +151,35 @@ class Selection:
         def find(rows: slice) -> Indices:
             mask = rough(rows) if rough else None
             if mask is None or np.count_nonzero(mask) > VAGUE * len(mask):
-                mask = passing(where, lambda one: segment.read(one, rows), rows.stop - rows.start)
+                mask = passing(where, partial(segment.read, which=rows), rows.stop - rows.start)
             return np.flatnonzero(mask) + int(rows.start)
 
         return np.concatenate(share(find, slices(len(segment), _SLICE_ROWS)))
 
     def matching(self, index: int) -> Indices:
         """Return exactly the rows of a segment that pass."""
-        positions = self.candidates(index)
+        row_offsets = self.prefiltered(index)
 
         def test(rows: slice) -> Indices:
-            keep = self.accepted(self.view.grouped(places_in(index, positions[rows])))
-            return positions[rows] if keep is None else positions[rows][keep]
+            keep = self.accepted(self.view.grouped(places_in(index, row_offsets[rows])))
+            return row_offsets[rows] if keep is None else row_offsets[rows][keep]
 
-        return np.concatenate([positions[:0], *share(test, slices(len(positions), 1 << 17))])
+        return np.concatenate([row_offsets[:0], *share(test, slices(len(row_offsets), 1 << 17))])
 
     def in_order(self) -> Iterator[Indices]:
-        """Yield the places that pass, a segment at a time, in the order that they were added."""
+        """Yield the addresses that pass, a segment at a time, in the order that they were added."""
         for index, segment in enumerate(self.view.segments):
-            positions = self.matching(index)
-            if len(positions):
-                pairs = segment.offsets[positions].astype(np.uint64) << np.uint64(32)
-                pairs |= positions.astype(np.uint64)
+            row_offsets = self.matching(index)
+            if len(row_offsets):
+                pairs = segment.offsets[row_offsets].astype(np.uint64) << np.uint64(32)
+                pairs |= row_offsets.astype(np.uint64)
                 pairs.sort()
                 yield places_in(index, pairs.astype(np.uint32).astype(np.int64))
 
     def places(self, limit: int | None = None) -> Indices:
         found = [np.empty(0, np.int64)]
-        for places in self.in_order():
-            found.append(places)
+        for addresses in self.in_order():
+            found.append(addresses)
             if limit is not None and sum(map(len, found)) >= limit:
                 break
         return np.concatenate(found)[:limit]

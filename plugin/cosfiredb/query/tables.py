@@ -16,7 +16,9 @@ from cosfiredb.storage.view import Picked, View
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
 
-# NumPy pads text to its longest cell, so past this a few long cells would fill the memory.
+Inserted = Mapping[str, Mapping[str, Any]]
+
+# NumPy pads text to its longest cell. Past this size, very uneven text is kept as objects instead.
 _MOST_PADDED_CHARACTERS = 1 << 25
 
 
@@ -77,29 +79,33 @@ def _numpy(picked: Picked, column: Column) -> tuple[NDArray[Any], Mask | None]:
     return texts if is_ragged else texts.astype(f"U{longest}"), missing
 
 
+def hit_columns(query: Any, rank: Any, distance: Any) -> Inserted:
+    """Say where a search's own columns stand among the stored ones."""
+    return {"id": {"query": query, "rank": rank}, "survey": {"distance": distance}}
+
+
 def to_astropy(
     picked: Picked,
     columns: Sequence[Column],
     *,
-    extra: Mapping[int, tuple[str, NDArray[Any]]] | None = None,
+    before: Inserted | None = None,
     meta: Mapping[str, Any] | None = None,
 ) -> "Results":
-    """Build a table. ``extra`` holds further (name, values), by the place that they are to have."""
-    from cosfiredb.results.table import Results
+    """Build a table. ``before`` maps a stored column's name to new columns that precede it."""
+    from cosfiredb.results.table import Results  # Importing astropy.table is slow.
 
-    view, table = picked.view, Results()
+    view, table, made = picked.view, Results(), []
     surveys: Iterable[str] = view.manifest.surveys
     if len(view.manifest.surveys) > 1 and len(picked):
         surveys = set(picked.texts(view.columns["survey"]).tolist())
-    made = [
-        _filled(_blank(one.name, one.unit_in(surveys), one.description), *_numpy(picked, one))
-        for one in columns
-    ]
-    for place, (name, data) in sorted((extra or {}).items()):
-        made.insert(place, _filled(_blank(name, None, None), data))
-    for one in made:  # Table(made) would wrap every column a second time
-        table.columns[one.name] = one
-        one.parent_table = table
+    for column in columns:
+        for name, data in (before or {}).get(column.name, {}).items():
+            made.append(_filled(_blank(name, None, None), data))
+        blank = _blank(column.name, column.unit_in(surveys), column.description)
+        made.append(_filled(blank, *_numpy(picked, column)))
+    for filled in made:  # Table(made) would wrap every column a second time
+        table.columns[filled.name] = filled
+        filled.parent_table = table
     table.meta = provenance(view) | dict(meta or {})
     return table
 

@@ -2,19 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from cosfiredb.errors import NotFoundError, QueryError
+from cosfiredb.errors import QueryError
 from cosfiredb.results.gallery import HTML_CARDS, Card, Gallery, Row, cards_to_show
 from cosfiredb.results.text import RERANKED_NOTE, approximation_note, counted
 from cosfiredb.results.writers import json_rows
 
 if TYPE_CHECKING:
     from astropy.table import Table
-
-    from cosfiredb.database import Database
 
 _MOST_EXAMPLES = 32
 _MOST_SKIPPED = 5
@@ -26,14 +25,31 @@ _CARD_COLUMNS = (
 )
 
 
-def cards_of(table: "Table", db: "Database", *, badge: str = "") -> list[Card]:
+class Sources(Protocol):
+    """What a gallery reads from a database."""
+
+    path: Path
+
+    @property
+    def surveys(self) -> Mapping[str, int]: ...
+    def thumbnails(self, ids: Any, *, survey: Any) -> list[bytes | None]: ...
+    def lookup(self, ids: Any, *, survey: Any, columns: Sequence[str] = ()) -> Any: ...
+    def ordinary_neighbours(self, ids: Any, *, survey: Any, k: int) -> "Table": ...
+
+
+def cards_of(table: "Table", db: Sources, *, badge: str = "") -> list[Card]:
     """Return a card for each row. Surveys are named only if the database has several."""
     if "id" not in table.colnames:
         raise QueryError("A gallery needs the column id. Keep it among the columns.")
-    records = json_rows({name: table[name] for name in _CARD_COLUMNS if name in table.colnames})
+    names = [name for name in _CARD_COLUMNS if name in table.colnames]
+    return _cards({name: table[name] for name in names}, db, badge)
+
+
+def _cards(columns: Any, db: Sources, badge: str) -> list[Card]:
+    records = json_rows(columns)
     if not records:
         return []
-    surveys = [record["survey"] for record in records] if "survey" in table.colnames else None
+    surveys = [record["survey"] for record in records] if "survey" in records[0] else None
     thumbnails = db.thumbnails([record["id"] for record in records], survey=surveys)
     unsaid = {"survey": None} if len(db.surveys) < 2 else {}
     return [
@@ -44,7 +60,7 @@ def cards_of(table: "Table", db: "Database", *, badge: str = "") -> list[Card]:
 
 def gallery_of(
     table: "Table",
-    db: "Database",
+    db: Sources,
     *,
     title: str | None = None,
     notes: Sequence[str] = (),
@@ -65,17 +81,17 @@ def gallery_of(
     rows = []
     if leads and (unliked or not groups.keys() <= leads.keys()):
         marked = [(note, "Like") for note in liked] + [(note, "Unlike") for note in unliked]
-        cards = [_example_card(*one, db, pictures) for one in marked[:_MOST_EXAMPLES]]
+        cards = [_example_card(*pair, db, pictures) for pair in marked[:_MOST_EXAMPLES]]
         rows.append(Row(None, cards, "Examples", len(marked) - len(cards)))
         leads = {}
     elif not groups:
         groups = {key: [] for key in leads}
     caption = "Hits" if rows else ""
-    counts = cards_to_show([len(places) for places in groups.values()], max_cards)
-    for (key, places), count in zip(groups.items(), counts, strict=False):
+    counts = cards_to_show([len(indices) for indices in groups.values()], max_cards)
+    for (key, indices), count in zip(groups.items(), counts, strict=False):
         lead = _example_card(leads[key], "Query", db, pictures) if key in leads else None
-        cards = cards_of(table[np.array(places[:count], int)], db)
-        rows.append(Row(lead, cards, caption, len(places) - count))
+        cards = cards_of(table[np.array(indices[:count], int)], db)
+        rows.append(Row(lead, cards, caption, len(indices) - count))
 
     if title is None and not is_search:
         title = f"Sources in {db.path.name}"
@@ -88,7 +104,7 @@ def gallery_of(
 
 
 def _ranking_gallery(
-    table: "Table", db: "Database", title: str | None, notes: Sequence[str], max_cards: int
+    table: "Table", db: Sources, title: str | None, notes: Sequence[str], max_cards: int
 ) -> Gallery:
     shown = table[: max(max_cards // (_ORDINARY + 1), 1)]
     leads = cards_of(shown, db)
@@ -100,8 +116,8 @@ def _ranking_gallery(
     )
     near.remove_column("rank")
     cards, each = cards_of(near, db), len(near) // max(len(here), 1)
-    beside = {place: cards[n * each : (n + 1) * each] for n, place in enumerate(here)}
-    rows = [Row(lead, beside.get(place, [])) for place, lead in enumerate(leads)]
+    beside = {index: cards[n * each : (n + 1) * each] for n, index in enumerate(here)}
+    rows = [Row(lead, beside.get(index, [])) for index, lead in enumerate(leads)]
     heading = _RANKING_TITLES.get(table.meta["ranking"], "Anomalies")
     summary = [f"{counted(len(table), 'source')} from {db.path.name}", *_provenance(table.meta)]
     notes = [" · ".join(summary), *notes, "Beside each are the ordinary sources most like it."]
@@ -116,11 +132,11 @@ def _numbered(keys: Sequence[Any]) -> Iterator[tuple[Any, int]]:
 
 
 def _groups(table: "Table") -> dict[tuple[str, int], list[int]]:
-    """Two queries share a name if two surveys share an id. A repeated rank tells them apart."""
+    """Return the rows of each query. Where two share a name, a repeated rank starts the next."""
     pairs = list(zip(table["query"].tolist(), table["rank"].tolist(), strict=True))
     groups = defaultdict(list)
-    for place, ((name, _), repeat) in enumerate(_numbered(pairs)):
-        groups[name, repeat].append(place)
+    for index, ((name, _), repeat) in enumerate(_numbered(pairs)):
+        groups[name, repeat].append(index)
     return dict(groups)
 
 
@@ -139,11 +155,10 @@ def _remarks(meta: Mapping[str, Any]) -> list[str]:
 
 
 def _example_card(
-    note: Mapping[str, Any], badge: str, db: "Database", pictures: Mapping[str, bytes]
+    note: Mapping[str, Any], badge: str, db: Sources, pictures: Mapping[str, bytes]
 ) -> Card:
     if "id" not in note:
         return Card({"id": note["query"]}, pictures.get(note["query"]), badge)
-    try:
-        return cards_of(db.get(note["id"], survey=note["survey"]), db, badge=badge)[0]
-    except NotFoundError:  # It has been removed since the search.
-        return Card({"id": note["id"]}, None, badge)
+    found = db.lookup(note["id"], survey=note["survey"], columns=_CARD_COLUMNS)
+    # The source may have been removed since the search.
+    return _cards(found, db, badge)[0] if len(found) else Card({"id": note["id"]}, None, badge)

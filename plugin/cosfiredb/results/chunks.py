@@ -106,7 +106,7 @@ def as_chunks(
 
 def _plain(meta: Mapping[str, Any]) -> dict[str, Any]:
     text = json.dumps(
-        meta, default=lambda one: one.tolist() if hasattr(one, "tolist") else str(one)
+        meta, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
     )
     return dict(json.loads(text, parse_constant=lambda _: None))
 
@@ -138,7 +138,9 @@ def rewrite(values: pa.Array, pattern: str, change: Callable[[str], str]) -> pa.
 
 def change_texts(batch: pa.RecordBatch, pattern: str, change: Callable[[str], str]) -> Any:
     """``rewrite`` every text column of a batch."""
-    columns = [rewrite(one, pattern, change) if one.type == pa.string() else one for one in batch]
+    columns = [
+        rewrite(array, pattern, change) if array.type == pa.string() else array for array in batch
+    ]
     return pa.record_batch(columns, schema=batch.schema)
 
 

@@ -19,7 +19,7 @@ def check_writable(path: str | os.PathLike[str]) -> None:
             cause = "it is a folder. Name a file"
         elif not target.parent.is_dir():
             cause = f"there is no folder {Path(path).parent}. Create it first"
-        elif not all(os.access(one, os.W_OK) for one in (target.parent, target) if one.exists()):
+        elif not all(os.access(at, os.W_OK) for at in (target.parent, target) if at.exists()):
             cause = "permission denied. Choose another path"
         else:
             return

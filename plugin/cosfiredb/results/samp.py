@@ -30,7 +30,7 @@ def send_table(
             key: printable(client.get_metadata(key).get("samp.name", key))
             for key in client.get_subscribed_clients(_LOAD_TABLE)
         }
-        chosen = {key: one for key, one in programs.items() if (to or "").lower() in one.lower()}
+        chosen = {key: app for key, app in programs.items() if (to or "").lower() in app.lower()}
         if not chosen:
             raise SampError(
                 f"No program {f'named {to!r} ' if to else ''}on the SAMP hub takes tables. "

@@ -44,8 +44,8 @@ def _row(row: Row, width: int, across: int) -> Image.Image:
         line = cards[start : start + across]
         height = max(card.height for card in line)
         strips.append(_blank(width - indent, height + (_GAP if cards[start + across :] else 0)))
-        for place, card in enumerate(line):
-            strips[-1].paste(_rounded(card, height), (place * (_CARD + _GAP), 0))
+        for index, card in enumerate(line):
+            strips[-1].paste(_rounded(card, height), (index * (_CARD + _GAP), 0))
     others = _stacked([*strips, _paragraph(row.remark, width - indent, 13, "muted")])
     if row.lead is None:
         return others
@@ -102,8 +102,8 @@ def _paragraph(
     font, pitch = _font(size, bold=bold), round(1.5 * size)
     lines = list(_wrapped(printable(text)[:_LONGEST_TEXT], font, width))
     strip = _blank(width, pitch * len(lines), on)
-    for place, line in enumerate(lines):
-        ImageDraw.Draw(strip).text((0, pitch * (place + 0.5)), line, PALETTE[colour], font, "lm")
+    for index, line in enumerate(lines):
+        ImageDraw.Draw(strip).text((0, pitch * (index + 0.5)), line, PALETTE[colour], font, "lm")
     return strip
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self
 
 from astropy.table import Table
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cosfiredb.results.gallery import Gallery
 
 QueryImages = Callable[[], Mapping[str, bytes]]
+Lender = Callable[[], AbstractContextManager[Any]]
 
 
 class Results(Table):  # type: ignore[misc]
@@ -21,17 +22,17 @@ class Results(Table):  # type: ignore[misc]
     Slices and copies know it too. Nothing is read until a gallery is asked for.
     """
 
-    _db_path: Path | None = None
+    _lender: Lender | None = None
     query_images: QueryImages | None = None
 
     def attach(self, db: Any, query_images: QueryImages | None = None) -> Self:
-        """Remember where the database is, and how to draw the queries that were images."""
-        self._db_path, self.query_images = db.path, query_images
+        """Remember the database, and how to draw the queries that were images."""
+        self._lender, self.query_images = db.lender(), query_images
         return self
 
     def _passed_on(self, other: Any) -> Any:
         if isinstance(other, Results):
-            other._db_path, other.query_images = self._db_path, self.query_images
+            other._lender, other.query_images = self._lender, self.query_images
         return other
 
     def __getitem__(self, item: Any) -> Any:
@@ -42,12 +43,11 @@ class Results(Table):  # type: ignore[misc]
 
     def gallery(self, **options: Any) -> "Gallery":
         """Return these rows as pictures. The database may have been closed since the query."""
-        import cosfiredb
         from cosfiredb.results.cards import gallery_of
 
-        if self._db_path is None:
+        if self._lender is None:
             raise QueryError("This table has lost its database. Use gallery_of(table, db).")
-        with cosfiredb.open(self._db_path) as db:
+        with self._lender() as db:
             return gallery_of(self, db, **options)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -44,8 +44,10 @@ def text_table(
     for name in names:
         if name in cells or (headings is not None and name == "query"):
             continue
-        pair = [one for one in ("ra", "dec") if one in names] if name in ("ra", "dec") else [name]
-        laid = {one: _column(one, columns[one], for_people) for one in pair}
+        pair = (
+            [axis for axis in ("ra", "dec") if axis in names] if name in ("ra", "dec") else [name]
+        )
+        laid = {axis: _column(axis, columns[axis], for_people) for axis in pair}
         needed = sum(_width(texts[0]) + len(gap) for texts in laid.values())
         if needed <= room + len(gap) or name in _IDENTITY + _MEASURES:
             cells |= laid
@@ -72,9 +74,9 @@ def _by_priority(
 
 
 def _grouped(lines: list[str], queries: Sequence[Any]) -> Iterator[str]:
-    for place, (line, query) in enumerate(zip(lines[1:], queries, strict=True)):
-        if not place or query != queries[place - 1]:
-            if place:
+    for index, (line, query) in enumerate(zip(lines[1:], queries, strict=True)):
+        if not index or query != queries[index - 1]:
+            if index:
                 yield ""
             yield f"Query: {printable(str(query))}"
             yield lines[0]

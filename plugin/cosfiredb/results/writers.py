@@ -32,8 +32,8 @@ _FORMATS = {
     "json": _Format((".json",), "application/json", "json:write_json"),
     "ds9": _Format((".reg",), "text/plain; charset=utf-8", "ds9:write_regions"),
 }
-MEDIA_TYPES = {name: one.media_type for name, one in _FORMATS.items()}
-SUFFIXES = {name: one.suffixes[0] for name, one in _FORMATS.items()}
+MEDIA_TYPES = {name: form.media_type for name, form in _FORMATS.items()}
+SUFFIXES = {name: form.suffixes[0] for name, form in _FORMATS.items()}
 GALLERY_SUFFIXES = (".html", ".htm", ".png")
 
 
@@ -45,8 +45,8 @@ def format_of(path: str | os.PathLike[str], *, or_gallery: bool = False) -> str:
     """Return the format that a file's extension stands for."""
     if or_gallery and is_gallery_path(path):
         return "gallery"
-    for name, one in _FORMATS.items():
-        if Path(path).suffix.lower() in one.suffixes:
+    for name, form in _FORMATS.items():
+        if Path(path).suffix.lower() in form.suffixes:
             return name
     known = [*SUFFIXES.values(), *((".html", ".png") if or_gallery else ())]
     raise InputError(

@@ -115,7 +115,7 @@ def _matrix(values: pa.Array, dtype: Any) -> NDArray[Any]:
 
 
 def removals(get: Get, entry: Entry, known: int = 0) -> Iterator[tuple[bytes, NDArray[np.uint32]]]:
-    """Yield a segment's tombstones after the first ``known``: keys, and (position, row) pairs."""
+    """Yield a segment's tombstones after the first ``known``: keys, and (offset, row) pairs."""
     while known < entry.removed:
         key = row_key(REMOVED, entry.first_row, known)
         pairs = np.frombuffer(get(key), "<u4").reshape(-1, 2)

@@ -64,7 +64,7 @@ def _whole_column(parts: Sequence[Part], column: Column) -> pa.Array | None:
 
 
 def _write_index(writer: ArrayWriter, name: str, keys: NDArray[Any]) -> None:
-    """Write 32-bit keys in sorted order, beside the position that each came from."""
+    """Write 32-bit keys in sorted order, beside the row offset that each came from."""
     pairs = keys.astype(np.uint64) << np.uint64(32)
     pairs |= np.arange(len(keys), dtype=np.uint64)
     pairs.sort()

@@ -24,7 +24,7 @@ _FEW = 256
 
 
 def arrow_indices(indices: NDArray[Any]) -> pa.Array:
-    """Wrap positions for Arrow's ``take``, at a fraction of the cost of ``pa.array``."""
+    """Wrap indices for Arrow's ``take``, at a fraction of the cost of ``pa.array``."""
     content = pa.py_buffer(np.ascontiguousarray(indices, np.int64))
     return pa.Array.from_buffers(ARROW_TYPES["int"], len(indices), [None, content])
 
@@ -105,7 +105,7 @@ class StoredColumn:
     values
         The numbers. A null float is NaN.
     indices
-        For repetitive text, each row's place in ``words``.
+        For repetitive text, each row's index in ``words``.
     sketch
         For numbers in a large segment, each row's bucket.
     """
@@ -153,7 +153,7 @@ class StoredColumn:
             valid = None if self._valid is None else self._valid[which]
             numbers = _bits(numbers) if self.kind == "bool" else numbers.astype(np.int64)
         buffers = [None if valid is None else _bits(valid), numbers]
-        wrapped = [None if one is None else pa.py_buffer(one) for one in buffers]
+        wrapped = [None if part is None else pa.py_buffer(part) for part in buffers]
         return pa.Array.from_buffers(ARROW_TYPES[self.kind], count, wrapped)
 
     @lazy

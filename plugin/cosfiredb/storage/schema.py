@@ -126,7 +126,7 @@ def find_column(columns: Mapping[str, Column], name: str) -> Column | None:
     if name in columns:
         return columns[name]
     folded = name.casefold()
-    return next((one for one in columns.values() if one.name.casefold() == folded), None)
+    return next((known for known in columns.values() if known.name.casefold() == folded), None)
 
 
 def need_column(columns: Mapping[str, Column], name: str, *, hint: str = "") -> Column:

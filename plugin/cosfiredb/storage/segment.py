@@ -1,6 +1,6 @@
 """One immutable segment, with the tombstones that it had at one moment.
 
-A *position* is a row's place in the segment's arrays. A *row number* is given to a source when it
+A *row offset* is a row's index in the segment's arrays. A *row number* is given to a source when it
 is added, and survives compaction.
 """
 
@@ -58,8 +58,8 @@ class Segment:
         for file in self.files.values():
             file.verify()
 
-    def alive(self, positions: Indices) -> Indices:
-        return positions if self.dead is None else positions[~self.dead[positions]]
+    def alive(self, row_offsets: Indices) -> Indices:
+        return row_offsets if self.dead is None else row_offsets[~self.dead[row_offsets]]
 
     def row_numbers(self, which: Which) -> Indices:
         return self.offsets[which].astype(np.int64) + self.entry.first_row
@@ -93,11 +93,11 @@ class Segment:
         spans = self._arrays["sky_sorted"].searchsorted(cells)
         return spans[:, 0], spans[:, 1]
 
-    def sky_positions(self, starts: Indices, stops: Indices) -> Indices:
+    def sky_row_offsets(self, starts: Indices, stops: Indices) -> Indices:
         return self._arrays["sky_positions"].take(expand(starts, stops)).astype(np.int64)
 
     def holding(self, tops: NDArray[np.uint32]) -> tuple[Indices, Indices]:
-        """Match the sorted top halves of key hashes. Return places in ``tops``, and positions."""
+        """Match sorted top halves of key hashes. Return indices in ``tops``, and row offsets."""
         known = self._arrays["key_sorted"]
         if 3 * len(tops) > len(known):
             # Sorting both together is several times quicker than a binary search for each.
@@ -110,14 +110,14 @@ class Segment:
         if not len(which):
             return which, which
         starts, stops = known.searchsorted(tops[which]), known.searchsorted(tops[which], "right")
-        positions = self._arrays["key_positions"].take(expand(starts, stops)).astype(np.int64)
-        return np.repeat(which, stops - starts), positions
+        row_offsets = self._arrays["key_positions"].take(expand(starts, stops)).astype(np.int64)
+        return np.repeat(which, stops - starts), row_offsets
 
-    def has_keys(self, positions: Indices, surveys: pa.Array, ids: pa.Array, at: Indices) -> Mask:
-        """Say whether the rows at ``positions`` really have the keys at ``at``."""
-        same = np.ones(len(positions), bool)
+    def has_keys(self, row_offsets: Indices, surveys: pa.Array, ids: pa.Array, at: Indices) -> Mask:
+        """Say whether the rows at ``row_offsets`` really have the keys at ``at``."""
+        same = np.ones(len(row_offsets), bool)
         for name, texts in (("survey", surveys), ("id", ids)):
-            own = self.read(Column(name, "text"), positions)
+            own = self.read(Column(name, "text"), row_offsets)
             same &= pc.equal(own, texts.take(arrow_indices(at))).to_numpy(zero_copy_only=False)
         return same
 

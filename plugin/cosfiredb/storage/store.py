@@ -103,6 +103,10 @@ class Store:
             self._release()
             self._view = None
 
+    @property
+    def is_open(self) -> bool:
+        return self._release.alive
+
     def _require_open(self) -> None:
         if not self._release.alive:
             raise StorageError(f"{self.folder} is closed. Open it again.")

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cosfiredb.errors import InputError, LimitError
+from cosfiredb.names import unique_names
 from cosfiredb.storage.cells import stored_values, with_one_unit
 from cosfiredb.storage.schema import STANDARD_UNITS, Column, widen
 
@@ -74,16 +75,16 @@ def _source_columns(table: Any) -> list[tuple[str, Any, str, str | None]]:
         ]
     columns: list[tuple[str, Any]] = []
     named = _named_columns(table)
-    is_placed = any(str(name).casefold() in ("ra", "dec") for name, _ in named)
+    has_position = any(str(name).casefold() in ("ra", "dec") for name, _ in named)
     for name, values in named:
         if hasattr(values, "icrs"):  # The first SkyCoord is the position, if there is no other.
-            prefix, is_placed = f"{name}_" if is_placed else "", True
+            prefix, has_position = f"{name}_" if has_position else "", True
             columns += [(f"{prefix}ra", values.icrs.ra), (f"{prefix}dec", values.icrs.dec)]
         else:
             columns.append((str(name), with_one_unit(values)))
     return [
-        (name, one, str(getattr(one, "unit", None) or ""), getattr(one, "description", None))
-        for name, one in columns
+        (name, data, str(getattr(data, "unit", None) or ""), getattr(data, "description", None))
+        for name, data in columns
     ]
 
 
@@ -110,8 +111,8 @@ def key_texts(values: Any, what: str) -> pa.Array:
     if len(texts):
         lengths = pc.min_max(pc.binary_length(texts)).as_py()
         if texts.null_count or not lengths["min"]:
-            place = next(place for place, text in enumerate(texts.to_pylist()) if not text)
-            raise InputError(f"Row {place + 1} has no {what}. Give every source one.")
+            row = next(row for row, text in enumerate(texts.to_pylist()) if not text)
+            raise InputError(f"Row {row + 1} has no {what}. Give every source one.")
         if lengths["max"] > MAX_KEY_BYTES:
             raise LimitError(f"One {what} is over {MAX_KEY_BYTES} bytes long. Shorten it.")
     return texts
@@ -188,20 +189,18 @@ def read_columns(table: Any) -> dict[str, Given]:
     source = _source_columns(table)
     if len(source) > MAX_COLUMNS:
         raise LimitError(f"The table has over {MAX_COLUMNS} columns. Keep those that you need.")
-    spelled = {name for name, *_ in source}
-    folded = {name.casefold() for name in spelled}
+    names = [name for name, *_ in source]
+    folded = [name.casefold() for name in names]
+    # Of several spellings of one of our own names, such as RA and ra, the lower-case one wins.
+    ours = {
+        (names if name in names else folded).index(name): name for name in _OURS if name in folded
+    }
+    others = [name for index, name in enumerate(names) if index not in ours]
+    renamed = iter(unique_names(others, [*OWN_NAMES, "anomaly_score", ""]))
     columns: dict[str, Given] = {}
-    taken = {*_RESERVED, "anomaly_score"}
-    for name, values, unit, description in source:
+    for index, (name, values, unit, description) in enumerate(source):
         given = Given(_column(name, values), unit, description or None)
-        lower = name.casefold()
-        if lower in _OURS and lower not in spelled and lower not in taken:
-            name = lower
-        if lower in taken or (lower in _OURS and name != lower) or not name:
-            name += "_cat"
-            while name.casefold() in taken | folded:
-                name += "_cat"
-        taken.add(name.casefold())
+        name = ours.get(index) or next(renamed)
         columns[name] = _measurement(name, given) if name in STANDARD_UNITS else given
     if len({len(given.values) for given in columns.values()}) > 1:
         raise InputError("The table's columns differ in length. Give each one value a source.")
@@ -219,7 +218,7 @@ def keyed_columns(table: Any, survey: str | None) -> dict[str, Given]:
     if survey is not None:
         columns["survey"] = Given(survey_texts(survey, len(ids)))
         if own is not None and not own.values.equals(columns["survey"].values):
-            columns.setdefault("survey_cat", own)
+            columns[unique_names(["survey"], columns)[0]] = own
     elif own is not None:
         columns["survey"] = Given(key_texts(own.values, "survey"))
     return columns

@@ -1,6 +1,7 @@
 """A database at one moment. A view never changes, so any number of threads can read it.
 
-A *place* names a row of a view: its segment's index in the top 32 bits, and its position below.
+An *address* names a row of a view: its segment's index in the top 32 bits, and its row offset in
+that segment below. Methods that have ``places`` in their name deal in addresses.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -27,13 +28,13 @@ from cosfiredb.storage.tables import key_texts, survey_texts
 
 SEGMENTS = "segments"
 MISSING = -1
-POSITION = 0xFFFFFFFF  # the bits of a place that give its position
+POSITION = 0xFFFFFFFF  # the bits of an address that give its row offset
 
 Read = Callable[[Segment, Indices], NDArray[Any]]
 
 
-def places_in(index: int, positions: Indices) -> Indices:
-    return positions + (index << 32)
+def places_in(index: int, row_offsets: Indices) -> Indices:
+    return row_offsets + (index << 32)
 
 
 def read_centroids(get: Get, lists: Lists | None) -> Codes | None:
@@ -46,7 +47,7 @@ class View:
     def __init__(self, folder: Path, manifest: Manifest, get: Get, earlier: "View | None") -> None:
         self.folder, self.manifest, self.layout = folder, manifest, manifest.layout
         self.columns: Mapping[str, Column] = {column.name: column for column in manifest.columns}
-        mapped = {one.entry.file: one for one in earlier.segments} if earlier else {}
+        mapped = {old.entry.file: old for old in earlier.segments} if earlier else {}
         self.segments: list[Segment] = []
         for entry in manifest.entries:
             segment = mapped.get(entry.file)
@@ -54,46 +55,46 @@ class View:
                 segment = Segment(folder / SEGMENTS, entry, get, segment)
             self.segments.append(segment)
         self.centroids = read_centroids(get, manifest.lists)
-        self.first_places = np.arange(len(self.segments) + 1) << 32
+        self.first_addresses = np.arange(len(self.segments) + 1) << 32
         self.derived: dict[str, Any] = {}  # what queries work out once for each view
 
     @lazy
     def count(self) -> int:
         return sum(self.manifest.surveys.values())
 
-    def split(self, places: Indices) -> "Picked":
+    def split(self, addresses: Indices) -> "Picked":
         """Group rows that are given in any order."""
-        return Picked(self, places, places.argsort())
+        return Picked(self, addresses, addresses.argsort())
 
-    def grouped(self, places: Indices) -> "Picked":
+    def grouped(self, addresses: Indices) -> "Picked":
         """Like `split`, and quicker, for rows that are already in the order of their segments."""
-        return Picked(self, places, None)
+        return Picked(self, addresses, None)
 
     def find(self, surveys: pa.Array, ids: pa.Array, hashes: Hashes | None = None) -> Indices:
-        """Return the place of each key, or ``MISSING``."""
-        places = np.full(len(ids), MISSING, np.int64)
+        """Return the address of each key, or ``MISSING``."""
+        addresses = np.full(len(ids), MISSING, np.int64)
         if not self.segments:
-            return places
+            return addresses
         wanted = key_hashes(surveys, ids) if hashes is None else hashes
         order = np.argsort(wanted)
         tops = (wanted[order] >> np.uint64(32)).astype(np.uint32)
 
         def look(index: int) -> None:
             segment = self.segments[index]
-            which, positions = segment.holding(tops)
+            which, row_offsets = segment.holding(tops)
             if not len(which):
                 return
             at = order[which]
-            same = segment.hashes[positions] == wanted[at]
+            same = segment.hashes[row_offsets] == wanted[at]
             if segment.dead is not None:
-                same &= ~segment.dead[positions]
+                same &= ~segment.dead[row_offsets]
             if same.any():
-                at, positions = at[same], positions[same]
-                same = segment.has_keys(positions, surveys, ids, at)
-                places[at[same]] = places_in(index, positions[same])
+                at, row_offsets = at[same], row_offsets[same]
+                same = segment.has_keys(row_offsets, surveys, ids, at)
+                addresses[at[same]] = places_in(index, row_offsets[same])
 
         share(look, range(len(self.segments)), worthwhile=len(ids) > 10_000)
-        return places
+        return addresses
 
     def find_everywhere(self, ids: pa.Array) -> Iterator[tuple[str, Indices]]:
         for survey in self.manifest.surveys:
@@ -105,40 +106,40 @@ class View:
             at = np.flatnonzero(pc.starts_with(ids, f"{survey}:").to_numpy(False))
             if len(at):
                 bare = pc.utf8_slice_codeunits(ids.take(arrow_indices(at)), len(survey) + 1)
-                places = np.full(len(ids), MISSING, np.int64)
-                places[at] = self.find(survey_texts(survey, len(at)), bare)
-                yield survey, places
+                addresses = np.full(len(ids), MISSING, np.int64)
+                addresses[at] = self.find(survey_texts(survey, len(at)), bare)
+                yield survey, addresses
 
     def locate(self, ids: Any, survey: Any = None, *, missing_ok: bool = False) -> Indices:
-        """Return the places of ids. Without a survey, an id must be in one, or be ``survey:id``."""
+        """Return addresses. Without a survey, an id must be in only one, or be ``survey:id``."""
         ids = key_texts(ids, "id")
         if survey is not None:
-            places = self.find(survey_texts(survey, len(ids)), ids)
+            addresses = self.find(survey_texts(survey, len(ids)), ids)
         else:
-            places = np.full(len(ids), MISSING, np.int64)
+            addresses = np.full(len(ids), MISSING, np.int64)
             for name, found in self.find_everywhere(ids):
-                if (twice := (found != MISSING) & (places != MISSING)).any():
+                if (twice := (found != MISSING) & (addresses != MISSING)).any():
                     id_ = ids[int(twice.argmax())].as_py()
                     raise QueryError(
                         f"The id {id_!r} is in more than one survey. "
                         f"Name the survey, or write it like {f'{name}:{id_}'!r}."
                     )
-                places = np.maximum(places, found)
-            if MISSING in places:
+                addresses = np.maximum(addresses, found)
+            if MISSING in addresses:
                 for _, found in self.find_prefixed(ids):
-                    places = np.where(places == MISSING, found, places)
-        if not missing_ok and (lost := places == MISSING).any():
+                    addresses = np.where(addresses == MISSING, found, addresses)
+        if not missing_ok and (lost := addresses == MISSING).any():
             others = f" (nor {lost.sum() - 1} more of those given)" if lost.sum() > 1 else ""
             among = f" of survey {survey!r}" if isinstance(survey, str) else ""
             raise NotFoundError(
                 f"No source{among} has the id {ids[int(lost.argmax())].as_py()!r:.100}{others}. "
                 "Ids are exact text; 'cosfiredb export' lists them."
             )
-        return places
+        return addresses
 
     def places_of(self, numbers: Indices) -> Indices:
-        """Return the place of each row number, or ``MISSING``."""
-        places = np.full(len(numbers), MISSING, np.int64)
+        """Return the address of each row number, or ``MISSING``."""
+        addresses = np.full(len(numbers), MISSING, np.int64)
         for index, segment in enumerate(self.segments):
             first, end = segment.entry.first_row, segment.entry.end_row
             own = np.flatnonzero((numbers >= first) & (numbers < end))
@@ -146,14 +147,14 @@ class View:
                 live = segment.alive(np.arange(len(segment)))
                 by_row = np.full(end - first, MISSING, np.int64)
                 by_row[segment.offsets[live]] = places_in(index, live)
-                places[own] = by_row[numbers[own] - first]
-        return places
+                addresses[own] = by_row[numbers[own] - first]
+        return addresses
 
     def lookup(self, ids: Any, survey: Any, names: Sequence[str]) -> pa.Table:
         """Return ``place`` (in ``ids``), ``id`` and some columns, for the ids that exist."""
-        places = self.locate(ids, survey, missing_ok=True)
-        at = np.flatnonzero(places != MISSING)
-        picked = self.split(places[at])
+        addresses = self.locate(ids, survey, missing_ok=True)
+        at = np.flatnonzero(addresses != MISSING)
+        picked = self.split(addresses[at])
         table = {"place": pa.array(at)}
         for name in ("id", *names):
             column = find_column(self.columns, name)
@@ -165,19 +166,19 @@ class View:
 class Picked:
     """Some rows of a view, in a given order, grouped once so that each read is a few gathers."""
 
-    def __init__(self, view: View, places: Indices, order: Indices | None) -> None:
-        self.view, self.places = view, places
-        grouped = places if order is None else places.take(order)
-        ends = grouped.searchsorted(view.first_places).tolist()
-        positions = grouped & POSITION
+    def __init__(self, view: View, addresses: Indices, order: Indices | None) -> None:
+        self.view, self.places = view, addresses
+        grouped = addresses if order is None else addresses.take(order)
+        ends = grouped.searchsorted(view.first_addresses).tolist()
+        row_offsets = grouped & POSITION
         self.groups = [
-            (segment, positions[start:stop])
+            (segment, row_offsets[start:stop])
             for segment, start, stop in zip(view.segments, ends, ends[1:], strict=False)
             if stop > start
         ]
         self._back = None if order is None else np.empty_like(order)
         if self._back is not None:
-            self._back[order] = np.arange(len(places))
+            self._back[order] = np.arange(len(addresses))
 
     def __len__(self) -> int:
         return len(self.places)
@@ -198,12 +199,12 @@ class Picked:
         if all(segment.dead is None for segment, _ in self.groups):
             return None
         return self._gather(
-            lambda one, at: np.zeros(len(at), bool) if one.dead is None else one.dead[at], bool
+            lambda own, at: np.zeros(len(at), bool) if own.dead is None else own.dead[at], bool
         )
 
     def codes(self) -> Codes:
         width = self.view.layout.bits // 8
-        return self._gather(lambda one, at: one.codes.take(at, axis=0)[:, :width], np.uint8, width)
+        return self._gather(lambda own, at: own.codes.take(at, axis=0)[:, :width], np.uint8, width)
 
     def vectors(self) -> Vectors:
         width = self.view.layout.vector_bytes
@@ -237,7 +238,7 @@ class Picked:
         return self.floats(self.view.columns["ra"]), self.floats(self.view.columns["dec"])
 
     def read(self, column: Column) -> pa.Array:
-        pieces = [segment.read(column, positions) for segment, positions in self.groups]
+        pieces = [segment.read(column, row_offsets) for segment, row_offsets in self.groups]
         if not pieces:
             return pa.nulls(0, ARROW_TYPES[column.kind])
         found = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)

@@ -62,7 +62,9 @@ def write_ecsv(chunks: Chunks, file: BinaryIO) -> int:
 
 
 def _lines(batch: pa.RecordBatch, quoting: str) -> bytes:
-    columns = [pc.if_else(one, "True", "False") if one.type == pa.bool_() else one for one in batch]
+    columns = [
+        pc.if_else(cells, "True", "False") if cells.type == pa.bool_() else cells for cells in batch
+    ]
     if len(columns) == 1 and columns[0].null_count:
         # Readers skip an empty line, so a lone null is written as "".
         columns, quoting = [columns[0].cast(pa.string()).fill_null("")], "needed"

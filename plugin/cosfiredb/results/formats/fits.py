@@ -64,9 +64,9 @@ def write_fits(chunks: Chunks, file: BinaryIO) -> int:
 def _header(table: Measured, forms: list[str]) -> bytes:
     schema, facts = table.chunks.schema, table.chunks.facts
     columns = []
-    for place, (field, form) in enumerate(zip(schema, forms, strict=True), 1):
+    for number, (field, form) in enumerate(zip(schema, forms, strict=True), 1):
         name = escaped(field.name).replace("'", "_")
-        name = name if len(name) <= _NAME_LENGTH else f"{name[:_NAME_LENGTH]}_{place}"
+        name = name if len(name) <= _NAME_LENGTH else f"{name[:_NAME_LENGTH]}_{number}"
         null = _NULL_INTEGER if form == "K" and field.name in table.with_nulls else None
         unit = escaped(unit_text(field, "fits")) or None
         # Astropy advises against names that do not start with a letter, but they are the user's.
@@ -74,10 +74,10 @@ def _header(table: Measured, forms: list[str]) -> bytes:
             columns.append(fits.Column(name, form, unit=unit, null=null))
     header = fits.BinTableHDU.from_columns(columns, name="SOURCES").header.copy()
     header["NAXIS2"] = table.rows
-    for place, field in enumerate(schema, 1):
+    for number, field in enumerate(schema, 1):
         for keyword, key in (("TUCD", "ucd"), ("TCOMM", "description")):
             if text := note(field, key):
-                header[f"{keyword}{place}"] = escaped(text)
+                header[f"{keyword}{number}"] = escaped(text)
     header["CREATOR"] = "cosfiredb"
     for key, (keyword, comment) in _KEYWORDS.items():
         if key in facts:

@@ -13,16 +13,16 @@ from cosfiredb.storage.hamming import Distances
 
 @dataclass(frozen=True)
 class Example:
-    """One image, code or stored source. A stored one has a ``place``, and is not its own hit."""
+    """One image, code or stored source. Only the last has an ``address``, to skip as a hit."""
 
     name: str
     code: Codes
     vector: Vectors | None = None
-    place: int | None = None
+    address: int | None = None
 
 
-class Target:
-    """One example, or several liked and unliked ones.
+class Scorer:
+    """Scores stored sources against one example, or against several liked and unliked ones.
 
     With several, a source's score is half its distance to the nearest liked example plus half its
     mean distance to all of them. So what the examples share counts, and yet examples of two
@@ -35,11 +35,14 @@ class Target:
     ) -> None:
         examples = liked + unliked
         self.liked, self.is_single = len(liked), len(examples) == 1
-        self.name = "+".join(one.name for one in liked[:3]) + ("+..." if liked[3:] else "")
-        self.codes = hamming.pad(np.array([one.code for one in examples]))
-        self.own_places = [one.place for one in examples if one.place is not None]
-        vectors = [one.vector for one in examples if one.vector is not None and one.vector.size]
-        self.vectors = np.array(vectors, np.float32) if len(vectors) == len(examples) else None
+        self.name = "+".join(example.name for example in liked[:3]) + ("+..." if liked[3:] else "")
+        self.codes = hamming.pad(np.array([example.code for example in examples]))
+        self.own_addresses = [
+            example.address for example in examples if example.address is not None
+        ]
+        vectors = [example.vector for example in examples]
+        has_vectors = all(vector is not None and vector.size for vector in vectors)
+        self.vectors = np.array(vectors, np.float32) if has_vectors else None
         self._max_distance = layout.bits if limit is None else min(limit, layout.bits)
         self._layout, self._demotion = layout, layout.bits + 1
         self.worst_score = self._max_distance if self.is_single else 2 * layout.bits + 1

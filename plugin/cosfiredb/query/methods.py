@@ -1,4 +1,4 @@
-"""Everything that can be asked of a database's sources."""
+"""The methods that search and read a database's sources."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ from cosfiredb.query.examples import (
     MATCH_RADIUS_ARCSEC,
     ExampleReader,
     encode_images,
-    nearest_place,
+    nearest_address,
 )
 from cosfiredb.query.searching import Options, whole_number
 from cosfiredb.query.selection import Filters, Selection
@@ -29,7 +29,7 @@ from cosfiredb.storage.view import MISSING, Picked, View
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Encoded, Model
-    from cosfiredb.results.table import Results
+    from cosfiredb.results.table import Lender, Results
 
 CHUNK_ROWS = 65_536
 DEFAULT_K = 10
@@ -44,7 +44,7 @@ class Chunk(NamedTuple):
     table: pa.Table
 
 
-class Readable(ABC):
+class QueryMethods(ABC):
     """The reading methods. Each call sees one commit, and any number may run at once."""
 
     path: Path
@@ -56,6 +56,10 @@ class Readable(ABC):
     @abstractmethod
     def model(self) -> "Model":
         """The model that made the codes."""
+
+    @abstractmethod
+    def lender(self) -> "Lender":
+        """Return a function that lends this database for a ``with`` block, even after `close`."""
 
     @contextmanager
     def _viewing(self, view: View | None = None) -> Iterator[View]:
@@ -151,7 +155,7 @@ class Readable(ABC):
             None if isinstance(x, list | tuple) and not x else x for x in (like, unlike)
         )
         together = like is not None or unlike is not None
-        given = sum(one is not None for one in (image, id, position, code, like))
+        given = sum(value is not None for value in (image, id, position, code, like))
         if given != 1 and not (together and given):
             raise QueryError(
                 "Say what to search for with one of image, id, position, code or like."
@@ -187,8 +191,8 @@ class Readable(ABC):
         reading: dict[str, Any] = {"plane": plane, "beam_arcsec": beam_arcsec}
         return encode_images(self.model, image, thumbnails=thumbnails, **reading)[:2]
 
-    def _records(self, view: View, places: Indices, columns: Iterable[str] | None) -> "Results":
-        return to_astropy(view.split(places), chosen_columns(view, columns)).attach(self)
+    def _records(self, view: View, addresses: Indices, columns: Iterable[str] | None) -> "Results":
+        return to_astropy(view.split(addresses), chosen_columns(view, columns)).attach(self)
 
     def get(
         self, ids: Any, *, survey: Any = None, columns: Iterable[str] | None = None
@@ -213,8 +217,8 @@ class Readable(ABC):
     ) -> "Results":
         """Return the record of the source that is nearest on the sky."""
         with self._viewing() as view:
-            place = nearest_place(view, position, radius_arcsec, survey)
-            return self._records(view, np.array([place]), None)
+            address = nearest_address(view, position, radius_arcsec, survey)
+            return self._records(view, np.array([address]), None)
 
     def count(self, **filters: Unpack[Filters]) -> int:
         """Count the sources that pass the filters."""
@@ -248,8 +252,8 @@ class Readable(ABC):
 
         def pieces() -> Iterator[Indices]:
             waiting, is_first = np.empty(0, np.int64), True
-            for places in selection.in_order():
-                waiting = np.concatenate([waiting, places])
+            for addresses in selection.in_order():
+                waiting = np.concatenate([waiting, addresses])
                 whole = len(waiting) - len(waiting) % step
                 yield from (waiting[part] for part in slices(whole, step))
                 waiting, is_first = waiting[whole:], is_first and not whole
@@ -289,7 +293,7 @@ class Readable(ABC):
     def take(self, rows: ArrayLike, *, columns: Iterable[str] | None = None) -> "Results":
         """Return the records that have these row numbers, in that order."""
         with self._viewing() as view:
-            places = view.places_of(np.asarray(rows, np.int64).reshape(-1))
-            if (places == MISSING).any():
+            addresses = view.places_of(np.asarray(rows, np.int64).reshape(-1))
+            if (addresses == MISSING).any():
                 raise NotFoundError("A source has been removed or replaced. Read the rows again.")
-            return self._records(view, places, columns)
+            return self._records(view, addresses, columns)
