@@ -25,8 +25,8 @@ from benchmarks.peers import render
 from cosfiredb.encoders.model import Model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout
+from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.ingest import read_sources
-from cosfiredb_indexer.training.examples import Examples
 
 PARTS = ("meerkat", "feedback", "unseen", "rings")
 SHOWN, ROUND, RUNS = 150, 10, 10
@@ -106,8 +106,8 @@ def meerkat(model: Model, options: argparse.Namespace) -> None:
 def _model_without(kind: str, known: list[datasets.Row], effort: float) -> Model:
     """Filters and networks see no real or simulated source of the kind. The shipped preprocessing,
     which links a source's islands, is kept."""
-    from cosfiredb_indexer.training.recipe import train_cosfire
-    from cosfiredb_indexer.training.skies import SIMULATED_KINDS
+    from cosfiredb_indexer.training.default.recipe import train_cosfire
+    from cosfiredb_indexer.training.default.source_images import SIMULATED_KINDS
 
     examples = Examples(
         [row["id"] for row in known],

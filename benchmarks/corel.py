@@ -28,9 +28,9 @@ from cosfiredb.encoders.surf_freak.encoder import SurfFreakEncoder
 from cosfiredb.encoders.surf_freak.features import Features
 from cosfiredb_indexer.evaluation.metrics import Ranking, mean_by_class
 from cosfiredb_indexer.evaluation.significance import wilcoxon
-from cosfiredb_indexer.training.surf_freak import fit_model
-from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
-from cosfiredb_indexer.training.surf_freak_words import feature_kinds, fit_encoder
+from cosfiredb_indexer.training.surf_freak.options import SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.recipe import fit_model
+from cosfiredb_indexer.training.surf_freak.words import feature_kinds, fit_encoder
 
 K = 20
 TARGET, PAPER = 84.0, 86.0
@@ -170,7 +170,7 @@ def print_results(
     print_table("Classes", ["Class", "P@20", "Paper", "Recall@20", "Paper"], rows)
     mean = float(np.mean(default))
     print_table(
-        "Targets",
+        "ClassNumbers",
         ["Measure", "Figure", "Target", "Verdict"],
         [["P@20", f"{mean:.2f}", f"≥ {goal}", verdict(mean >= goal)] for goal in (TARGET, PAPER)],
     )

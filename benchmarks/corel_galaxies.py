@@ -19,9 +19,9 @@ from cosfiredb.encoders.hashing import Matrix
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.images.reading import read_cutout
 from cosfiredb_indexer.evaluation.metrics import Ranking
-from cosfiredb_indexer.training.surf_freak import fit_model
-from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
-from cosfiredb_indexer.training.surf_freak_words import fit_encoder
+from cosfiredb_indexer.training.surf_freak.options import SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.recipe import fit_model
+from cosfiredb_indexer.training.surf_freak.words import fit_encoder
 
 
 def score(model: Model, descriptors: Matrix, labels: list[str], stored: int) -> list[str]:

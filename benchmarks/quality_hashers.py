@@ -9,16 +9,20 @@ import numpy as np
 from benchmarks.common import CACHE
 from cosfiredb.encoders.hashing import TwoPartHasher
 from cosfiredb_indexer.training.network import NetworkSettings
-from cosfiredb_indexer.training.paper import Described, fit_hasher
+from cosfiredb_indexer.training.paper.preset import LabelledDescriptors, fit_hasher
 
 
-def digest_of(*splits: Described) -> str:
+def digest_of(*splits: LabelledDescriptors) -> str:
     content = b"".join(split.descriptors.tobytes() + split.labels.tobytes() for split in splits)
     return hashlib.sha256(content).hexdigest()[:16]
 
 
 def cached_hasher(
-    training: Described, validation: Described, settings: NetworkSettings, *, seed: int
+    training: LabelledDescriptors,
+    validation: LabelledDescriptors,
+    settings: NetworkSettings,
+    *,
+    seed: int,
 ) -> tuple[TwoPartHasher, float]:
     """Return the trained hasher, and its validation mAP@100."""
     key = hashlib.sha256(f"{digest_of(training, validation)}{settings}{seed}".encode())

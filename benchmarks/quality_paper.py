@@ -14,14 +14,14 @@ from benchmarks.datasets import catalogue
 from benchmarks.quality_hashers import cached_hasher, digest_of
 from cosfiredb.encoders.cosfire.whole_image import WholeImageEncoder
 from cosfiredb.images.reading import read_cutout
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.datasets.labels import LabelledSource
 from cosfiredb_indexer.evaluation import metrics
-from cosfiredb_indexer.evaluation.coded import Coded
+from cosfiredb_indexer.evaluation.labelled_codes import LabelledCodes
 from cosfiredb_indexer.evaluation.retrieval import ranker
-from cosfiredb_indexer.training import grid_search
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.labels import Source
 from cosfiredb_indexer.training.network import NetworkSettings
-from cosfiredb_indexer.training.paper import Described, configure_encoder, describe
+from cosfiredb_indexer.training.paper import grid_search
+from cosfiredb_indexer.training.paper.preset import LabelledDescriptors, configure_encoder, describe
 
 SPLITS = ("train", "valid", "test")
 SEEDS = range(5)
@@ -84,7 +84,7 @@ def _pixels_digest() -> str:
 
 
 @cache
-def paper_descriptors(seed: int) -> dict[str, Described]:
+def paper_descriptors(seed: int) -> dict[str, LabelledDescriptors]:
     """Describe each split with the filters of one seed, in about a minute."""
     encoder = configure_encoder(_examples("train"), seed=seed)
     settings, arrays = encoder.to_parts()
@@ -96,12 +96,12 @@ def paper_descriptors(seed: int) -> dict[str, Described]:
             print(f"Paper preset, seed {seed}: describing {split}", file=sys.stderr)
             path.parent.mkdir(parents=True, exist_ok=True)
             np.savez(path, **vars(describe(encoder, _examples(split), stage=split)))
-        described[split] = Described(**np.load(path))
+        described[split] = LabelledDescriptors(**np.load(path))
     return described
 
 
 def _search() -> list[grid_search.Outcome]:
-    def described(seed: int) -> tuple[Described, Described]:
+    def described(seed: int) -> tuple[LabelledDescriptors, LabelledDescriptors]:
         return paper_descriptors(seed)["train"], paper_descriptors(seed)["valid"]
 
     return grid_search.search(
@@ -119,8 +119,8 @@ def _run(settings: NetworkSettings, seed: int) -> Run:
     coded = {}
     for split, own in described.items():
         hashes = hasher.hash(own.descriptors)
-        sources = [Source(str(row), label) for row, label in enumerate(own.labels)]
-        coded[split] = Coded(sources, hasher.layout, hashes.codes, hashes.vectors)
+        sources = [LabelledSource(str(row), label) for row, label in enumerate(own.labels)]
+        coded[split] = LabelledCodes(sources, hasher.layout, hashes.codes, hashes.vectors)
     with ranker(coded["train"]) as rank:
         validation = rank(coded["valid"], k=100)
         deepest = int(validation.totals.max()) if settings.bits == BITS else 100

@@ -161,10 +161,10 @@ def peers() -> Iterator[tuple[str, Peer]]:
 
 def _hashed(features: Callable[[list[Row]], NDArray[np.float32]]) -> Peer:
     from benchmarks.quality_hashers import cached_hasher
-    from cosfiredb_indexer.training.paper import PAPER_SETTINGS, Described
+    from cosfiredb_indexer.training.paper.preset import PAPER_SETTINGS, LabelledDescriptors
 
     training, validation = (
-        Described(features(rows), np.array([row["label"] for row in rows]))
+        LabelledDescriptors(features(rows), np.array([row["label"] for row in rows]))
         for rows in (catalogue("first-galaxies", split=split) for split in ("train", "valid"))
     )
     # A peer gets the better of raw and standardised inputs, judged on the validation split.

@@ -20,13 +20,17 @@ from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation
 from cosfiredb.errors import CosfireError
 from cosfiredb.progress import Report
 from cosfiredb_indexer.cli.progress import progress_bars
-from cosfiredb_indexer.training import linking
-from cosfiredb_indexer.training.augmentation import Telescope
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.inputs import Inputs, sample_examples
-from cosfiredb_indexer.training.recipe import train_cosfire
-from cosfiredb_indexer.training.scribbles import scribble
-from cosfiredb_indexer.training.skies import SIMULATED_KINDS, Sky, simulated_skies
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.datasets.inputs import LabelledInputs, sample_examples
+from cosfiredb_indexer.training.default import linking
+from cosfiredb_indexer.training.default.augmentation import Telescope
+from cosfiredb_indexer.training.default.recipe import train_cosfire
+from cosfiredb_indexer.training.default.scribbles import scribble
+from cosfiredb_indexer.training.default.source_images import (
+    SIMULATED_KINDS,
+    SourceImages,
+    simulated_images,
+)
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("COSFIREDB_DATA", ROOT.parent / "shared" / "data"))
@@ -38,11 +42,13 @@ def train_linker(examples: Examples, *, seed: int, report: Report) -> Linker:
     rng = np.random.default_rng(seed)
     telescope = Telescope(rng)
     real = [
-        linking.sky_of_picture(cutout.pixels, is_compact=label == "Compact")
+        linking.images_of_picture(cutout.pixels, is_compact=label == "Compact")
         for cutout, label in zip(examples.cutouts, examples.labels, strict=True)
     ]
-    simulated = (sky for _, sky in simulated_skies(SIMULATED_KINDS, 6000, rng))
-    scribbled = (Sky(image, image, False) for image in (scribble(rng) for _ in range(1200)))
+    simulated = (sky for _, sky in simulated_images(SIMULATED_KINDS, 6000, rng))
+    scribbled = (
+        SourceImages(image, image, False) for image in (scribble(rng) for _ in range(1200))
+    )
     scenes = chain(
         linking.linking_scenes(real, telescope, repeats=4),
         linking.picture_scenes(real, telescope, repeats=3),
@@ -57,7 +63,7 @@ def train_linker(examples: Examples, *, seed: int, report: Report) -> Linker:
 @click.option("-o", "--output", type=click.Path(path_type=Path), default=SHIPPED)
 def main(seed: int, output: Path) -> None:
     try:
-        inputs = Inputs(catalogue=DATA / "first-galaxies" / "catalogue.csv")
+        inputs = LabelledInputs(catalogue=DATA / "first-galaxies" / "catalogue.csv")
         examples = sample_examples(inputs.read(window_px)).examples
     except CosfireError as error:
         raise click.ClickException(f"{error} Set COSFIREDB_DATA; see docs/data.md.") from error

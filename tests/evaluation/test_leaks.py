@@ -3,19 +3,19 @@ from collections import Counter
 
 import pytest
 
+from cosfiredb_indexer.datasets.labels import LabelledSource, LabelReader
 from cosfiredb_indexer.evaluation.leaks import find_leaks
-from cosfiredb_indexer.training.labels import Source, SourceReader
 
 ARCSEC = 1 / 3600
 
 
 def test_positions_match_across_ra_zero_and_only_between_splits():
     sources = [
-        Source("known", "a", "train", 360 - 5 * ARCSEC, 0),
-        Source("same split", "a", "train", 360 - 6 * ARCSEC, 0),
-        Source("near", "a", "test", 9 * ARCSEC, 0),
-        Source("far", "a", "test", 11 * ARCSEC, 0),
-        Source("nowhere", "a", "test"),
+        LabelledSource("known", "a", "train", 360 - 5 * ARCSEC, 0),
+        LabelledSource("same split", "a", "train", 360 - 6 * ARCSEC, 0),
+        LabelledSource("near", "a", "test", 9 * ARCSEC, 0),
+        LabelledSource("far", "a", "test", 11 * ARCSEC, 0),
+        LabelledSource("nowhere", "a", "test"),
     ]
     (leak,) = find_leaks(sources)
     assert (leak.source.id, leak.twin.id, leak.same_pixels) == ("near", "known", False)
@@ -23,7 +23,9 @@ def test_positions_match_across_ra_zero_and_only_between_splits():
 
 
 def test_copies_match_without_positions():
-    sources = [Source(split, "a", split) for split in ("train", "validation", "test", "test")]
+    sources = [
+        LabelledSource(split, "a", split) for split in ("train", "validation", "test", "test")
+    ]
     leaks = find_leaks(sources, [b"x", b"y", b"y", b"z"])
     assert [(one.source.split, one.twin.split) for one in leaks] == [("test", "validation")]
     assert leaks[0].same_pixels
@@ -33,7 +35,7 @@ def test_copies_match_without_positions():
 def test_the_known_leaks_of_first_galaxies(data):
     with (data / "first-galaxies" / "catalogue.csv").open() as file:
         rows = list(csv.DictReader(file))
-    read = SourceReader("catalogue")
+    read = LabelReader("catalogue")
     leaks = find_leaks([read(r | {"ra": float(r["ra"]), "dec": float(r["dec"])}) for r in rows])
     found = [leak.source for leak in leaks if leak.twin.split == "train"]
     assert {one.id for one in found} == {row["id"] for row in rows if row["also_in_train"] == "1"}

@@ -2,17 +2,19 @@ import numpy as np
 import pytest
 
 from cosfiredb.codes import CodeLayout
+from cosfiredb_indexer.datasets.labels import LabelledSource
 from cosfiredb_indexer.evaluation import scoring
-from cosfiredb_indexer.evaluation.coded import Coded
+from cosfiredb_indexer.evaluation.labelled_codes import LabelledCodes
 from cosfiredb_indexer.evaluation.tables import figures_table, sections
-from cosfiredb_indexer.training.labels import Source
 
 
 def coded(labels, splits, codes, vectors=None):
-    sources = [Source(str(n), *own) for n, own in enumerate(zip(labels, splits, strict=True))]
+    sources = [
+        LabelledSource(str(n), *own) for n, own in enumerate(zip(labels, splits, strict=True))
+    ]
     vectors = np.empty((len(sources), 0), np.int8) if vectors is None else vectors
     layout = CodeLayout(8 * codes.shape[1], vector_bytes=vectors.shape[1])
-    return Coded(sources, layout, codes, vectors)
+    return LabelledCodes(sources, layout, codes, vectors)
 
 
 def separated(labels, splits):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.training.grid_search import TABLE_2, combinations, compare, search
-from cosfiredb_indexer.training.paper import Described
+from cosfiredb_indexer.training.paper.grid_search import TABLE_2, combinations, compare, search
+from cosfiredb_indexer.training.paper.preset import LabelledDescriptors
 
 CANDIDATES = combinations({"bits": [16], "steps": [3], "learning_rate": [0.1, 0.01]})
 
@@ -12,7 +12,7 @@ def run(journal, described_seeds, *, data="set", **options):
     def described(seed):
         described_seeds.append(seed)
         descriptors = np.random.default_rng(seed).normal(size=(2, 20, 4)).astype(np.float32)
-        return tuple(Described(own, np.array(list("ab" * 10))) for own in descriptors)
+        return tuple(LabelledDescriptors(own, np.array(list("ab" * 10))) for own in descriptors)
 
     return search(described, CANDIDATES, data=data, seeds=[0, 1], journal=journal, **options)
 

@@ -6,12 +6,12 @@ from cosfiredb.encoders.cosfire.preprocessing.isolation import grow
 from cosfiredb.encoders.cosfire.preprocessing.patch import cut_patch
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.simulation import beam_noise, draw_source
-from cosfiredb_indexer.training import linking
-from cosfiredb_indexer.training.augmentation import Telescope
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.recipe import train_cosfire
-from cosfiredb_indexer.training.skies import simulated_skies
+from cosfiredb_indexer.training.default import linking
+from cosfiredb_indexer.training.default.augmentation import Telescope
+from cosfiredb_indexer.training.default.recipe import train_cosfire
+from cosfiredb_indexer.training.default.source_images import simulated_images
 
 BLANK = Cutout(np.zeros((40, 40), np.float32))
 
@@ -41,7 +41,7 @@ def test_blank_cutouts_alone_are_refused():
 
 def test_a_fitted_linker_keeps_lobes_and_drops_neighbours():
     rng = np.random.default_rng(0)
-    skies = (sky for _, sky in simulated_skies(("Compact", "FRII"), 500, rng))
+    skies = (sky for _, sky in simulated_images(("Compact", "FRII"), 500, rng))
     linker = linking.fit_linker(linking.linking_scenes(skies, Telescope(rng), repeats=1), seed=0)
     y, x = np.indices((151, 151)) - 75
     lobes = sum(50 * np.exp(-((x - at) ** 2 + y**2) / 14) for at in (-11, 11))
@@ -59,5 +59,5 @@ def test_a_picture_keeps_its_near_and_its_resolved_islands():
     )
     picture = np.float32(core + lobe + far_point)
     for is_compact, own in ((False, core + lobe), (True, core)):
-        alone = linking.sky_of_picture(picture, is_compact=is_compact).alone
+        alone = linking.images_of_picture(picture, is_compact=is_compact).alone
         assert alone == pytest.approx(own, abs=0.012)

@@ -9,12 +9,13 @@ from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
 from cosfiredb.encoders.surf_freak.encoder import SurfFreakEncoder
 from cosfiredb.errors import InputError, LimitError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb_indexer.training import surf_freak, surf_freak_svm
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.surf_freak import fit_model, train_surf_freak
-from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
-from cosfiredb_indexer.training.surf_freak_svm import fit_svm
-from cosfiredb_indexer.training.surf_freak_words import fit_encoder
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.training.surf_freak import recipe
+from cosfiredb_indexer.training.surf_freak import svm as svm_module
+from cosfiredb_indexer.training.surf_freak.options import SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.recipe import fit_model, train_surf_freak
+from cosfiredb_indexer.training.surf_freak.svm import fit_svm
+from cosfiredb_indexer.training.surf_freak.words import fit_encoder
 
 WORDS = 90
 ENCODER = SurfFreakEncoder(
@@ -52,7 +53,7 @@ def test_the_weights_score_as_an_svm_with_the_hellinger_kernel_does():
 def test_a_large_set_gets_the_same_machine_without_a_kernel(monkeypatch):
     (fitted, targets), (new, _) = histograms(3, 40), histograms(3, 20, seed=1)
     by_kernel = apply_layers([fit_svm(fitted, targets).weights], new)
-    monkeypatch.setattr(surf_freak_svm, "_MAX_KERNEL_ROWS", 10)
+    monkeypatch.setattr(svm_module, "_MAX_KERNEL_ROWS", 10)
     direct = apply_layers([fit_svm(fitted, targets).weights], new)
     assert direct == pytest.approx(by_kernel, abs=0.2)
 
@@ -124,7 +125,7 @@ def test_words_are_the_centres_of_the_clusters_and_never_outnumber_the_features(
 
 
 def test_the_seed_decides_the_model(monkeypatch):
-    monkeypatch.setattr(surf_freak, "DICTIONARY_PICTURES", 2)
+    monkeypatch.setattr(recipe, "DICTIONARY_PICTURES", 2)
     examples = noise_pictures(4, ["a", "b", "a", None])
     first, again, other = (
         train_surf_freak(examples, seed=seed, options=QUICK) for seed in (1, 1, 2)

@@ -16,13 +16,13 @@ from cosfiredb_indexer.cli.labelled_inputs import (
     say_left_out,
 )
 from cosfiredb_indexer.cli.progress import progress_bars
-from cosfiredb_indexer.evaluation.coded import Coded, encode_inputs, read_database
+from cosfiredb_indexer.datasets.inputs import LabelledInputs
+from cosfiredb_indexer.datasets.labels import SPLIT_NAMES, TRAIN
+from cosfiredb_indexer.evaluation.labelled_codes import LabelledCodes, encode_inputs, read_database
 from cosfiredb_indexer.evaluation.leaks import LEAK_RADIUS_ARCSEC
 from cosfiredb_indexer.evaluation.scoring import MAX_K, evaluate
 from cosfiredb_indexer.evaluation.tables import figures_table, leaks_table, sections
 from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.training.inputs import Inputs
-from cosfiredb_indexer.training.labels import SPLIT_NAMES, TRAIN
 
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 _SHIPPED = "default"
@@ -72,7 +72,7 @@ _SHIPPED = "default"
 )
 @labelled_inputs
 def command(
-    inputs: Inputs,
+    inputs: LabelledInputs,
     models: Sequence[str],
     k: int,
     split: str | None,
@@ -124,7 +124,7 @@ def command(
         save_plots(evaluation, path)
 
 
-def _coded(inputs: Inputs, paths: Sequence[str]) -> dict[str, Coded]:
+def _coded(inputs: LabelledInputs, paths: Sequence[str]) -> dict[str, LabelledCodes]:
     if databases := [path for path in inputs.images if cosfiredb.exists(path)]:
         if paths or inputs.catalogue or len(databases) < len(inputs.images):
             raise click.UsageError("A database has its own codes. Name no model or other input.")

@@ -15,8 +15,8 @@ from rich.text import Text
 from cosfiredb.results.files import check_writable
 from cosfiredb.results.terminal import printable
 from cosfiredb_indexer.cli.catalogue_options import catalogue_options, image_options
+from cosfiredb_indexer.datasets.inputs import LabelledInputs
 from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.training.inputs import Inputs
 
 _WIDEST_TABLE = 1000
 
@@ -27,7 +27,7 @@ def labelled_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(command)
     def gathered(*arguments: Any, **options: Any) -> Any:
         names = ("images", "catalogue", "options", "plane", "beam_arcsec")
-        inputs = Inputs(**{name: options.pop(name) for name in names})
+        inputs = LabelledInputs(**{name: options.pop(name) for name in names})
         if not inputs.images and inputs.catalogue is None:
             raise click.UsageError("Name images or a folder, a --catalogue, or both.")
         return command(*arguments, inputs=inputs, **options)
@@ -44,7 +44,7 @@ def labelled_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
     return images(catalogue(catalogue_options(image_options(gathered))))
 
 
-def check_output(path: Path, inputs: Inputs, *others: Path | None) -> None:
+def check_output(path: Path, inputs: LabelledInputs, *others: Path | None) -> None:
     """Refuse now an output that would fail, or destroy an input, after minutes of work."""
     given = [inputs.catalogue, *inputs.images, *others]
     if path.resolve() in {one.resolve() for one in given if one}:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.training.surf_freak_options import (
+from cosfiredb_indexer.training.surf_freak.options import (
     PAPER_PERCENTS,
     PAPER_SURF_WEIGHT,
     PAPER_WORDS,

@@ -23,14 +23,19 @@ from cosfiredb_indexer.cli.labelled_inputs import (
 from cosfiredb_indexer.cli.paper_options import PaperOptions, paper_options
 from cosfiredb_indexer.cli.progress import progress_bars
 from cosfiredb_indexer.cli.surf_options import surf_options
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.datasets.inputs import (
+    MAX_SOURCES,
+    LabelledInputs,
+    TrainingSet,
+    sample_examples,
+)
+from cosfiredb_indexer.datasets.labels import TEST, TRAIN, VALIDATION, LabelledSource
 from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.inputs import MAX_SOURCES, Inputs, TrainingSet, sample_examples
-from cosfiredb_indexer.training.labels import TEST, TRAIN, VALIDATION, Source
-from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.options import SurfFreakOptions
 
 if TYPE_CHECKING:
-    from cosfiredb_indexer.training.grid_search import Outcome
+    from cosfiredb_indexer.training.paper.grid_search import Outcome
 
 _CLASSES_SHOWN = 12
 _NOTES = {
@@ -82,7 +87,7 @@ _NOTES = {
 @paper_options
 @surf_options
 def command(
-    inputs: Inputs,
+    inputs: LabelledInputs,
     output: Path,
     encoder: str,
     preset: str,
@@ -120,7 +125,7 @@ def command(
     if encoder == "surf-freak":
         require("mahotas", extra="surf")
         from cosfiredb.encoders.surf_freak import grey
-        from cosfiredb_indexer.training.surf_freak import train_surf_freak
+        from cosfiredb_indexer.training.surf_freak.recipe import train_surf_freak
 
         trainer, shrink = partial(train_surf_freak, options=surf), grey.shrink
     elif preset == "paper":
@@ -129,7 +134,7 @@ def command(
         trainer = partial(_train_paper, options=paper or PaperOptions({}), outcomes=outcomes)
     else:
         require("torch", extra="train")
-        from cosfiredb_indexer.training.recipe import train_cosfire
+        from cosfiredb_indexer.training.default.recipe import train_cosfire
 
         trainer = partial(train_cosfire, effort=effort or 1.0)
 
@@ -150,7 +155,7 @@ def command(
 
 
 def _read(
-    inputs: Inputs,
+    inputs: LabelledInputs,
     shrink: Callable[[Cutout], Cutout] | None,
     *,
     seed: int,
@@ -163,7 +168,7 @@ def _read(
     summary = Summary()
     with progress_bars() as report:
 
-        def sources() -> Iterator[tuple[Source, Cutout]]:
+        def sources() -> Iterator[tuple[LabelledSource, Cutout]]:
             for done, (source, cutout) in enumerate(inputs.read(window_px, summary=summary), 1):
                 report("Reading sources", done, 0)
                 yield source, shrink(cutout) if shrink else cutout
@@ -207,8 +212,8 @@ def _train_paper(
     outcomes: list["Outcome"],
 ) -> Model:
     """Train the preset, after a search if one is asked for. Its outcomes go into ``outcomes``."""
-    from cosfiredb_indexer.training.grid_search import TABLE_2, combinations, search_examples
-    from cosfiredb_indexer.training.paper import train_paper
+    from cosfiredb_indexer.training.paper.grid_search import TABLE_2, combinations, search_examples
+    from cosfiredb_indexer.training.paper.preset import train_paper
 
     if options.journal:
         outcomes += search_examples(
@@ -225,7 +230,7 @@ def _train_paper(
 
 def _print_search(outcomes: Sequence["Outcome"]) -> None:
     """Show, for each length of code, the best combination and those that it does not beat."""
-    from cosfiredb_indexer.training.grid_search import TABLE_2
+    from cosfiredb_indexer.training.paper.grid_search import TABLE_2
 
     kept = [one for one in outcomes if one.as_good_as_best]
     rows = [

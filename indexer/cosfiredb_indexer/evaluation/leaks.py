@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from cosfiredb_indexer.training.labels import SPLITS, Source
+from cosfiredb_indexer.datasets.labels import SPLITS, LabelledSource
 
 LEAK_RADIUS_ARCSEC = 15.0
 
@@ -17,14 +17,14 @@ LEAK_RADIUS_ARCSEC = 15.0
 class Leak:
     """A source, and its twin in an earlier split. ``separation_arcsec`` is None if unknown."""
 
-    source: Source
-    twin: Source
+    source: LabelledSource
+    twin: LabelledSource
     same_pixels: bool
     separation_arcsec: float | None
 
 
 def find_leaks(
-    sources: Sequence[Source],
+    sources: Sequence[LabelledSource],
     digests: Sequence[bytes] | None = None,
     *,
     radius_arcsec: float = LEAK_RADIUS_ARCSEC,
@@ -56,7 +56,7 @@ def find_leaks(
     return leaks
 
 
-def _unit_vectors(sources: Sequence[Source]) -> NDArray[np.float64]:
+def _unit_vectors(sources: Sequence[LabelledSource]) -> NDArray[np.float64]:
     positions = np.array([(source.ra, source.dec) for source in sources], np.float64)
     ra, dec = np.radians(positions.reshape(-1, 2)).T
     return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cosfiredb
-from cosfiredb_indexer.evaluation.coded import Coded
+from cosfiredb_indexer.evaluation.labelled_codes import LabelledCodes
 from cosfiredb_indexer.evaluation.metrics import Ranking
 
 _HITS_AT_ONCE = 200_000
@@ -21,14 +21,14 @@ class Rank(Protocol):
     """Ranks the references for each query, down to rank ``k`` or to the last of them."""
 
     def __call__(
-        self, queries: Coded, *, k: int, own_rows: NDArray[np.intp] | None = None
+        self, queries: LabelledCodes, *, k: int, own_rows: NDArray[np.intp] | None = None
     ) -> Ranking:
         """``own_rows`` says which reference each query is, to leave it out of its own hits."""
         ...
 
 
 @contextmanager
-def ranker(references: Coded, *, rerank: bool = True) -> Iterator[Rank]:
+def ranker(references: LabelledCodes, *, rerank: bool = True) -> Iterator[Rank]:
     """Keep the references in a temporary database."""
     layout, labels = references.layout, references.labels
     with (
@@ -39,7 +39,9 @@ def ranker(references: Coded, *, rerank: bool = True) -> Iterator[Rank]:
         vectors = references.vectors if layout.vector_bytes else None
         db.add({"id": rows, "row": rows}, codes=references.codes, vectors=vectors)
 
-        def rank(queries: Coded, *, k: int, own_rows: NDArray[np.intp] | None = None) -> Ranking:
+        def rank(
+            queries: LabelledCodes, *, k: int, own_rows: NDArray[np.intp] | None = None
+        ) -> Ranking:
             left_out = own_rows is not None
             k = min(k, len(labels) - left_out)
             found, step = [], max(1, _HITS_AT_ONCE // k)

@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from cosfiredb.errors import InputError
 from cosfiredb.progress import Report, report_nothing
+from cosfiredb_indexer.datasets.labels import TEST, TRAIN, VALIDATION, LabelledSource
 from cosfiredb_indexer.evaluation import metrics
-from cosfiredb_indexer.evaluation.coded import Coded
+from cosfiredb_indexer.evaluation.labelled_codes import LabelledCodes
 from cosfiredb_indexer.evaluation.leaks import LEAK_RADIUS_ARCSEC, Leak, find_leaks
 from cosfiredb_indexer.evaluation.metrics import Ranking, Scores
 from cosfiredb_indexer.evaluation.retrieval import ranker
-from cosfiredb_indexer.training.labels import TEST, TRAIN, VALIDATION, Source
 
 PRECISION_AT = 20
 MAX_K = 1000
@@ -69,7 +69,7 @@ class Evaluation:
 
 
 def evaluate(
-    models: Mapping[str, Coded],
+    models: Mapping[str, LabelledCodes],
     *,
     k: int = 100,
     split: str | None = None,
@@ -121,7 +121,7 @@ def evaluate(
     )
 
 
-def _align(models: Mapping[str, Coded], notes: list[str]) -> dict[str, Coded]:
+def _align(models: Mapping[str, LabelledCodes], notes: list[str]) -> dict[str, LabelledCodes]:
     """Keep the sources that every model encoded, in one order that the input's cannot affect."""
     places = {
         name: {source: place for place, source in enumerate(coded.sources)}
@@ -134,7 +134,7 @@ def _align(models: Mapping[str, Coded], notes: list[str]) -> dict[str, Coded]:
     return {name: models[name].take(places[name][shared[at]] for at in order) for name in models}
 
 
-def _classes(sources: Sequence[Source]) -> list[str]:
+def _classes(sources: Sequence[LabelledSource]) -> list[str]:
     classes = sorted({str(source.label) for source in sources})
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
@@ -145,7 +145,7 @@ def _classes(sources: Sequence[Source]) -> list[str]:
 
 
 def _roles(
-    sources: Sequence[Source], split: str | None, notes: list[str]
+    sources: Sequence[LabelledSource], split: str | None, notes: list[str]
 ) -> tuple[str | None, NDArray[np.intp], NDArray[np.intp]]:
     """Return the queries' split, their places, and the places of the references."""
     splits = np.array([source.split for source in sources])

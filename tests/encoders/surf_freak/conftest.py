@@ -4,9 +4,9 @@ from PIL import Image
 from scipy import ndimage
 
 from cosfiredb.images.cutout import Cutout
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.surf_freak import train_surf_freak
-from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.training.surf_freak.options import SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.recipe import train_surf_freak
 
 TEXTURES = {"blobs": (3, 3), "grain": (0.7, 0.7), "streaks": (0.8, 6), "clouds": (8, 8)}
 

@@ -11,9 +11,9 @@ from cosfiredb.encoders.model import Model
 from cosfiredb.encoders.surf_freak.features import extract
 from cosfiredb.encoders.surf_freak.grey import AREA_PX, shrink, to_grey
 from cosfiredb.images.cutout import Cutout
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.surf_freak import train_surf_freak
-from cosfiredb_indexer.training.surf_freak_options import VARIANTS, SurfFreakOptions
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.training.surf_freak.options import VARIANTS, SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.recipe import train_surf_freak
 
 
 def picture(pixels):

@@ -11,7 +11,7 @@ from sklearn.svm import SVC, LinearSVC
 from cosfiredb.encoders.hashing import Matrix, apply_layers
 from cosfiredb.progress import Report, report_nothing
 
-Targets = NDArray[np.intp]
+ClassNumbers = NDArray[np.intp]
 
 # In units of one over the descriptors' variance, so that they suit sparse sky and busy photographs.
 _PENALTIES = (0.5, 1.5, 5.0)
@@ -42,10 +42,10 @@ class Svm:
 
 def fit_svm(
     descriptors: Matrix,
-    targets: Targets,
+    targets: ClassNumbers,
     *,
     seed: int = 0,
-    validation: tuple[Matrix, Targets] | None = None,
+    validation: tuple[Matrix, ClassNumbers] | None = None,
     report: Report = report_nothing,
 ) -> Svm:
     """Fit classes numbered from 0, choosing the settings on five folds and on ``validation``."""
@@ -81,7 +81,7 @@ def fit_svm(
     return Svm(weights, penalty, calibration, accuracy)
 
 
-def _folds(targets: Targets, seed: int) -> list[tuple[Targets, Targets]]:
+def _folds(targets: ClassNumbers, seed: int) -> list[tuple[ClassNumbers, ClassNumbers]]:
     """Deal each class out over the folds. A class's only picture is never held out."""
     order = np.random.default_rng(seed).permutation(len(targets))
     order = order[np.argsort(targets[order], kind="stable")]
@@ -94,7 +94,7 @@ def _folds(targets: Targets, seed: int) -> list[tuple[Targets, Targets]]:
 
 
 def _fit(
-    descriptors: Matrix, targets: Targets, classes: int, penalties: list[float]
+    descriptors: Matrix, targets: ClassNumbers, classes: int, penalties: list[float]
 ) -> list[Matrix]:
     """Return the weights for each penalty."""
     by_kernel = len(targets) <= _MAX_KERNEL_ROWS

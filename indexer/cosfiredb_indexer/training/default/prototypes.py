@@ -11,8 +11,8 @@ from cosfiredb.encoders.cosfire.filters import FilterBank, FilterSettings
 from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation, SourceFrame, prepare
 from cosfiredb.images.cutout import Cutout
-from cosfiredb_indexer.training.scribbles import scribble
-from cosfiredb_indexer.training.skies import is_compact
+from cosfiredb_indexer.training.default.scribbles import scribble
+from cosfiredb_indexer.training.default.source_images import is_compact
 
 FILTERS = 96
 _LEAST_KEYPOINTS = 3

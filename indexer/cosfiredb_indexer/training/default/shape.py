@@ -10,13 +10,13 @@ from torch.nn import functional
 
 from cosfiredb.encoders.hashing import Matrix, ShapePart
 from cosfiredb.progress import Report
-from cosfiredb_indexer.training.prototypes import (
+from cosfiredb_indexer.training.default.prototypes import (
     DEPTH_COLUMN,
     FITTED_COLUMNS,
     SIZED_COLUMNS,
     WIDE_COLUMNS,
 )
-from cosfiredb_indexer.training.views import Origin, Views
+from cosfiredb_indexer.training.default.views import DescribedViews, Origin
 
 _COMPONENTS, _WHITENING = 384, 0.4
 _BATCH, _TEMPERATURE, _LEARNING_RATE = 384, 0.125, 6e-3
@@ -55,7 +55,13 @@ _NOVELTY = (
 
 
 def fit_shape_part(
-    views: Views, *, bits: int, dims: int, steps: int, rng: np.random.Generator, report: Report
+    views: DescribedViews,
+    *,
+    bits: int,
+    dims: int,
+    steps: int,
+    rng: np.random.Generator,
+    report: Report,
 ) -> ShapePart:
     novelty = np.hstack([_fit_novelty(views, group) for group in _NOVELTY])
     curves = np.array([(group.dims, group.slope, group.ceiling) for group in _NOVELTY])
@@ -77,7 +83,7 @@ def _layer(weights: Matrix, mean: Matrix, columns: slice, width: int) -> NDArray
     return layer
 
 
-def _fit_novelty(views: Views, group: _Novelty) -> NDArray[np.float64]:
+def _fit_novelty(views: DescribedViews, group: _Novelty) -> NDArray[np.float64]:
     """Find the directions in which scribbles stray furthest, for how little real shapes vary."""
     is_scribble, descriptors = (
         views.origins == Origin.SCRIBBLED,
@@ -99,7 +105,7 @@ def _fit_novelty(views: Views, group: _Novelty) -> NDArray[np.float64]:
 
 
 def _fit_likeness(
-    views: Views, dims: int, steps: int, rng: np.random.Generator, report: Report
+    views: DescribedViews, dims: int, steps: int, rng: np.random.Generator, report: Report
 ) -> NDArray[np.float64]:
     """Learn the map under which a view finds another view of its source among a batch (InfoNCE)."""
     descriptors = views.descriptors[:, SIZED_COLUMNS]

@@ -17,11 +17,11 @@ from cosfiredb.encoders.surf_freak.features import Features, extract
 from cosfiredb.encoders.surf_freak.grey import to_grey
 from cosfiredb.errors import InputError, LimitError, RejectedSourceError
 from cosfiredb.progress import Report, report_nothing
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.surf_freak_codes import fit_hasher
-from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
-from cosfiredb_indexer.training.surf_freak_svm import Targets, fit_svm
-from cosfiredb_indexer.training.surf_freak_words import feature_kinds, fit_encoder
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.training.surf_freak.codes import fit_hasher
+from cosfiredb_indexer.training.surf_freak.options import SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.svm import ClassNumbers, fit_svm
+from cosfiredb_indexer.training.surf_freak.words import feature_kinds, fit_encoder
 
 MAX_CLASSES = 1000
 DICTIONARY_PICTURES = 1000
@@ -106,7 +106,7 @@ def fit_model(
 
 def _labelled(
     descriptors: Matrix, labels: Labels, classes: tuple[str, ...]
-) -> tuple[Matrix, Targets]:
+) -> tuple[Matrix, ClassNumbers]:
     numbers: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
     targets = np.array([numbers.get(label, -1) for label in labels], np.intp)
     return descriptors[targets >= 0], targets[targets >= 0]

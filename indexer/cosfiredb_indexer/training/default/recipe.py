@@ -16,21 +16,21 @@ from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError, RejectedSourceError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.progress import Report, report_nothing
-from cosfiredb_indexer.training.augmentation import Telescope
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.network import NetworkSettings, fit_class_part
-from cosfiredb_indexer.training.prototypes import configure_banks
-from cosfiredb_indexer.training.shape import VECTOR_SCALE, fit_shape_part
-from cosfiredb_indexer.training.skies import SIMULATED_KINDS, sky_of
-from cosfiredb_indexer.training.views import (
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.training.default.augmentation import Telescope
+from cosfiredb_indexer.training.default.prototypes import configure_banks
+from cosfiredb_indexer.training.default.shape import VECTOR_SCALE, fit_shape_part
+from cosfiredb_indexer.training.default.source_images import SIMULATED_KINDS, images_of
+from cosfiredb_indexer.training.default.views import (
     NO_LABEL,
+    DescribedViews,
     Origin,
-    Seen,
-    Views,
-    see_real,
-    see_scribbles,
-    see_simulated,
+    SourceViews,
+    real_views,
+    scribble_views,
+    simulated_views,
 )
+from cosfiredb_indexer.training.network import NetworkSettings, fit_class_part
 
 BITS = 256
 
@@ -119,29 +119,33 @@ def _views(
     kinds: tuple[str, ...],
     rng: np.random.Generator,
     report: Report,
-) -> Views:
+) -> DescribedViews:
     telescope = Telescope(rng)
     labelled = sum(label is not None for _, label in usable)
 
-    def real() -> Iterator[Seen]:
+    def real() -> Iterator[SourceViews]:
         for cutout, label in usable:
             # Where labels are few, each labelled source is seen more often.
             sharing = len(usable) if label is None else labelled
             count = min(max(effort * _REAL_VIEWS / sharing, 1), _MOST_VIEWS_A_SOURCE)
-            yield see_real(cutout, sky_of(encoder.prepare(cutout)), label, telescope, round(count))
+            yield real_views(
+                cutout, images_of(encoder.prepare(cutout)), label, telescope, round(count)
+            )
 
     simulated, scribbles = round(effort * _SIMULATED), round(effort * _SCRIBBLES)
 
-    def reported() -> Iterator[Seen]:
-        made = see_simulated(kinds, simulated, telescope, rng)
-        for done, one in enumerate(chain(real(), made, see_scribbles(scribbles, telescope, rng))):
+    def reported() -> Iterator[SourceViews]:
+        made = simulated_views(kinds, simulated, telescope, rng)
+        for done, one in enumerate(chain(real(), made, scribble_views(scribbles, telescope, rng))):
             report("Observing sources", done + 1, len(usable) + simulated + scribbles)
             yield one
 
-    return Views.describe(reported(), encoder)
+    return DescribedViews.describe(reported(), encoder)
 
 
-def _fit_classes(views: Views, effort: float, seed: int, report: Report) -> ClassPart | None:
+def _fit_classes(
+    views: DescribedViews, effort: float, seed: int, report: Report
+) -> ClassPart | None:
     """Train on the labelled views, and on simulated ones of kinds that have a class's name."""
     real = np.flatnonzero((views.origins == Origin.REAL) & (views.labels != NO_LABEL))
     names = {name.casefold(): name for name in np.unique(views.labels[real]).tolist()}

@@ -14,16 +14,16 @@ from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.progress import Report, report_nothing
+from cosfiredb_indexer.datasets.inputs import LabelledInputs
+from cosfiredb_indexer.datasets.labels import LabelledSource, LabelReader
 from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.training.inputs import Inputs
-from cosfiredb_indexer.training.labels import Source, SourceReader
 
 
 @dataclass(frozen=True)
-class Coded:
+class LabelledCodes:
     """Sources and their codes, a row each. ``digests`` name their pixels, where those were seen."""
 
-    sources: Sequence[Source]
+    sources: Sequence[LabelledSource]
     layout: CodeLayout
     codes: Codes
     vectors: Vectors
@@ -33,18 +33,18 @@ class Coded:
     def labels(self) -> NDArray[np.str_]:
         return np.array([source.label for source in self.sources], np.str_)
 
-    def take(self, places: Iterable[int]) -> "Coded":
+    def take(self, places: Iterable[int]) -> "LabelledCodes":
         rows = list(places)
         digests = None if self.digests is None else [self.digests[row] for row in rows]
         sources = [self.sources[row] for row in rows]
-        return Coded(sources, self.layout, self.codes[rows], self.vectors[rows], digests)
+        return LabelledCodes(sources, self.layout, self.codes[rows], self.vectors[rows], digests)
 
 
 def encode_inputs(
-    inputs: Inputs, model: Model, *, summary: Summary, report: Report = report_nothing
-) -> Coded:
+    inputs: LabelledInputs, model: Model, *, summary: Summary, report: Report = report_nothing
+) -> LabelledCodes:
     """Encode the labelled sources. Those that the model rejects are counted in ``summary``."""
-    sources: list[Source] = []
+    sources: list[LabelledSource] = []
     digests: list[bytes] = []
 
     def cutouts() -> Iterator[Cutout]:
@@ -59,7 +59,7 @@ def encode_inputs(
     report("Encoding", len(sources), len(sources))
     summary.reasons.update(encoded.rejected.values())
     kept = encoded.kept.tolist()
-    return Coded(
+    return LabelledCodes(
         [sources[place] for place in kept],
         model.layout,
         encoded.codes,
@@ -68,7 +68,7 @@ def encode_inputs(
     )
 
 
-def read_database(path: Path, *, label_column: str = "label") -> Coded:
+def read_database(path: Path, *, label_column: str = "label") -> LabelledCodes:
     """Return the labelled sources of a database, with the codes that it stores."""
     with cosfiredb.open(path) as db:
         if label_column not in db.columns:
@@ -76,8 +76,8 @@ def read_database(path: Path, *, label_column: str = "label") -> Coded:
                 f"{path} has no column '{label_column}'. Name the classes with --label-column."
             )
         splits = [name for name in db.columns if name.lower() == "split"]
-        to_source = SourceReader(path)
-        by_survey: dict[str, list[Source]] = {}
+        to_source = LabelReader(path)
+        by_survey: dict[str, list[LabelledSource]] = {}
         for chunk in db.scan(columns=["id", "survey", "ra", "dec", label_column, *splits]):
             for row in chunk.filter(chunk[label_column].is_valid()).to_pylist():
                 source = to_source(row | {"label": row[label_column]})
@@ -87,4 +87,6 @@ def read_database(path: Path, *, label_column: str = "label") -> Coded:
             raise InputError(f"Every '{label_column}' in {path} is empty. Ingest some labels.")
         stored = [db.codes([one.id for one in own], survey=name) for name, own in by_survey.items()]
         codes, vectors = (np.concatenate(part) for part in zip(*stored, strict=True))
-        return Coded([one for own in by_survey.values() for one in own], db.layout, codes, vectors)
+        return LabelledCodes(
+            [one for own in by_survey.values() for one in own], db.layout, codes, vectors
+        )

@@ -16,9 +16,9 @@ from cosfiredb.encoders.cosfire.preprocessing.preparation import FLOOR, least_th
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
 from cosfiredb.progress import Report, report_nothing
-from cosfiredb_indexer.training.augmentation import Telescope
+from cosfiredb_indexer.training.default.augmentation import Telescope
+from cosfiredb_indexer.training.default.source_images import SourceImages
 from cosfiredb_indexer.training.network import fold_layers
-from cosfiredb_indexer.training.skies import Sky
 
 _WIDTHS = (CUES, 48, 32, 1)
 _STEPS, _BATCH = 4000, 512
@@ -92,7 +92,7 @@ def _judgements(cutout: Cutout, own: Pixels, rng: np.random.Generator) -> NDArra
 
 
 def linking_scenes(
-    skies: Iterable[Sky], telescope: Telescope, *, repeats: int
+    skies: Iterable[SourceImages], telescope: Telescope, *, repeats: int
 ) -> Iterator[tuple[Cutout, Pixels]]:
     """Observe each source among neighbours: points most often, as in a survey."""
     for sky in skies:
@@ -102,7 +102,7 @@ def linking_scenes(
 
 
 def picture_scenes(
-    skies: Iterable[Sky], telescope: Telescope, *, repeats: int
+    skies: Iterable[SourceImages], telescope: Telescope, *, repeats: int
 ) -> Iterator[tuple[Cutout, Pixels]]:
     """Turn each picture with the specks and sidelobes that it came with."""
     for sky in skies:
@@ -111,7 +111,7 @@ def picture_scenes(
             yield Cutout(whole, is_picture=True), own
 
 
-def sky_of_picture(picture: Pixels, *, is_compact: bool) -> Sky:
+def images_of_picture(picture: Pixels, *, is_compact: bool) -> SourceImages:
     """Pick out the source of a clipped picture of a shallow survey, by rule.
 
     There an unrelated source seldom lies near the middle, so a galaxy is every island that holds a
@@ -127,6 +127,6 @@ def sky_of_picture(picture: Pixels, *, is_compact: bool) -> Sky:
         is_resolved = flux > 1.8 * 1.133 * BEAM_PX**2 * peak
         is_bright = flux > 0.015 * flux[own | (nearest < _NEAR_BEAMS)].sum()
         own |= is_bright & (is_resolved | (nearest < _NEAR_BEAMS))
-    return Sky(
+    return SourceImages(
         picture, picture * ndimage.binary_dilation(np.isin(labels, numbers[own])), is_compact
     )

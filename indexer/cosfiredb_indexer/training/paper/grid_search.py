@@ -13,12 +13,12 @@ import numpy as np
 
 from cosfiredb.errors import InputError
 from cosfiredb.progress import Report, report_nothing
+from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.evaluation.significance import mann_whitney_p
-from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.network import NetworkSettings
-from cosfiredb_indexer.training.paper import (
+from cosfiredb_indexer.training.paper.preset import (
     PAPER_SETTINGS,
-    Described,
+    LabelledDescriptors,
     configure_encoder,
     describe,
     fit_hasher,
@@ -82,7 +82,7 @@ def search_examples(
     """Search with filters configured anew for each seed, where the paper has 26 sets of them."""
     splits = labelled_splits(examples, validation)
 
-    def described(seed: int) -> tuple[Described, Described]:
+    def described(seed: int) -> tuple[LabelledDescriptors, LabelledDescriptors]:
         encoder = configure_encoder(splits[0], seed=seed)
         training, held_out = (
             describe(encoder, split, stage=f"Describing {name} sources", report=report)
@@ -101,7 +101,7 @@ def search_examples(
 
 
 def search(
-    described: Callable[[int], tuple[Described, Described]],
+    described: Callable[[int], tuple[LabelledDescriptors, LabelledDescriptors]],
     candidates: Sequence[NetworkSettings],
     *,
     data: str,

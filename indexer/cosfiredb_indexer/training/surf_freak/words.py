@@ -20,7 +20,7 @@ from cosfiredb.encoders.surf_freak.features import (
 )
 from cosfiredb.errors import InputError
 from cosfiredb.progress import Report, report_nothing
-from cosfiredb_indexer.training.surf_freak_options import SurfFreakOptions
+from cosfiredb_indexer.training.surf_freak.options import SurfFreakOptions
 
 _FREAK_DIMS = 64
 _AXES_SAMPLE = 8000

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb_indexer.training.augmentation import Telescope
-from cosfiredb_indexer.training.scribbles import scribble
-from cosfiredb_indexer.training.skies import Sky, simulated_skies
+from cosfiredb_indexer.training.default.augmentation import Telescope
+from cosfiredb_indexer.training.default.scribbles import scribble
+from cosfiredb_indexer.training.default.source_images import SourceImages, simulated_images
 
 NO_LABEL = ""
 
@@ -25,7 +25,7 @@ class Origin(IntEnum):
     SCRIBBLED = 2
 
 
-class Seen(NamedTuple):
+class SourceViews(NamedTuple):
     """One source, and the cutouts that show it."""
 
     cutouts: Sequence[Cutout]
@@ -35,7 +35,7 @@ class Seen(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Views:
+class DescribedViews:
     """Arrays with a row for each view. The views of a source follow each other."""
 
     descriptors: NDArray[np.float32]
@@ -45,7 +45,7 @@ class Views:
     is_compact: NDArray[np.bool_]
 
     @classmethod
-    def describe(cls, seen: Iterator[Seen], encoder: CosfireEncoder) -> Self:
+    def describe(cls, seen: Iterator[SourceViews], encoder: CosfireEncoder) -> Self:
         rows = []
         for number, (cutouts, *about) in enumerate(seen):
             for cutout in cutouts:
@@ -54,27 +54,33 @@ class Views:
         return cls(*map(np.array, zip(*rows, strict=True)))
 
 
-def see_real(cutout: Cutout, sky: Sky, label: str | None, telescope: Telescope, count: int) -> Seen:
+def real_views(
+    cutout: Cutout, sky: SourceImages, label: str | None, telescope: Telescope, count: int
+) -> SourceViews:
     """The source as it is, and ``count`` more views: some mere copies, most new observations."""
     copies = [telescope.copy(sky.whole) for _ in range(round(0.4 * count))]
     observed = [
         telescope.observe(sky.alone, least_snr=sky.least_snr)[0] for _ in range(count - len(copies))
     ]
-    return Seen([cutout, *copies, *observed], Origin.REAL, label or NO_LABEL, sky.is_compact)
+    return SourceViews([cutout, *copies, *observed], Origin.REAL, label or NO_LABEL, sky.is_compact)
 
 
-def see_simulated(
+def simulated_views(
     kinds: tuple[str, ...], count: int, telescope: Telescope, rng: np.random.Generator
-) -> Iterator[Seen]:
-    for kind, sky in simulated_skies(kinds, count, rng):
+) -> Iterator[SourceViews]:
+    for kind, sky in simulated_images(kinds, count, rng):
         observed = [
             telescope.observe(sky.alone, least_snr=0.7 * sky.least_snr)[0] for _ in range(3)
         ]
-        yield Seen([telescope.copy(sky.whole), *observed], Origin.SIMULATED, kind, sky.is_compact)
+        yield SourceViews(
+            [telescope.copy(sky.whole), *observed], Origin.SIMULATED, kind, sky.is_compact
+        )
 
 
-def see_scribbles(count: int, telescope: Telescope, rng: np.random.Generator) -> Iterator[Seen]:
+def scribble_views(
+    count: int, telescope: Telescope, rng: np.random.Generator
+) -> Iterator[SourceViews]:
     for _ in range(count):
         image = scribble(rng)
         cutouts = [telescope.copy(image), telescope.observe(image, least_snr=15)[0]]
-        yield Seen(cutouts, Origin.SCRIBBLED, NO_LABEL, False)
+        yield SourceViews(cutouts, Origin.SCRIBBLED, NO_LABEL, False)

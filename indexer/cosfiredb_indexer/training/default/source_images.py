@@ -11,13 +11,13 @@ from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.encoders.cosfire.preprocessing.preparation import POINT_BEAMS, PreparedSource
 from cosfiredb.images.cutout import Pixels
 from cosfiredb_indexer.simulation import draw_source
-from cosfiredb_indexer.training.augmentation import SIDE_PX
+from cosfiredb_indexer.training.default.augmentation import SIDE_PX
 
 # The simulator's rings and X shapes stay out of training, to test the search for the unknown.
 SIMULATED_KINDS = ("Compact", "FRI", "FRII", "Bent")
 
 
-class Sky(NamedTuple):
+class SourceImages(NamedTuple):
     """A clipped image as it is, and the source in it alone. Both are centred on its position."""
 
     whole: Pixels
@@ -34,7 +34,7 @@ def is_compact(source: PreparedSource) -> bool:
     return source.extent_beams < POINT_BEAMS
 
 
-def sky_of(source: PreparedSource) -> Sky:
+def images_of(source: PreparedSource) -> SourceImages:
     patch = source.patch
     above = np.nan_to_num(patch.pixels - patch.level)
     whole = np.where(above > CLIP_SIGMAS * patch.sigma, above, 0)
@@ -52,14 +52,14 @@ def sky_of(source: PreparedSource) -> Sky:
         )
         for image in (np.maximum(whole, alone), alone)
     )
-    return Sky(whole, alone, is_compact(source))
+    return SourceImages(whole, alone, is_compact(source))
 
 
-def simulated_skies(
+def simulated_images(
     kinds: tuple[str, ...], count: int, rng: np.random.Generator
-) -> Iterator[tuple[str, Sky]]:
+) -> Iterator[tuple[str, SourceImages]]:
     """Yield sources of each kind in turn."""
     for number in range(count):
         kind = kinds[number % len(kinds)]
         image = draw_source(kind, rng, side_px=SIDE_PX, beam_px=BEAM_PX)
-        yield kind, Sky(image, image, kind == "Compact")
+        yield kind, SourceImages(image, image, kind == "Compact")

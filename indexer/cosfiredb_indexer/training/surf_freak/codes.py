@@ -8,7 +8,7 @@ from cosfiredb.encoders.hashing import Matrix
 from cosfiredb.encoders.surf_freak.encoder import SurfFreakEncoder
 from cosfiredb.encoders.surf_freak.features import UPRIGHT_FREAK
 from cosfiredb.encoders.surf_freak.hasher import SvmHasher
-from cosfiredb_indexer.training.surf_freak_svm import Svm
+from cosfiredb_indexer.training.surf_freak.svm import Svm
 
 BITS, CLASS_BITS = 256, 96
 MAX_CLASS_AXES, DOUBT_DIMS = 16, 8

@@ -18,7 +18,7 @@ _NO_LABEL = {"", "?", "-", "--", "n/a", "nan", "null", "unlabelled", "unlabeled"
 
 
 @dataclass(frozen=True)
-class Source:
+class LabelledSource:
     """What is known of a source besides its pixels. One with no split is a training source."""
 
     id: str
@@ -28,17 +28,17 @@ class Source:
     dec: float | None = None
 
 
-class SourceReader:
+class LabelReader:
     """Turns rows into sources. Labels that differ only in case keep their first spelling."""
 
     def __init__(self, origin: object) -> None:
         self._origin = origin
         self._spellings: dict[str, str] = {}
 
-    def __call__(self, row: Mapping[str, Any]) -> Source:
+    def __call__(self, row: Mapping[str, Any]) -> LabelledSource:
         split = next((value for name, value in row.items() if name.lower() == "split"), None)
         label = self._label(row.get("label"))
-        return Source(row["id"], label, self._split(split), row.get("ra"), row.get("dec"))
+        return LabelledSource(row["id"], label, self._split(split), row.get("ra"), row.get("dec"))
 
     def _label(self, value: object) -> str | None:
         if isinstance(value, float) and value.is_integer():

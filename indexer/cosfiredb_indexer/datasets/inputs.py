@@ -12,16 +12,16 @@ from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import find_images
 from cosfiredb_indexer.catalogues import CatalogueOptions
-from cosfiredb_indexer.ingest import Summary, read_sources
-from cosfiredb_indexer.training.examples import Examples
-from cosfiredb_indexer.training.labels import (
+from cosfiredb_indexer.datasets.examples import Examples
+from cosfiredb_indexer.datasets.labels import (
     SPLIT_NAMES,
     TEST,
     TRAIN,
     VALIDATION,
-    Source,
-    SourceReader,
+    LabelledSource,
+    LabelReader,
 )
+from cosfiredb_indexer.ingest import Summary, read_sources
 
 MAX_SOURCES = 10_000
 
@@ -29,7 +29,7 @@ WindowPx = Callable[..., int]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Inputs:
+class LabelledInputs:
     """Images, a catalogue or both, as ``ingest`` takes them."""
 
     images: Sequence[Path] = ()
@@ -44,7 +44,7 @@ class Inputs:
 
     def read(
         self, window_px: WindowPx | None = None, *, summary: Summary | None = None
-    ) -> Iterator[tuple[Source, Cutout]]:
+    ) -> Iterator[tuple[LabelledSource, Cutout]]:
         """Yield each source with its cutout. ``summary`` counts the rows left out.
 
         A file that cannot be read is an error: a model or a score from part of the data would
@@ -67,8 +67,8 @@ class Inputs:
 
     def _read(
         self, window_px: WindowPx | None, summary: Summary
-    ) -> Iterator[tuple[Source, Cutout]]:
-        to_source = SourceReader(self)
+    ) -> Iterator[tuple[LabelledSource, Cutout]]:
+        to_source = LabelReader(self)
 
         def rows(images: Sequence[Path]) -> Iterator[tuple[dict[str, Any], Cutout]]:
             return read_sources(
@@ -121,7 +121,7 @@ class TrainingSet:
 
 
 def sample_examples(
-    sources: Iterable[tuple[Source, Cutout]],
+    sources: Iterable[tuple[LabelledSource, Cutout]],
     *,
     seed: int = 0,
     max_sources: int = MAX_SOURCES,

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.training.inputs import Inputs, sample_examples
-from cosfiredb_indexer.training.labels import Source
+from cosfiredb_indexer.datasets.inputs import LabelledInputs, sample_examples
+from cosfiredb_indexer.datasets.labels import LabelledSource
 
 
 def pictures(root, *names):
@@ -14,7 +14,9 @@ def pictures(root, *names):
 
 
 def read(**inputs):
-    return {source.id: (source.label, source.split) for source, _ in Inputs(**inputs).read()}
+    return {
+        source.id: (source.label, source.split) for source, _ in LabelledInputs(**inputs).read()
+    }
 
 
 def test_folders_name_classes_and_splits(tmp_path):
@@ -63,7 +65,9 @@ def test_an_unknown_split_or_a_missing_file_stops_the_reading(tmp_path, row, mes
 
 def test_a_sample_keeps_the_few_labels_and_no_held_out_source():
     splits = ["train", "train", "validation", "test"]
-    sources = [(Source(str(n), "a" if n > 390 else None, splits[n % 4]), n) for n in range(400)]
+    sources = [
+        (LabelledSource(str(n), "a" if n > 390 else None, splits[n % 4]), n) for n in range(400)
+    ]
     chosen = sample_examples(sources, max_sources=20)
     assert chosen.counts == {"train": 200, "validation": 100, "test": 100}
     assert [n % 4 < 2 for n in chosen.examples.cutouts] == [True] * 20

@@ -14,8 +14,8 @@ from cosfiredb.encoders.hashing import ClassPart, TwoPartHasher
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError, RejectedSourceError
 from cosfiredb.progress import Report, report_nothing
+from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.evaluation.metrics import Ranking
-from cosfiredb_indexer.training.examples import Examples
 from cosfiredb_indexer.training.network import NetworkSettings, fit_class_part
 
 FILTERS = 372
@@ -30,7 +30,7 @@ _MAX_QUERIES, _MAX_REFERENCES = 1000, 10_000
 
 
 @dataclass(frozen=True)
-class Described:
+class LabelledDescriptors:
     """Labelled descriptors, a row a source."""
 
     descriptors: NDArray[np.float32]
@@ -109,7 +109,7 @@ def configure_encoder(examples: Examples, *, seed: int) -> WholeImageEncoder:
 
 def describe(
     encoder: WholeImageEncoder, examples: Examples, *, stage: str, report: Report = report_nothing
-) -> Described:
+) -> LabelledDescriptors:
     """Describe the labelled examples, leaving out those that the encoder rejects."""
     descriptors, labels = [], []
     for done, (cutout, label) in enumerate(zip(examples.cutouts, examples.labels, strict=True), 1):
@@ -123,12 +123,12 @@ def describe(
         labels.append(label)
     if not labels:
         raise InputError(f"{stage}: none has a pixel above 3σ. Check the images.")
-    return Described(np.stack(descriptors), np.array(labels))
+    return LabelledDescriptors(np.stack(descriptors), np.array(labels))
 
 
 def fit_hasher(
-    training: Described,
-    validation: Described,
+    training: LabelledDescriptors,
+    validation: LabelledDescriptors,
     settings: NetworkSettings,
     *,
     seed: int,

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.images.cutout import Pixels
-from cosfiredb_indexer.training.augmentation import SIDE_PX
+from cosfiredb_indexer.training.default.augmentation import SIDE_PX
 
 _BEAM_SIGMA = BEAM_PX / 2.355
 _POINTS = 80

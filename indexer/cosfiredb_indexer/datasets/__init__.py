@@ -1,0 +1,1 @@
+"""Labelled sources and their splits, as training and evaluation read them."""

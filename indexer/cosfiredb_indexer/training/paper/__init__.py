@@ -1,0 +1,1 @@
+"""The method of the COSFIRE paper, and its search over settings."""

@@ -1,0 +1,1 @@
+"""Visual words of SURF and FREAK features, with an SVM."""
