@@ -53,13 +53,13 @@ def main() -> None:
     histograms = np.stack([encoder.histogram(one) for one in features])
     surf_freak = fit_model(encoder, histograms[:stored], labels[:stored])
     cosfire = load_model()
-    responses = [cosfire.encoder.describe(read_cutout(Path(path))).descriptor for path in paths]
+    responses = cosfire.encode(read_cutout(Path(path)) for path in paths).descriptors
     print_table(
         f"first-galaxies: {len(test)} queries, {stored} sources",
         ["Encoder", "mAP@100", "P@20"],
         [
             ["SURF-FREAK", *score(surf_freak, histograms, labels, stored)],
-            ["COSFIRE (default model)", *score(cosfire, np.stack(responses), labels, stored)],
+            ["COSFIRE (default model)", *score(cosfire, responses, labels, stored)],
         ],
     )
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Codes = NDArray[np.uint8]
 Vectors = NDArray[np.int8]
 
-MAX_VECTOR_BYTES = 64
+MAX_BITS, MAX_VECTOR_BYTES = 8192, 64
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Literal
 
-from cosfiredb.codes import MAX_VECTOR_BYTES, CodeLayout
+from cosfiredb.codes import MAX_BITS, MAX_VECTOR_BYTES, CodeLayout
 from cosfiredb.database import Database, PathLike, resolved
 from cosfiredb.errors import InputError, ModelError, StorageError
 from cosfiredb.storage.manifest import Manifest
@@ -12,8 +12,6 @@ from cosfiredb.storage.store import Store, is_database, make_folder
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Model
-
-MAX_BITS = 8192
 
 
 def exists(path: PathLike) -> bool:

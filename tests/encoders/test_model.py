@@ -1,12 +1,13 @@
 import io
 import json
 import zipfile
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 
 from cosfiredb.codes import CodeLayout
+from cosfiredb.encoders.cosfire import encoder as cosfire
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.errors import ModelError
 from cosfiredb.images.cutout import Cutout
@@ -42,6 +43,28 @@ def test_the_fingerprint_covers_preparation_and_not_notes(model):
     assert replace(model, about={"note": 1}).fingerprint == model.fingerprint
     encoder = replace(model.encoder, preparation=replace(model.encoder.preparation, floor=0.1))
     assert replace(model, encoder=encoder).fingerprint != model.fingerprint
+
+
+def test_a_new_setting_leaves_an_old_model_its_fingerprint(model, monkeypatch):
+    @dataclass(frozen=True)
+    class LaterPreparation(cosfire.Preparation):
+        taper: float = 0.0
+
+    content = model.to_bytes()
+    monkeypatch.setattr(cosfire, "Preparation", LaterPreparation)
+    old = Model.from_bytes(content)
+    assert old.encoder.to_parts()[0]["preparation"]["taper"] == 0
+    assert old.fingerprint == replace(old, about={}).fingerprint == model.fingerprint
+    assert old.to_bytes() == content
+
+
+def test_another_version_of_the_algorithm_is_another_model(model, monkeypatch):
+    content, fingerprint = model.to_bytes(), model.fingerprint
+    monkeypatch.setattr(cosfire.CosfireEncoder, "version", 2)
+    later = Model.from_bytes(Model(model.encoder, model.hasher).to_bytes())
+    assert later.fingerprint != fingerprint
+    with pytest.raises(ModelError, match=r"needs version 1 of the encoder 'cosfire'.*version 2"):
+        Model.from_bytes(content)
 
 
 @pytest.mark.parametrize("size", [1, 5, 16])

@@ -82,12 +82,13 @@ class Fragile:
     def __getattr__(self, name):
         return getattr(self.encoder, name)
 
-    def describe(self, cutout, **options):
+    def describe(self, cutouts, **options):
+        (cutout,) = cutouts
         if cutout.pixels.shape == (34, 34):
             raise ZeroDivisionError
         if cutout.pixels.shape == (33, 33):
             os.kill(os.getpid(), signal.SIGKILL)
-        return self.encoder.describe(cutout, **options)
+        return self.encoder.describe(cutouts, **options)
 
 
 def test_a_file_that_kills_its_workers_fails_alone(sky, tmp_path):

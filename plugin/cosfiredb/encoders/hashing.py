@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from cosfiredb.codes import CodeLayout
-from cosfiredb.encoders.protocol import Arrays, Hashes, Settings
+from cosfiredb.codes import MAX_BITS, MAX_VECTOR_BYTES, CodeLayout
+from cosfiredb.encoders.protocol import Arrays, Hasher, Hashes, Settings, split_fields
+from cosfiredb.errors import InputError
 
 Matrix = NDArray[np.floating]
 
@@ -126,7 +127,7 @@ def _polar(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.f
 
 
 @dataclass(frozen=True)
-class TwoPartHasher:
+class TwoPartHasher(Hasher):
     """Class bits, then shape bits. Either part may be missing."""
 
     kind: ClassVar[str] = "two-part"
@@ -168,14 +169,12 @@ class TwoPartHasher:
         settings: Settings = {}
         arrays: Arrays = {}
         for name, part in (("class", self.class_part), ("shape", self.shape_part)):
-            if part is None:
-                continue
-            values = {field.name: getattr(part, field.name) for field in fields(part)}
-            if layers := values.get("layers"):
-                values |= {f"layer{number}": layer for number, layer in enumerate(layers)}
-                values["layers"] = len(layers)
-            settings[name] = {k: v for k, v in values.items() if not isinstance(v, np.ndarray)}
-            arrays |= {f"{name}/{k}": v for k, v in values.items() if isinstance(v, np.ndarray)}
+            if part is not None:
+                settings[name], own = split_fields(part)
+                if layers := settings[name].get("layers"):
+                    own |= {f"layer{number}": layer for number, layer in enumerate(layers)}
+                    settings[name]["layers"] = len(layers)
+                arrays |= {f"{name}/{key}": array for key, array in own.items()}
         return settings, arrays
 
     @classmethod
@@ -190,3 +189,50 @@ class TwoPartHasher:
         if "shape" in settings:
             by_shape = ShapePart(*(arrays[f"shape/{field.name}"] for field in fields(ShapePart)))
         return cls(by_class, by_shape)
+
+
+def fit_hasher(embeddings: ArrayLike, *, bits: int = 256, seed: int = 0) -> TwoPartHasher:
+    """Fit a hasher to any encoder's float embeddings. It needs no labels.
+
+    An embedding e becomes the unit vector u along (e − mean) P, where P holds the sample's
+    leading principal axes, at most 64. Each bit is the side of a random hyperplane on which u
+    lies, so Hamming distance estimates the angle between two sources. The stored vector is u,
+    turned at random so that all its elements have a like range, and rounded to int8.
+
+    Parameters
+    ----------
+    embeddings
+        A sample, indexed [source, feature]. A few hundred typical sources or more are best.
+    bits
+        The length of a code, a multiple of 8 up to 8,192.
+    seed
+        Seeds the hyperplanes and the rotation.
+
+    Raises
+    ------
+    InputError
+        If the sample is not finite, has no two different rows, or ``bits`` is no such length.
+
+    Examples
+    --------
+    >>> hasher = fit_hasher(np.random.default_rng(0).normal(size=(500, 384)))
+    >>> hasher.layout.bits, hasher.layout.vector_bytes
+    (256, 64)
+    """
+    sample = np.asarray(embeddings, np.float64)
+    if sample.ndim != 2 or not np.isfinite(sample).all() or (sample == sample[:1]).all():
+        raise InputError("Give a table of finite embeddings, with two different rows or more.")
+    if bits not in range(8, MAX_BITS + 1, 8):
+        raise InputError(f"bits is {bits}. Give a multiple of 8 up to {MAX_BITS}.")
+    mean, rng = sample.mean(axis=0), np.random.default_rng(seed)
+    axes = np.linalg.eigh((sample - mean).T @ (sample - mean))[1][:, ::-1][:, :MAX_VECTOR_BYTES]
+    dims = axes.shape[1]
+    # Planes at right angles repeat each other less than independent ones do.
+    rotations = np.linalg.qr(rng.normal(size=(2 + bits // dims, dims, dims)))[0]
+    planes = np.pad(np.hstack(list(rotations[1:]))[:, :bits], ((0, 1), (0, 0)))
+    # An element of u has a standard deviation of 1 / sqrt(dims), and four of them fit in a byte.
+    mixing = 127 * max(np.sqrt(dims) / 4, 1) * rotations[0]
+    likeness, nothing = np.vstack([axes, -mean @ axes]), np.empty((len(mean) + 1, 0))
+    typical = np.array([mean, sample.std(axis=0)])
+    shape = ShapePart(likeness, nothing, nothing, np.empty((0, 3)), planes, mixing, typical)
+    return TwoPartHasher(shape_part=shape)

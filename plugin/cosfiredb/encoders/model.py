@@ -1,13 +1,14 @@
 """A trained model: an encoder and a hasher, kept in one file of JSON and arrays."""
 
+import copy
 import hashlib
 import io
+import itertools
 import json
 import os
-import pkgutil
 import zipfile
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib import resources
@@ -18,26 +19,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.codes import CodeLayout, Codes, Vectors
-from cosfiredb.encoders.protocol import Arrays, Encoder, Hasher, Settings
+from cosfiredb.encoders.hashing import fit_hasher
+from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Hasher, Settings
+from cosfiredb.encoders.registry import find_entry_point, load_class
 from cosfiredb.errors import ModelError, RejectedSourceError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.thumbnail import compress_thumbnails
 
 MODEL_FORMAT = 1
 MAX_MODEL_BYTES = 1 << 30
-
-# A file names a kind, never a module, so loading one cannot import what its author chooses.
-_KINDS = {
-    "encoder": {
-        "cosfire": "cosfiredb.encoders.cosfire.encoder:CosfireEncoder",
-        "cosfire-paper": "cosfiredb.encoders.cosfire.whole_image:WholeImageEncoder",
-        "surf-freak": "cosfiredb.encoders.surf_freak.encoder:SurfFreakEncoder",
-    },
-    "hasher": {
-        "two-part": "cosfiredb.encoders.hashing:TwoPartHasher",
-        "svm": "cosfiredb.encoders.surf_freak.hasher:SvmHasher",
-    },
-}
+_ROLES = ("encoder", "hasher")
 
 
 @dataclass(frozen=True)
@@ -47,14 +38,14 @@ class Encoded:
     Attributes
     ----------
     kept
-        The places in the batch of the cutouts that got a code.
+        The indices in the batch of the cutouts that got a code.
     rejected
-        The reason for each of the others, by place.
+        The reason for each of the others, by index.
     columns
         What to store with each source: the encoder's measures, and ``likely_class`` if the
         model knows classes.
     thumbnails
-        JPEG files, if asked for.
+        JPEG files, if asked for and if the encoder makes previews.
     """
 
     kept: NDArray[np.intp]
@@ -70,12 +61,41 @@ class Encoded:
 class Model:
     """Everything that turns a cutout into a code.
 
-    ``about`` holds notes on the training, as JSON values. It is no part of the fingerprint.
+    Parameters
+    ----------
+    encoder, hasher
+        The step from cutouts to descriptors, and the step from those to codes.
+    about
+        Notes on the training, as JSON values. They are no part of the fingerprint.
     """
 
     encoder: Encoder
     hasher: Hasher
     about: Mapping[str, Any] = field(default_factory=dict)
+    # What each step was read from. Written afresh, a step would gain any setting added since.
+    _stored: Sequence[tuple[object, Settings, Arrays]] = field(default=(), repr=False)
+
+    @classmethod
+    def fit(cls, encoder: Encoder, sample: Iterable[Cutout], *, bits: int = 256) -> "Model":
+        """Make a model of any encoder, by `fit_hasher` on its descriptors of a sample.
+
+        Parameters
+        ----------
+        encoder
+            An instance of a registered `Encoder`.
+        sample
+            A few hundred typical cutouts or more. Those that the encoder rejects are left out.
+        bits
+            The length of a code.
+
+        Raises
+        ------
+        InputError
+            If the sample does not hold two different sources.
+        """
+        results = _describe_all(encoder, sample, preview=False)
+        descriptors = [seen.descriptor for seen in results if not isinstance(seen, str)]
+        return cls(encoder, fit_hasher(descriptors, bits=bits))
 
     @property
     def layout(self) -> CodeLayout:
@@ -87,57 +107,68 @@ class Model:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A digest of everything that affects a code."""
-        settings, arrays = self._parts()
-        digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode())
-        for name, array in sorted(arrays.items()):
-            digest.update(f"{name}{array.dtype.str}{array.shape}".encode())
-            digest.update(array.tobytes())
-        return digest.hexdigest()[:16]
+        """A digest of the stored settings and arrays, and of each step's algorithm version."""
+        return _fingerprint(*self._parts())
 
     def encode(self, cutouts: Iterable[Cutout], *, thumbnails: bool = False) -> Encoded:
-        """Encode cutouts one by one, so that a generator keeps a single cutout in memory."""
-        described, rejected = {}, {}
-        for place, cutout in enumerate(cutouts):
-            try:
-                described[place] = self.encoder.describe(cutout, preview=thumbnails)
-            except RejectedSourceError as reason:
-                rejected[place] = str(reason)
-        found = list(described.values())
+        """Encode cutouts. Of a generator, only one of the encoder's batches is held in memory.
+
+        Parameters
+        ----------
+        cutouts
+            The sources. One that holds nothing to describe is listed in ``rejected``.
+        thumbnails
+            Whether to make a JPEG of each.
+        """
+        results = _describe_all(self.encoder, cutouts, thumbnails)
+        rejected = {at: result for at, result in enumerate(results) if isinstance(result, str)}
+        found = [result for result in results if not isinstance(result, str)]
         columns: dict[str, NDArray[Any]] = {}
         if found:
-            descriptors = np.stack([one.descriptor for one in found])
+            descriptors = np.stack([seen.descriptor for seen in found], dtype=np.float32)
             hashes = self.hasher.hash(descriptors)
             codes, vectors = hashes.codes, hashes.vectors
             if self.classes:
                 columns["likely_class"] = np.array(self.classes)[hashes.class_scores.argmax(1)]
             columns |= hashes.columns
             for name in found[0].measures:
-                columns[name] = np.array([one.measures[name] for one in found], np.float32)
+                columns[name] = np.array([seen.measures[name] for seen in found], np.float32)
         else:
             descriptors = np.empty((0, 0), np.float32)
             codes = np.empty((0, self.layout.bits // 8), np.uint8)
             vectors = np.empty((0, self.layout.vector_bytes), np.int8)
-        previews = compress_thumbnails([one.preview for one in found if one.preview is not None])
-        kept = np.fromiter(described, np.intp)
-        return Encoded(
-            kept, rejected, descriptors, codes, vectors, columns, previews if thumbnails else None
+        previews = [seen.preview for seen in found if seen.preview is not None]
+        jpegs = (
+            compress_thumbnails(previews) if thumbnails and len(previews) == len(found) else None
         )
+        kept = np.flatnonzero([at not in rejected for at in range(len(results))])
+        return Encoded(kept, rejected, descriptors, codes, vectors, columns, jpegs)
 
     def _parts(self) -> tuple[Settings, Arrays]:
-        settings: Settings = {"format": MODEL_FORMAT}
+        header: Settings = {"format": MODEL_FORMAT}
         arrays: Arrays = {}
-        for role, step in (("encoder", self.encoder), ("hasher", self.hasher)):
-            own_settings, own_arrays = step.to_parts()
-            settings[role] = {"kind": step.kind, "settings": own_settings}
+        for role, step in zip(_ROLES, (self.encoder, self.hasher), strict=True):
+            stored = [(own, own_arrays) for read, own, own_arrays in self._stored if read is step]
+            settings, own_arrays = stored[0] if stored else step.to_parts()
+            # Version 1 is left out, as it is in the files and fingerprints of the first release.
+            version = {"version": step.version} if step.version != 1 else {}
+            header[role] = {"kind": step.kind, "settings": settings} | version
             arrays |= {f"{role}/{name}": array for name, array in own_arrays.items()}
-        return settings, arrays
+        return header, arrays
 
     def to_bytes(self) -> bytes:
         """Return the model file: a zip of ``model.json`` and ``.npy`` arrays."""
-        settings, arrays = self._parts()
-        settings |= {"fingerprint": self.fingerprint, "about": dict(self.about)}
-        members = {"model.json": json.dumps(settings, indent=1).encode()}
+        header, arrays = self._parts()
+        header |= {"fingerprint": self.fingerprint, "about": dict(self.about)}
+        for role in _ROLES:
+            if (entry_point := find_entry_point(role, kind := header[role]["kind"])) is None:
+                raise ModelError(
+                    f"The {role} {kind!r} has no entry point, so its model could not be read "
+                    f"again. Install a package that lists it under 'cosfiredb.{role}s'."
+                )
+            if entry_point.dist:
+                header.setdefault("packages", {})[role] = entry_point.dist.name
+        members = {"model.json": json.dumps(header, indent=1).encode()}
         for name, array in arrays.items():
             member = io.BytesIO()
             np.save(member, array, allow_pickle=False)
@@ -153,17 +184,16 @@ class Model:
     def from_bytes(cls, content: bytes, *, name: str = "the model") -> "Model":
         """Read a model file's content. ``name`` is what errors call it."""
         try:
-            settings, arrays = _unzip(content, name)
-            encoder, hasher = (_build(role, settings[role], arrays) for role in _KINDS)
-            model = cls(encoder, hasher, settings["about"])
-            if model.fingerprint != settings["fingerprint"]:
+            header, arrays = _unzip(content, name)
+            if _fingerprint(header, arrays) != header["fingerprint"]:
                 raise ValueError("its fingerprint does not match its content")
+            stored = [_read_step(role, header, arrays, name) for role in _ROLES]
+            return cls(stored[0][0], stored[1][0], header["about"], stored)
         except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError) as error:
             raise ModelError(
                 f"{name} is not a whole cosfiredb model ({error}). "
                 "Copy it again, or make one with 'cosfiredb train'."
             ) from error
-        return model
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file, replacing an older one only once the new one is whole."""
@@ -177,14 +207,35 @@ class Model:
             ) from error
 
 
+def _describe_all(
+    encoder: Encoder, cutouts: Iterable[Cutout], preview: bool
+) -> list[Description | str]:
+    """Return each cutout's description, or the reason why it has none."""
+    results: list[Description | str] = []
+    remaining = iter(cutouts)
+    while batch := list(itertools.islice(remaining, encoder.batch_size)):
+        try:
+            results += [
+                seen if np.isfinite(seen.descriptor).all() else "its descriptor is not finite"
+                for _, seen in zip(batch, encoder.describe(batch, preview=preview), strict=True)
+            ]
+        except RejectedSourceError as reason:
+            if len(batch) == 1:
+                results.append(str(reason))
+            else:
+                for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+                    results += _describe_all(encoder, half, preview)
+    return results
+
+
 def _unzip(content: bytes, name: str) -> tuple[Settings, Arrays]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
             raise ValueError(f"it unpacks to more than {MAX_MODEL_BYTES >> 20} MB")
-        settings = json.loads(archive.read("model.json"))
-        if settings["format"] > MODEL_FORMAT:
+        header = json.loads(archive.read("model.json"))
+        if header["format"] > MODEL_FORMAT:
             raise ModelError(f"{name} was made by a newer cosfiredb. Upgrade cosfiredb to use it.")
-        return settings, {
+        return header, {
             member.removesuffix(".npy"): np.load(
                 io.BytesIO(archive.read(member)), allow_pickle=False
             )
@@ -193,16 +244,42 @@ def _unzip(content: bytes, name: str) -> tuple[Settings, Arrays]:
         }
 
 
-def _build(role: str, step: Settings, arrays: Arrays) -> Any:
-    prefix = f"{role}/"
-    own = {
-        key.removeprefix(prefix): value for key, value in arrays.items() if key.startswith(prefix)
-    }
-    return pkgutil.resolve_name(_KINDS[role][step["kind"]]).from_parts(step["settings"], own)
+def _fingerprint(header: Settings, arrays: Arrays) -> str:
+    covered = {key: header[key] for key in ("format", *_ROLES)}
+    digest = hashlib.sha256(json.dumps(covered, sort_keys=True).encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype.str}{array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _read_step(
+    role: str, header: Settings, arrays: Arrays, name: str
+) -> tuple[Any, Settings, Arrays]:
+    prefix, settings = f"{role}/", header[role]["settings"]
+    own = {key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)}
+    step = load_class(role, header, name).from_parts(copy.deepcopy(settings), dict(own))
+    return step, settings, own
 
 
 def load_model(path: str | os.PathLike[str] | None = None) -> Model:
-    """Read a model file. Without a path, return the model that ships with cosfiredb."""
+    """Read a model file.
+
+    Parameters
+    ----------
+    path
+        A file from ``cosfiredb train`` or `Model.save`; by default, the model that ships.
+
+    Raises
+    ------
+    ModelError
+        If the file is unreadable or damaged, or its encoder is not installed.
+
+    Examples
+    --------
+    >>> load_model().layout.bits
+    256
+    """
     if path is None:
         return _default_model()
     try:

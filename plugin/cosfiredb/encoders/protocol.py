@@ -1,7 +1,8 @@
 """The two steps of a model: cutout to descriptor, and descriptor to code."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -21,11 +22,11 @@ class Description:
     Attributes
     ----------
     descriptor
-        The feature vector.
+        The feature vector, of the same length for every cutout.
     measures
         Numbers stored with the source, under the same names for every cutout.
     preview
-        A grey picture of at most ``THUMBNAIL_PX`` a side, row 0 at the bottom, if asked for.
+        A grey picture of about 64 pixels a side, row 0 at the bottom, if asked for.
     """
 
     descriptor: NDArray[np.float32]
@@ -46,31 +47,66 @@ class Hashes:
     columns: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
 
-class Stored(Protocol):
-    """A step that a model file can hold, as JSON settings and arrays."""
+class ModelStep(Protocol):
+    """An encoder or a hasher, which a model file holds as JSON settings and arrays.
+
+    Attributes
+    ----------
+    kind
+        The name of its entry point.
+    version
+        The version of its algorithm, which is part of a model's fingerprint. Raise it when the
+        same settings come to give other results: older models are then refused, not misread.
+    """
 
     kind: ClassVar[str]
+    version: ClassVar[int] = 1
 
-    def to_parts(self) -> tuple[Settings, Arrays]: ...
+    def to_parts(self) -> tuple[Settings, Arrays]:
+        """Return what to store: by default, the fields of a dataclass."""
+        return split_fields(self)
 
     @classmethod
-    def from_parts(cls, settings: Settings, arrays: Arrays) -> Self: ...
+    def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
+        """Undo `to_parts`. A field that an older file lacks takes its default."""
+        return cls(**settings, **arrays)
 
 
-class Encoder(Stored, Protocol):
-    """Cutout to descriptor."""
+def split_fields(instance: Any) -> tuple[Settings, Arrays]:
+    """Return the fields of a dataclass that are not arrays, and those that are."""
+    values = {entry.name: getattr(instance, entry.name) for entry in fields(instance)}
+    arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    return {name: value for name, value in values.items() if name not in arrays}, arrays
 
+
+class Encoder(ModelStep, Protocol):
+    """Turns cutouts into descriptors. Subclass it as a dataclass, whose fields a model stores.
+
+    Attributes
+    ----------
+    batch_size
+        The most cutouts that `describe` is given at once.
+    """
+
+    batch_size: ClassVar[int] = 1
+
+    @abstractmethod
     def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
-        """Return the side of the square to cut from a mosaic around such a source."""
-        ...
+        """Return the side of the square to cut from a mosaic, given a source's beam and size."""
 
-    def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
-        """Describe one source, or raise ``RejectedSourceError`` with the reason."""
-        ...
+    @abstractmethod
+    def describe(self, cutouts: Sequence[Cutout], *, preview: bool = False) -> list[Description]:
+        """Describe each cutout, without regard to the others, and with a preview if asked.
+
+        Raises
+        ------
+        RejectedSourceError
+            If a cutout holds nothing to describe. The model then asks again for the others.
+        """
 
 
-class Hasher(Stored, Protocol):
-    """Descriptor to code. A row's result never depends on the other rows."""
+class Hasher(ModelStep, Protocol):
+    """Turns descriptors into codes. A row's result never depends on the other rows."""
 
     @property
     def layout(self) -> CodeLayout: ...

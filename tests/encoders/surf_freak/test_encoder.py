@@ -108,7 +108,7 @@ def test_a_photograph_is_neither_clipped_nor_cropped():
 def test_a_picture_of_any_size_is_described_at_one_area(model, shape):
     cutout = picture(np.random.default_rng(0).random(shape, np.float32))
     assert to_grey(cutout, shipped_preparation()).pixels.size == pytest.approx(AREA_PX, rel=0.01)
-    assert model.encoder.describe(cutout, preview=True).preview.shape == (64, 64)
+    assert model.encoder.describe([cutout], preview=True)[0].preview.shape == (64, 64)
 
 
 def test_an_enlarged_dimmer_copy_finds_its_original(model, examples):
@@ -126,7 +126,7 @@ def test_a_picture_shrunk_for_training_is_seen_as_the_large_one_is():
 
 
 def test_a_preview_has_row_0_at_the_bottom(model):
-    preview = model.encoder.describe(picture(RAMP.pixels.T), preview=True).preview
+    preview = model.encoder.describe([picture(RAMP.pixels.T)], preview=True)[0].preview
     assert preview[0, 32] < 10 and preview[-1, 32] > 245
 
 

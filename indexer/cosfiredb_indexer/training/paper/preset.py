@@ -117,7 +117,7 @@ def describe(
         if label is None:
             continue
         try:
-            descriptors.append(encoder.describe(cutout).descriptor)
+            descriptors.append(encoder.describe([cutout])[0].descriptor)
         except RejectedSourceError:
             continue
         labels.append(label)

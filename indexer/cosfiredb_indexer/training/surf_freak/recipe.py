@@ -116,7 +116,9 @@ def _describe(
     encoder: SurfFreakEncoder, examples: Examples, report: Report
 ) -> tuple[Matrix, Labels] | None:
     places = [place for place, label in enumerate(examples.labels) if label is not None]
-    found = _each("Validation", lambda at: encoder.describe(examples.cutouts[at]), places, report)
+    found = _each(
+        "Validation", lambda at: encoder.describe([examples.cutouts[at]])[0], places, report
+    )
     if not found:
         return None
     descriptors = np.stack([one.descriptor for one in found.values()])

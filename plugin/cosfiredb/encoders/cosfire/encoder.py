@@ -1,6 +1,7 @@
 """The default descriptor: banks of filters at several scales, applied to a prepared source."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import ClassVar, Self, cast
 
@@ -18,7 +19,7 @@ from cosfiredb.encoders.cosfire.preprocessing.preparation import (
 )
 from cosfiredb.encoders.cosfire.preprocessing.resampling import window
 from cosfiredb.encoders.model import load_model
-from cosfiredb.encoders.protocol import Arrays, Description, Settings
+from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Settings
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.thumbnail import make_preview
 
@@ -26,50 +27,49 @@ _LEAST_PREVIEW_BEAMS = 14
 
 
 @dataclass(frozen=True)
-class CosfireEncoder:
+class CosfireEncoder(Encoder):
     """Joins the responses of its banks, each L2-normalised, and ends with the frame's depth."""
 
     kind: ClassVar[str] = "cosfire"
     banks: tuple[CentredBank, ...]
     preparation: Preparation
-
-    def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
-        return window_px(beam_px=beam_px, size_px=size_px)
+    window_px = staticmethod(window_px)
 
     def prepare(self, cutout: Cutout) -> PreparedSource:
         return prepare(cutout, self.preparation)
 
-    def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
-        source = self.prepare(cutout)
-        return Description(
-            self.respond(source.frame), source.measures, sky_preview(source) if preview else None
-        )
+    def describe(self, cutouts: Sequence[Cutout], *, preview: bool = False) -> list[Description]:
+        described = []
+        for source in map(self.prepare, cutouts):
+            shown = sky_preview(source) if preview else None
+            described.append(Description(self.respond(source.frame), source.measures, shown))
+        return described
 
     def respond(self, frame: SourceFrame) -> NDArray[np.float32]:
         """Return the descriptor of a prepared frame."""
         parts = []
-        for one in self.banks:
-            responses = np.empty(len(one.bank.filters), np.float32)
-            one.respond(frame, responses)
+        for centred in self.banks:
+            responses = np.empty(len(centred.bank.filters), np.float32)
+            centred.respond(frame, responses)
             parts.append(responses / np.float32(math.sqrt(responses.dot(responses))))
         return np.concatenate([*parts, [frame.depth]], dtype=np.float32)
 
     def to_parts(self) -> tuple[Settings, Arrays]:
         banks = []
         prepared, arrays = self.preparation.to_parts()
-        for number, one in enumerate(self.banks):
-            filters, arrays[f"keypoints{number}"] = one.bank.to_parts()
-            banks.append({"view": asdict(one.view), "filters": filters})
+        for number, centred in enumerate(self.banks):
+            filters, arrays[f"keypoints{number}"] = centred.bank.to_parts()
+            banks.append({"view": asdict(centred.view), "filters": filters})
         return {"banks": banks, "preparation": prepared}, arrays
 
     @classmethod
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
         banks = tuple(
             CentredBank(
-                FieldOfView(**one["view"]),
-                FilterBank.from_parts(one["filters"], arrays[f"keypoints{number}"]),
+                FieldOfView(**bank["view"]),
+                FilterBank.from_parts(bank["filters"], arrays[f"keypoints{number}"]),
             )
-            for number, one in enumerate(settings["banks"])
+            for number, bank in enumerate(settings["banks"])
         )
         return cls(banks, Preparation.from_parts(settings["preparation"], arrays))
 

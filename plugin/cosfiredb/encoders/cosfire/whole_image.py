@@ -1,5 +1,6 @@
 """The paper's descriptor: each filter's maximum over the whole image."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Self
@@ -12,7 +13,7 @@ from cosfiredb.encoders.cosfire.filters import FilterBank
 from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.encoders.cosfire.preprocessing.preparation import clip_only
 from cosfiredb.encoders.cosfire.simd import LANES
-from cosfiredb.encoders.protocol import Arrays, Description, Settings
+from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Settings
 from cosfiredb.images.cutout import Cutout, Pixels
 from cosfiredb.images.thumbnail import make_preview
 
@@ -21,7 +22,7 @@ _PROBE = 4
 
 
 @dataclass(frozen=True)
-class WholeImageEncoder:
+class WholeImageEncoder(Encoder):
     """Applies the 3σ clip and nothing more, and looks for each filter everywhere."""
 
     kind: ClassVar[str] = "cosfire-paper"
@@ -35,11 +36,12 @@ class WholeImageEncoder:
     def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
         return round(SIDE_PX * (beam_px or BEAM_PX) / BEAM_PX)
 
-    def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
-        image = self.prepare(cutout)
-        descriptor = reference.l2_normalise(self.respond(image))
-        shown = make_preview(image, side_px=SIDE_PX) if preview else None
-        return Description(descriptor, preview=shown)
+    def describe(self, cutouts: Sequence[Cutout], *, preview: bool = False) -> list[Description]:
+        described = []
+        for image in map(self.prepare, cutouts):
+            shown = make_preview(image, side_px=SIDE_PX) if preview else None
+            described.append(Description(reference.l2_normalise(self.respond(image)), {}, shown))
+        return described
 
     def respond(self, image: Pixels) -> NDArray[np.float32]:
         """Return each filter's strongest response to a prepared image."""

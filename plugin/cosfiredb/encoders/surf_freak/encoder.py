@@ -1,5 +1,6 @@
 """The descriptor of Jabeen et al.: a histogram of a picture's visual words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, Self
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
 from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation
-from cosfiredb.encoders.protocol import Arrays, Description, Settings
+from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Settings
 from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
 from cosfiredb.encoders.surf_freak.features import KINDS, SURF, Features, extract, take_share
 from cosfiredb.encoders.surf_freak.grey import to_grey
@@ -20,7 +21,7 @@ NO_KEYPOINTS = "SURF finds no keypoints"
 
 
 @dataclass(frozen=True)
-class SurfFreakEncoder:
+class SurfFreakEncoder(Encoder):
     """Counts words in each of its dictionaries, and joins the histograms.
 
     Each histogram is scaled to the same sum, and the descriptor is their square root. The dot
@@ -38,6 +39,7 @@ class SurfFreakEncoder:
     dictionaries: tuple[Dictionary, ...]
     feature_percent: float = 100.0
     settings: Preparation = field(default_factory=shipped_preparation)
+    window_px = staticmethod(window_px)
 
     def __post_init__(self) -> None:
         if not self.kinds or not set(self.kinds) <= set(KINDS):
@@ -47,10 +49,10 @@ class SurfFreakEncoder:
     def kinds(self) -> tuple[str, ...]:
         return tuple(dictionary.space.kind for dictionary in self.dictionaries)
 
-    def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:
-        return window_px(beam_px=beam_px, size_px=size_px)
+    def describe(self, cutouts: Sequence[Cutout], *, preview: bool = False) -> list[Description]:
+        return [self._describe(cutout, preview) for cutout in cutouts]
 
-    def describe(self, cutout: Cutout, *, preview: bool = False) -> Description:
+    def _describe(self, cutout: Cutout, preview: bool) -> Description:
         grey = to_grey(cutout, self.settings, preview=preview)
         features = extract(grey.pixels, self.kinds)
         measures = {"blank_fraction": grey.blank_fraction}
@@ -76,10 +78,10 @@ class SurfFreakEncoder:
     def to_parts(self) -> tuple[Settings, Arrays]:
         spaces = []
         maps, arrays = self.settings.to_parts()
-        for one in self.dictionaries:
-            kind = one.space.kind
-            spaces.append({"kind": kind, "surf_weight": one.space.surf_weight})
-            arrays |= {f"{kind}/axes": one.space.axes, f"{kind}/words": one.words}
+        for dictionary in self.dictionaries:
+            kind = dictionary.space.kind
+            spaces.append({"kind": kind, "surf_weight": dictionary.space.surf_weight})
+            arrays |= {f"{kind}/axes": dictionary.space.axes, f"{kind}/words": dictionary.words}
         return {"spaces": spaces, "percent": self.feature_percent, "preparation": maps}, arrays
 
     @classmethod

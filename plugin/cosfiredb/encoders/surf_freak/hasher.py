@@ -3,7 +3,7 @@
 The paper stops at the SVM's scores. Turning them into bits is this project's extension.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from cosfiredb.codes import CodeLayout
 from cosfiredb.encoders.hashing import Matrix, apply_layers
-from cosfiredb.encoders.protocol import Arrays, Hashes, Settings
+from cosfiredb.encoders.protocol import Arrays, Hashes, ModelStep, Settings
 
 TOP_LABELS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class SvmHasher:
+class SvmHasher(ModelStep):
     """Linear maps of a Hellinger-mapped histogram. In each, the last row is the bias.
 
     Without classes, the four arrays about classes have no columns.
@@ -80,15 +80,9 @@ class SvmHasher:
             columns["top_labels"] = np.array([", ".join(labels) for labels in top])
         return Hashes(np.packbits(sides > 0, axis=1), vectors.astype(np.int8), scores, columns)
 
-    def to_parts(self) -> tuple[Settings, Arrays]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-        return {name: value for name, value in values.items() if name not in arrays}, arrays
-
     @classmethod
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
-        values: Settings = {**settings, **arrays, "classes": tuple(settings["classes"])}
-        return cls(**values)
+        return cls(**settings | arrays | {"classes": tuple(settings["classes"])})
 
 
 def _softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:
