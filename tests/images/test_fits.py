@@ -328,7 +328,7 @@ def test_survey_files_that_are_not_one_image(data):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_sin_and_tan_match_astropy_over_the_sky_without_loading_it(save, seed):
+def test_sin_and_tan_match_astropy_over_the_sky(save, seed):
     random = np.random.default_rng(seed)
     lon, lat = (2, 1) if seed & 2 else (1, 2)
     name, steps = "TAN" if seed & 1 else "SIN", random.normal((-1.5, 0, 0, 1.5), 0.4)
@@ -342,7 +342,6 @@ def test_sin_and_tan_match_astropy_over_the_sky_without_loading_it(save, seed):
         np.testing.assert_allclose(image.projection.to_sky(x, y), (ra, dec), rtol=0, atol=1e-9)
         expected = np.where(np.isnan(ra), np.nan, (x, y))
         np.testing.assert_allclose(image.to_pixels(ra, dec), expected, rtol=0, atol=1e-8)
-        assert "wcs" not in vars(image.projection)
 
 
 def test_a_weight_map_before_the_image_is_passed_over(tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cosfiredb.images.hdus import Header
+from cosfiredb.sky.geometry import Degrees
 
 BeamOrigin = Literal["option", "header", "beams table", "history", "survey"]
 
@@ -41,6 +42,18 @@ class Beam:
     @property
     def mean_arcsec(self) -> float:
         return math.sqrt(self.major_arcsec * self.minor_arcsec)
+
+    def shape_on(self, steps_deg: Degrees) -> tuple[float, float]:
+        """The axis ratio, and the angle from +x to +y, on pixels of these steps west and north."""
+        ratio, angle = self.major_arcsec / self.minor_arcsec, math.radians(self.angle_deg)
+        if ratio == 1:
+            return 1.0, 0.0
+        if ratio < 1:
+            ratio, angle = 1 / ratio, angle + math.pi / 2
+        (a, b), (c, d) = steps_deg.tolist()
+        west, north = -math.sin(angle), math.cos(angle)
+        x, y = d * west - b * north, a * north - c * west  # the inverse, but for its scale
+        return ratio, math.atan2(y, x) % math.pi
 
     def is_plausible(self, pixel_arcsec: float) -> bool:
         short, long = sorted((self.major_arcsec, self.minor_arcsec))

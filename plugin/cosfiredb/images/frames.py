@@ -24,8 +24,13 @@ class Frame:
         """The frame in words, such as "ICRS", "FK4 B1950" or "galactic"."""
         words = self.name.upper() if self.name.startswith(("fk", "icrs")) else self.name
         words = words.replace("NOETERMS", "-NO-E").replace("barycentricmean", "")
-        era = "B" if self.name.startswith("fk4") else "J"
-        return f"{words} {era}{self.equinox:g}" if self.equinox else words
+        return f"{words} {self.epoch}" if self.equinox else words
+
+    @property
+    def epoch(self) -> str:
+        """The equinox with its letter: B for FK4, and for an ecliptic of FK4's time."""
+        is_old = "ecliptic" in self.name and (self.equinox or 2000) < 1984
+        return f"{'B' if is_old or self.name.startswith('fk4') else 'J'}{self.equinox:.10g}"
 
     @property
     def is_icrs(self) -> bool:
@@ -49,9 +54,7 @@ def _in_astropy(frame: Frame) -> Any:
     from astropy.coordinates import frame_transform_graph
 
     kind = frame_transform_graph.lookup_name(frame.name)
-    if frame.equinox is None:
-        return kind()
-    return kind(equinox=f"{'B' if frame.name.startswith('fk4') else 'J'}{frame.equinox}")
+    return kind(equinox=frame.epoch) if frame.equinox else kind()
 
 
 def _convert(old: Frame, new: Frame, lon: Degrees, lat: Degrees) -> tuple[Degrees, Degrees]:

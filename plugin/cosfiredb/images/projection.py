@@ -1,6 +1,6 @@
 """Where an image lies on the sky."""
 
-import functools
+import copy
 import math
 import re
 import warnings
@@ -13,19 +13,18 @@ from numpy.typing import ArrayLike, NDArray
 from cosfiredb.errors import InputError
 from cosfiredb.images.frames import Degrees, Frame
 from cosfiredb.images.hdus import Header
-from cosfiredb.images.zenithal import Zenithal
-from cosfiredb.sky import separation_deg
+from cosfiredb.sky.geometry import separation_deg, unit_vectors
 
 _LONGITUDE = re.compile(r"(RA|[GES]LON)(-.*)?")
 _LATITUDE = re.compile(r"(DEC|[GES]LAT)(-.*)?")
-_PARAMETER = re.compile(r"PV([0-9]+)_([0-9]+)")
-_ZENITHAL = {
-    (f"{lon}-{kind}", f"{lat}-{kind}"): kind
-    for lon, lat in (("RA--", "DEC-"), ("GLON", "GLAT"))
-    for kind in ("SIN", "TAN")
-}
-_OTHER_FRAMES = {"GLON": "galactic", "ELON": "barycentricmeanecliptic", "SLON": "supergalactic"}
-_DEGREES_PER = {"arcsec": 1 / 3600, "arcmin": 1 / 60, "mas": 1 / 3.6e6, "rad": 180 / math.pi}
+_NUMERIC_CARDS = ("CRVAL", "CRPIX", "CROTA", "CD", "PC", "PV", "PROJP", "LONPOLE", "LATPOLE")
+_DISTORTION_CARDS = ("A_", "B_", "AP_", "BP_", "WAT", "CPDIS", "CQDIS")
+_SCAMP_CARD = re.compile(r"PV[12]_([5-9]|[1-9][0-9])")
+_OTHER_FRAMES = {"GLON": "galactic", "SLON": "supergalactic"}
+_STANDARD_EQUINOXES = (1875, 1900, 1950, 1975, 2000)
+# Within this angle of their reference point, SIN and TAN change the scale by under 2%.
+_UNIFORM_DEG = 8.0
+_STEP_PX = 0.05  # over which the local scale is measured
 
 
 @dataclass(frozen=True)
@@ -50,185 +49,212 @@ def celestial_axes(header: Header, count: int) -> tuple[int, int] | None:
 
 
 class Projection:
-    """The celestial part of a FITS header. It holds no pixels, and can be sent to a worker.
+    """The celestial part of a FITS header, as wcslib reads it. It can be sent to a worker.
 
-    Only the two sky axes are read, so nothing wrong with a spectral axis can spoil them. astropy is
-    loaded only to convert positions in a projection other than plain SIN or TAN.
+    Only the two sky axes are used, so nothing wrong with a spectral axis can spoil them. If wcslib
+    refuses those, the pixel scale still serves a cutout, and converting a position is an error.
+
+    Attributes
+    ----------
+    steps_deg
+        Degrees west (row 0) and north (row 1) on the projection's plane, for a step in x
+        (column 0) and y (column 1).
     """
 
-    def __init__(self, header: Header, axes: tuple[int, int], *, name: str) -> None:
-        self._name = name
-        self._header = Header(header)
-        self._axes = numbers = (axes[0] + 1, axes[1] + 1)
+    def __init__(self, header: Header, axes: tuple[int, int], name: str) -> None:
+        self._arguments, self._name, self._fault = (header, axes, name), name, ""
+        numbers = [axis + 1 for axis in axes]
         types = [header.text(f"CTYPE{n}").upper() for n in numbers]
-        # Old headers name no projection. Over a small field every one is the same.
-        self._types = [t if t[5:8].strip("-") else f"{t[:4]:-<4}-SIN" for t in types]
-        self._lon = 0 if _LONGITUDE.fullmatch(self._types[0]) else 1
-        units = [header.text(f"CUNIT{n}").lower() for n in numbers]
-        self._to_deg = np.array(
-            [next((v for k, v in _DEGREES_PER.items() if u.startswith(k)), 1.0) for u in units]
+        self._lon = 0 if _LONGITUDE.fullmatch(types[0]) else 1
+        self.frame = _frame(header, types[self._lon])
+        cards = _standard_cards(header, numbers, types)
+        try:
+            self._core = _parse(cards, numbers)
+            if any(f"CRVAL{n}" not in cards for n in numbers):
+                self._fault = "CRVAL is missing"
+        except (ValueError, RuntimeError, MemoryError) as error:
+            self._fault = str(error).strip().rpartition("\n")[2].rstrip(".")
+            linear = {key: cards[key] for key in cards if key.startswith(("CD", "PC", "CROTA"))}
+            self._core = _parse(linear, numbers)
+        core = self._core
+        matrix = core.get_cdelt()[:, None] * core.get_pc()
+        self.steps_deg: Degrees = np.array([-matrix[self._lon], matrix[1 - self._lon]])
+        self._reference_px = (core.crpix - 1).tolist()
+        lat = 1 - self._lon
+        self._is_imagers_plane = (
+            core.ctype[0][4:] in ("-SIN", "-TAN")
+            and (core.lonpole == 180 or abs(core.crval[lat]) == 90)
+            and all(axis == lat + 1 or not value for axis, _, value in core.get_pv())
+            and not any(key.startswith(_DISTORTION_CARDS) for key in cards)
         )
-        self._matrix = self._to_deg[:, None] * _linear_part(header, numbers, self._lon)
-        self._reference_deg = self._to_deg * [header.number(f"CRVAL{n}") for n in numbers]
-        self._reference_px = [header.number(f"CRPIX{n}", 0) for n in numbers]
-        self.frame = _frame(header, self._types[self._lon])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Projection, self._arguments
+
+    def _checked(self) -> Any:
+        if self._fault:
+            raise InputError(f"{self._name} has an unusable WCS ({self._fault}). Mend its header.")
+        return self._core
 
     @property
-    def steps_deg(self) -> Degrees:
-        """Degrees west (row 0) and north (row 1) for a step in x (column 0) and y (column 1)."""
-        return np.array([-self._matrix[self._lon], self._matrix[1 - self._lon]])
-
-    @functools.cached_property
     def wcs(self) -> Any:
         """The two-axis `astropy.wcs.WCS`, in the image's own frame."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            try:
-                return self._build_wcs()
-            except (ValueError, RuntimeError, MemoryError) as error:
-                lines = str(error).strip().splitlines() or ["it is not valid"]
-                raise InputError(
-                    f"{self._name} has an unusable WCS ({lines[-1].rstrip('.')}). Mend its header."
-                ) from error
+        from astropy.wcs import WCS
 
-    def _build_wcs(self) -> Any:
-        from astropy.wcs import WCS, Sip
-
-        header = self._header
         wcs = WCS(naxis=2)
-        core = wcs.wcs
-        core.ctype = self._types
-        if np.isnan(self._reference_deg).any():
-            raise ValueError("CRVAL is missing")
-        core.crval = self._reference_deg
-        core.crpix = self._reference_px
-        core.cunit = ["deg", "deg"]
-        core.pc = self._matrix
-        core.lonpole = header.number("LONPOLE")
-        core.latpole = header.number("LATPOLE", 90)
-        if self._types[self._lon].startswith("RA"):
-            core.radesys = self.frame.name.upper().replace("NOETERMS", "-NO-E")
-            core.equinox = self.frame.equinox or math.nan
-        core.set_pv(self._parameters())
-        if self._types[0].endswith("-SIP"):
-            a, b = (
-                [[header.number(f"{axis}_{i}_{j}", 0) for j in range(10)] for i in range(10)]
-                for axis in "AB"
-            )
-            wcs.sip = Sip(np.array(a), np.array(b), None, None, core.crpix)
-        core.set()
+        wcs.wcs = copy.copy(self._checked())
+        if wcs.wcs.ctype[self._lon].startswith("RA"):
+            wcs.wcs.radesys = str(self.frame).split()[0]
+            wcs.wcs.equinox = self.frame.equinox or math.nan
         return wcs
 
-    def _parameters(self) -> list[tuple[int, int, float]]:
-        if self._types[0][5:8] == "TAN":  # TAN has none; what is there is left over
-            return []
-        return [
-            (self._axes.index(int(found[1])) + 1, int(found[2]), self._header.number(key, 0))
-            for key in self._header
-            if (found := _PARAMETER.fullmatch(key)) and int(found[1]) in self._axes
-        ]
+    def _convert(
+        self, way: str, result: str, first: ArrayLike, second: ArrayLike
+    ) -> tuple[Degrees, Degrees]:
+        """Call wcslib's p2s or s2p on arrays of any shape. A point that it refuses gives NaN."""
+        convert = getattr(self._checked(), way)
+        points = np.empty((*np.broadcast(first, second).shape, 2))
+        points[..., 0], points[..., 1] = first, second
+        if points.size:
+            unknown = ~np.isfinite(points[..., 0] + points[..., 1])
+            points[unknown] = 0
+            points = convert(points.reshape(-1, 2), 0)[result].reshape(points.shape)
+            points[unknown] = np.nan
+        return points[..., 0], points[..., 1]
 
-    @functools.cached_property
-    def _zenithal(self) -> Zenithal | None:
-        """The projection, if its header asks for nothing that needs astropy."""
-        lon, lat = self._lon, 1 - self._lon
-        kind = _ZENITHAL.get((self._types[lon], self._types[lat]))
-        is_plain = (
-            kind
-            and math.isfinite(self._reference_deg[lon])
-            and abs(self._reference_deg[lat]) < 90
-            and self._header.number("LONPOLE", 180) == 180
-            and all(axis == lat + 1 and not value for axis, _, value in self._parameters())
-        )
-        return Zenithal(kind == "TAN", *self._reference_deg[[lon, lat]]) if is_plain else None
-
-    def _to_world(self, x: Degrees, y: Degrees) -> tuple[Degrees, Degrees]:
+    def _to_world(self, x: ArrayLike, y: ArrayLike) -> tuple[Degrees, Degrees]:
         """Longitude and latitude in the image's own frame."""
-        if self._zenithal is None:
-            world = self.wcs.all_pix2world(x, y, 0)
-            return world[self._lon], world[1 - self._lon]
-        x, y = x + 1 - self._reference_px[0], y + 1 - self._reference_px[1]
-        west, north = (a * x + b * y for a, b in self.steps_deg)
-        with np.errstate(all="ignore"):
-            return self._zenithal.to_sky(-west, north)
+        world = self._convert("p2s", "world", x, y)
+        return world[self._lon], world[1 - self._lon]
 
     def to_sky(self, x: ArrayLike, y: ArrayLike) -> tuple[Degrees, Degrees]:
         """ICRS degrees of pixels counted from 0; NaN off the projection."""
-        x, y = np.broadcast_arrays(np.asarray(x, float), np.asarray(y, float))
         ra, dec = self.frame.to_icrs(*self._to_world(x, y))
         return ra % 360 % 360, dec  # twice, since a hair under 0 first becomes 360
 
     def to_pixels(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> tuple[Degrees, Degrees]:
         """Pixels counted from 0 of ICRS positions; NaN where the projection does not reach."""
         ra, dec = np.broadcast_arrays(np.asarray(ra_deg, float), np.asarray(dec_deg, float))
-        lon, lat = self.frame.from_icrs(ra, dec)
-        if self._zenithal:
-            east, north = self._zenithal.to_plane(lon, lat)
-            x, y = (b * north - a * east for a, b in np.linalg.inv(self.steps_deg))
-            return x + self._reference_px[0] - 1, y + self._reference_px[1] - 1
-        world = (lon, lat) if self._lon == 0 else (lat, lon)
-        with warnings.catch_warnings(action="ignore"):  # of the NaNs that we expect
-            x, y = self.wcs.all_world2pix(*world, 0, quiet=True)
-            # Some projections fold the far side of the sky onto the near one.
-            apart = separation_deg(lon, lat, *self._to_world(x, y))
-        true = apart < np.abs(self._matrix).max()
+        lon, lat = self.frame.from_icrs(ra, np.where(np.abs(dec) <= 90, dec, np.nan))
+        if self._core.lng < 0 or not self._core.cel.prj.code.strip():  # linear axes do not wrap
+            middle = self._core.crval[self._lon]
+            lon = (lon - middle + 180) % 360 + middle - 180
+        x, y = self._convert("s2p", "pixcrd", *((lat, lon) if self._lon else (lon, lat)))
+        # Some projections fold the far side of the sky onto the near one.
+        true = separation_deg(lon, lat, *self._to_world(x, y)) < np.abs(self.steps_deg).max()
         return np.where(true, x, np.nan), np.where(true, y, np.nan)
+
+    def local_steps_deg(self, x: float, y: float) -> Degrees | None:
+        """As `steps_deg`, but on the sky at one pixel, and by the west and north of that point.
+
+        None means that `steps_deg` serves. So it does near the middle of a SIN, NCP or TAN field,
+        throughout which an imager draws the beam with one shape and angle on the pixel grid.
+        """
+        (a, b), (c, d) = self.steps_deg.tolist()
+        right, up = x - self._reference_px[0], y - self._reference_px[1]
+        offset_deg = math.hypot(a * right + b * up, c * right + d * up)
+        if self._fault or (self._is_imagers_plane and offset_deg < _UNIFORM_DEG):
+            return None
+        lon, lat = self._to_world([x, x + _STEP_PX, x], [y, y, y + _STEP_PX])
+        here, *beside = unit_vectors(lon, lat)
+        west_and_north = unit_vectors([lon[0] - 90, lon[0]], [0, lat[0] + 90])
+        steps = np.degrees(west_and_north @ (beside - here).T) / _STEP_PX
+        return steps if abs(steps[0, 0] * steps[1, 1] - steps[0, 1] * steps[1, 0]) > 0 else None
 
     def footprint(self, shape: tuple[int, int]) -> Footprint:
         """A cone around an image of this (height, width)."""
         height, width = shape
-        x, y = np.meshgrid(np.linspace(-0.5, width - 0.5, 17), np.linspace(-0.5, height - 0.5, 17))
-        ra, dec = self.to_sky(x, y)
+        # The farthest point of a small image is a corner. A large one is sampled all over.
+        half = 1 if max(shape) * np.abs(self.steps_deg).max() < 1 else 8
+        shares = np.arange(2 * half + 1) / (2 * half)
+        ra, dec = self.to_sky(width * shares - 0.5, height * shares[:, None] - 0.5)
         if np.isnan(ra).any():
             return Footprint(0.0, 0.0, 180.0)
-        radius = 1.01 * float(np.max(separation_deg(ra[8, 8], dec[8, 8], ra, dec)))
+        middle = float(ra[half, half]), float(dec[half, half])
+        radius = 1.01 * float(np.max(separation_deg(*middle, ra, dec)))
         # Past a hemisphere the farthest point may lie between the samples.
-        return Footprint(float(ra[8, 8]), float(dec[8, 8]), radius if radius < 90 else 180.0)
+        return Footprint(*middle, radius if radius < 90 else 180.0)
 
 
 def read_projection(header: Header, axes: tuple[int, int], *, name: str) -> Projection | None:
     """None if the pixel scale is missing or absurd. The pixels can still serve as a cutout."""
-    with np.errstate(all="ignore"):
-        projection = Projection(header, axes, name=name)
+    has_steps = all(header.number(f"CDELT{axis + 1}", 0) for axis in axes)
+    if not has_steps and not any(re.fullmatch(r"(CD|PC)[0-9_]+", key) for key in header):
+        return None
+    try:
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            projection = Projection(header, axes, name)
+    except (ValueError, RuntimeError, MemoryError):
+        return None
     (a, b), (c, d) = projection.steps_deg.tolist()
     return projection if 1e-24 < abs(a * d - b * c) < 1e4 else None
 
 
-def _linear_part(header: Header, numbers: tuple[int, int], lon: int) -> Degrees:
-    """The CD matrix, from whichever of PC, CD and CROTA the header uses."""
+def _standard_cards(header: Header, numbers: list[int], types: list[str]) -> dict[str, str]:
+    """The families of cards that place the sky axes, spelled as wcslib requires.
 
-    def matrix(prefix: str, diagonal: float) -> Degrees | None:
-        cells, found = np.diag([diagonal, diagonal]), False
-        for row, i in enumerate(numbers):
-            for column, j in enumerate(numbers):
-                for key in (f"{i}_{j}", f"{i:02}_{j:02}", f"{i:03}{j:03}"):
-                    if prefix + key in header:
-                        cells[row, column], found = header.number(prefix + key), True
-        return cells if found else None
+    wcslib would pass over a number in quotes, and stumble on the type or unit of another axis.
+    """
+    cards, families = {}, _NUMERIC_CARDS + _DISTORTION_CARDS
+    for key in [key for key in header if key.startswith(families)]:
+        if key.startswith(_DISTORTION_CARDS):
+            cards[key] = header[key]
+        elif not math.isnan(number := header.number(key)):
+            cards[key] = f" {number!r}"
+    if any(key.startswith("CD") and key[2:3].isdigit() for key in cards) and not all(
+        f"CDELT{n}" in cards for n in numbers
+    ):  # a PC matrix would come first, and has no scale without CDELT
+        cards = {key: text for key, text in cards.items() if not key.startswith("PC")}
+    # SCAMP gives its polynomial as PV cards of TAN. Of that and SIP's, the CTYPE picks one.
+    if types[0][5:8] in ("TAN", "TPV") and any(map(_SCAMP_CARD.fullmatch, cards)):
+        unused = ("PV",) if types[0].endswith("-SIP") else _DISTORTION_CARDS
+        cards = {key: text for key, text in cards.items() if not key.startswith(unused)}
+        types = [re.sub("-TAN$", "-TPV", kind) for kind in types]
+    for n, kind in zip(numbers, types, strict=True):
+        unit = re.match("arcsec|arcmin|mas|rad", header.text(f"CUNIT{n}").lower())
+        cards[f"CTYPE{n}"] = f" '{kind if kind[5:8].strip('-') else kind[:4].rstrip('-')}'"
+        cards[f"CUNIT{n}"] = f" '{unit[0] if unit else 'deg'}'"
+    return cards
 
-    pc, cd = matrix("PC", 1.0), matrix("CD", 0.0)
-    steps = np.array([header.number(f"CDELT{n}") for n in numbers])
-    if pc is not None and (cd is None or np.isfinite(steps).all()):
-        return np.asarray(np.nan_to_num(steps, nan=1.0)[:, None] * pc)
-    if cd is not None:
-        return cd
-    angle = math.radians(header.number(f"CROTA{numbers[1 - lon]}", 0)) * (-1 if lon else 1)
-    cos, sin = math.cos(angle), math.sin(angle)
-    return np.asarray(np.array([[cos, -sin], [sin, cos]]) * steps)
+
+def _parse(cards: dict[str, str], numbers: list[int]) -> Any:
+    """wcslib's own structure for two axes. `astropy.wcs.WCS` takes ten times as long to make."""
+    from astropy.wcs import Wcsprm
+
+    text = "".join([f"{key:8}={value:71}" for key, value in cards.items()])
+    core = Wcsprm(text.encode("ascii", "replace"), relax=True, warnings=False)
+    core.cdfix()
+    core = core.sub(numbers)
+    core.celfix()  # AIPS's NCP and GLS
+    core.set()
+    return core
 
 
 def header_frame(header: Header) -> Frame:
-    """The equatorial frame that RADESYS and EQUINOX name, by the FITS standard's defaults."""
+    """The equatorial frame that RADESYS and EQUINOX name, by the FITS standard's defaults.
+
+    EPOCH is the old name of EQUINOX, but many writers put the date of the observation there. So
+    it counts only if it is a standard equinox.
+    """
     system = (header.text("RADESYS") or header.text("RADECSYS")).upper()
-    year = re.search(r"[12][0-9]{3}(\.[0-9]*)?", header.text("EQUINOX"))
-    equinox = float(year[0]) if year else header.number("EQUINOX", header.number("EPOCH", 0))
-    if not 1800 <= equinox <= 2200:
-        equinox = 0
+    equinox = _year(header, "EQUINOX")
+    if not equinox and _year(header, "EPOCH") in _STANDARD_EQUINOXES:
+        equinox = _year(header, "EPOCH")
     if system.startswith("FK4") or (system not in ("ICRS", "FK5") and 0 < equinox < 1984):
         return Frame("fk4noeterms" if system == "FK4-NO-E" else "fk4", equinox or 1950.0)
     return Frame() if system == "ICRS" or not equinox else Frame("fk5", equinox)
 
 
+def _year(header: Header, key: str) -> float:
+    """A year written as 1950, 1.95E3 or 'B1950'; otherwise 0."""
+    named = re.fullmatch(r"[A-Za-z ]+([0-9]{4}(\.[0-9]*)?)", header.text(key))
+    year = float(named[1]) if named else header.number(key, 0)
+    return year if 1800 <= year <= 2200 else 0
+
+
 def _frame(header: Header, longitude_type: str) -> Frame:
+    equatorial = header_frame(header)
+    if longitude_type.startswith("ELON"):
+        return Frame("barycentricmeanecliptic", equatorial.equinox)
     other = _OTHER_FRAMES.get(longitude_type[:4])
-    return Frame(other) if other else header_frame(header)
+    return Frame(other) if other else equatorial
