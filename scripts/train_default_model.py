@@ -20,8 +20,8 @@ from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation
 from cosfiredb.errors import CosfireError
 from cosfiredb.progress import Report
 from cosfiredb_indexer.cli.progress import progress_bars
-from cosfiredb_indexer.datasets.examples import Examples
-from cosfiredb_indexer.datasets.inputs import LabelledInputs, sample_examples
+from cosfiredb_indexer.datasets.examples import Examples, sample_examples
+from cosfiredb_indexer.datasets.inputs import LabelledInputs
 from cosfiredb_indexer.training.default import linking
 from cosfiredb_indexer.training.default.augmentation import Telescope
 from cosfiredb_indexer.training.default.recipe import train_cosfire

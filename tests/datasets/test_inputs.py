@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.datasets.inputs import LabelledInputs, sample_examples
+from cosfiredb_indexer.datasets.examples import sample_examples
+from cosfiredb_indexer.datasets.inputs import LabelledInputs
 from cosfiredb_indexer.datasets.labels import LabelledSource
 
 

@@ -1,8 +1,10 @@
-"""What `train` and `evaluate` share: their inputs, and how they report."""
+"""What the commands that train, evaluate and explain share: inputs, errors and printing."""
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +14,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cosfiredb.results.files import check_writable
 from cosfiredb.results.terminal import printable
+from cosfiredb_indexer.arguments import OptionError
 from cosfiredb_indexer.cli.catalogue_options import catalogue_options, image_options
-from cosfiredb_indexer.datasets.inputs import LabelledInputs
-from cosfiredb_indexer.ingest import Summary
 
 _WIDEST_TABLE = 1000
 
 
 def labelled_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the images, the catalogue and their options, and pass them on as one ``inputs``."""
-
-    @functools.wraps(command)
-    def gathered(*arguments: Any, **options: Any) -> Any:
-        names = ("images", "catalogue", "options", "plane", "beam_arcsec")
-        inputs = LabelledInputs(**{name: options.pop(name) for name in names})
-        if not inputs.images and inputs.catalogue is None:
-            raise click.UsageError("Name images or a folder, a --catalogue, or both.")
-        return command(*arguments, inputs=inputs, **options)
-
+    """Add the images, the catalogue and the options that say how to read them."""
     path = click.Path(path_type=Path, readable=False)
     images = click.argument("images", nargs=-1, type=path, metavar="[IMAGE_OR_FOLDER]...")
     catalogue = click.option(
@@ -41,34 +32,35 @@ def labelled_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
         metavar="FILE",
         help="Sources on the images, or with a path column; and their label and split columns.",
     )
-    return images(catalogue(catalogue_options(image_options(gathered))))
+    return images(catalogue(catalogue_options(image_options(command))))
 
 
-def check_output(path: Path, inputs: LabelledInputs, *others: Path | None) -> None:
-    """Refuse now an output that would fail, or destroy an input, after minutes of work."""
-    given = [inputs.catalogue, *inputs.images, *others]
-    if path.resolve() in {one.resolve() for one in given if one}:
-        raise click.UsageError(f"{path} is named twice. Choose another file to write.")
-    check_writable(path)
+@contextmanager
+def usage_errors() -> Iterator[None]:
+    """Report a wrong argument as a wrong option: `preset="paper"` becomes --preset paper."""
+
+    def as_option(argument: re.Match[str]) -> str:
+        name = argument[1].removesuffix("_arcsec").replace("settings", "set").replace("_", "-")
+        return f"{'-' if name == 'k' else '--'}{name} {argument[2]}".rstrip()
+
+    try:
+        yield
+    except OptionError as error:
+        message = re.sub(r'`(\w+)[ ="]*([\w-]*)"?`', as_option, str(error))
+        raise click.UsageError(printable(message)) from error
 
 
-def say(*lines: str) -> None:
-    for line in lines:
-        click.echo(printable(line), err=True)
-
-
-def say_left_out(summary: Summary) -> None:
-    if summary.outside:
-        say(f"  {summary.outside:,} rows are outside the images")
-    say(*summary.reason_lines(), *summary.notes)
+def say(line: str) -> None:
+    """Print to stderr, above any progress bars. They do not see what click writes."""
+    print(printable(line), file=sys.stderr)
 
 
 def print_section(title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Print a titled table to stdout, never narrower than its cells."""
     click.echo(f"\n{printable(title)}")
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for place, name in enumerate(header):
-        table.add_column(Text(printable(name)), justify="right" if place else "left")
+    for number, name in enumerate(header):
+        table.add_column(Text(printable(name)), justify="right" if number else "left")
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
     if rows:

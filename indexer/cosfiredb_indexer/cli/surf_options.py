@@ -49,7 +49,7 @@ _OPTIONS = (
 
 
 def surf_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options, and pass them on as ``surf``: None if the user gave none of them."""
+    """Add the options, and pass them on as ``surf_freak``: None if the user gave none of them."""
 
     @functools.wraps(command)
     def gathered(*arguments: Any, **options: Any) -> Any:
@@ -59,7 +59,7 @@ def surf_options(command: Callable[..., Any]) -> Callable[..., Any]:
             surf = SurfFreakOptions(**given) if given else None
         except InputError as error:
             raise click.UsageError(str(error)) from error
-        return command(*arguments, surf=surf, **options)
+        return command(*arguments, surf_freak=surf, **options)
 
     for option in reversed(_OPTIONS):
         option(gathered)

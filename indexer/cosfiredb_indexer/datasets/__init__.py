@@ -1,1 +1,3 @@
-"""Labelled sources and their splits, as training and evaluation read them."""
+"""Labelled sources and their splits, as training and evaluation read them. Nothing is public."""
+
+__all__: list[str] = []

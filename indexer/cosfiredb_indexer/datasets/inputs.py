@@ -1,46 +1,58 @@
 """Sources with their classes and splits, from a catalogue or from a folder for each class."""
 
-import heapq
-import random
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import find_images
+from cosfiredb_indexer.arguments import OptionError, as_list, check_type
 from cosfiredb_indexer.catalogues import CatalogueOptions
-from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.datasets.labels import (
     SPLIT_NAMES,
-    TEST,
-    TRAIN,
-    VALIDATION,
     LabelledSource,
     LabelReader,
 )
 from cosfiredb_indexer.ingest import Summary, read_sources
 
-MAX_SOURCES = 10_000
-
 WindowPx = Callable[..., int]
 
 
-@dataclass(frozen=True, kw_only=True)
 class LabelledInputs:
-    """Images, a catalogue or both, as ``ingest`` takes them."""
+    """Images, a catalogue or both, as ``ingest`` takes them.
 
-    images: Sequence[Path] = ()
-    catalogue: Path | None = None
-    options: CatalogueOptions | None = None
-    plane: int | None = None
-    beam_arcsec: float | None = None
+    Attributes
+    ----------
+    given
+        The catalogue, if there is one, and then the images.
+    paths
+        The images that are files or folders.
+    """
+
+    def __init__(
+        self,
+        images: Any = (),
+        catalogue: Any = None,
+        options: CatalogueOptions | None = None,
+        plane: int | None = None,
+        beam_arcsec: float | None = None,
+    ) -> None:
+        check_type("options", options, CatalogueOptions | None, "a CatalogueOptions")
+        self.images, self.catalogue, self.options = as_list(images), catalogue, options
+        self.plane, self.beam_arcsec = plane, beam_arcsec
+        self.given = self.images if catalogue is None else [catalogue, *self.images]
+        self.paths = [Path(image) for image in self.images if isinstance(image, str | os.PathLike)]
+        if not self.given:
+            raise OptionError("Name images or a folder, a `catalogue`, or both.")
+        if any(isinstance(item, int | float) for item in self.given):
+            raise OptionError("Images and catalogues are paths, not numbers.")
 
     def __str__(self) -> str:
-        more = " and the other images" if not self.catalogue and len(self.images) > 1 else ""
-        return f"{self.catalogue or self.images[0]}{more}"
+        first = self.given[0]
+        more = " and the other images" if self.catalogue is None and self.images[1:] else ""
+        return f"{first}{more}" if isinstance(first, str | os.PathLike) else "the input"
 
     def read(
         self, window_px: WindowPx | None = None, *, summary: Summary | None = None
@@ -52,10 +64,10 @@ class LabelledInputs:
         """
         summary = Summary() if summary is None else summary
         count = 0
-        for entry in self._read(window_px, summary):
+        for pair in self._read(window_px, summary):
             _check_read(summary)
             count += 1
-            yield entry
+            yield pair
         _check_read(summary)
         if not count + summary.outside + summary.rejected:
             raise InputError(f"{self} holds no sources. Check that it is the right path.")
@@ -81,7 +93,7 @@ class LabelledInputs:
                 summary=summary,
             )
 
-        if self.catalogue:
+        if self.catalogue is not None or len(self.paths) < len(self.images):
             yield from ((to_source(row), cutout) for row, cutout in rows(self.images))
             return
         for folders, paths in self._by_folder().items():
@@ -95,7 +107,7 @@ class LabelledInputs:
     def _by_folder(self) -> dict[tuple[str, ...], list[Path]]:
         """Group the image files by the subfolders that name their split and class."""
         groups: dict[tuple[str, ...], list[Path]] = {}
-        for given in self.images:
+        for given in self.paths:
             is_folder = given.is_dir()
             names_split = is_folder and len(self.images) > 1 and given.name.lower() in SPLIT_NAMES
             root = given.parent if names_split else given
@@ -111,47 +123,7 @@ def _check_read(summary: Summary) -> None:
         raise InputError(first + (f" {len(others):,} more files failed too." if others else ""))
 
 
-@dataclass(frozen=True)
-class TrainingSet:
-    """The sources to train on and to validate with, and how many each split really has."""
-
-    examples: Examples
-    validation: Examples | None
-    counts: Mapping[str, int]
-
-
-def sample_examples(
-    sources: Iterable[tuple[LabelledSource, Cutout]],
-    *,
-    seed: int = 0,
-    max_sources: int = MAX_SOURCES,
-    use_labels: bool = True,
-) -> TrainingSet:
-    """Keep a random ``max_sources`` of each split, labelled ones first, and no test source.
-
-    Memory is bounded by that number, however long the catalogue is.
-    """
-    rng = random.Random(seed)
-    counts: Counter[str] = Counter()
-    kept: dict[str, list[tuple[bool, float, int, str, str | None, Cutout]]] = {
-        TRAIN: [],
-        VALIDATION: [],
-    }
-    for source, cutout in sources:
-        counts[source.split] += 1
-        if source.split == TEST:
-            continue
-        label = source.label if use_labels else None
-        entry = (label is not None, rng.random(), counts[source.split], source.id, label, cutout)
-        heap = kept[source.split]
-        (heapq.heappush if len(heap) < max_sources else heapq.heappushpop)(heap, entry)
-
-    def examples(split: str) -> Examples:
-        entries = sorted(kept[split], key=lambda entry: entry[2])
-        return Examples(
-            [entry[3] for entry in entries],
-            [entry[5] for entry in entries],
-            [entry[4] for entry in entries],
-        )
-
-    return TrainingSet(examples(TRAIN), examples(VALIDATION) if kept[VALIDATION] else None, counts)
+def left_out_lines(summary: Summary) -> list[str]:
+    """Return lines that say which rows were not read, and why."""
+    outside = [f"  {summary.outside:,} rows are outside the images"] if summary.outside else []
+    return [*outside, *summary.reason_lines(), *summary.notes]

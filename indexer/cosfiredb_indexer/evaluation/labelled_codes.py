@@ -33,8 +33,8 @@ class LabelledCodes:
     def labels(self) -> NDArray[np.str_]:
         return np.array([source.label for source in self.sources], np.str_)
 
-    def take(self, places: Iterable[int]) -> "LabelledCodes":
-        rows = list(places)
+    def take(self, which: Iterable[int]) -> "LabelledCodes":
+        rows = list(which)
         digests = None if self.digests is None else [self.digests[row] for row in rows]
         sources = [self.sources[row] for row in rows]
         return LabelledCodes(sources, self.layout, self.codes[rows], self.vectors[rows], digests)
@@ -60,11 +60,11 @@ def encode_inputs(
     summary.reasons.update(encoded.rejected.values())
     kept = encoded.kept.tolist()
     return LabelledCodes(
-        [sources[place] for place in kept],
+        [sources[row] for row in kept],
         model.layout,
         encoded.codes,
         encoded.vectors,
-        [digests[place] for place in kept],
+        [digests[row] for row in kept],
     )
 
 
@@ -85,8 +85,14 @@ def read_database(path: Path, *, label_column: str = "label") -> LabelledCodes:
                     by_survey.setdefault(row["survey"], []).append(source)
         if not by_survey:
             raise InputError(f"Every '{label_column}' in {path} is empty. Ingest some labels.")
-        stored = [db.codes([one.id for one in own], survey=name) for name, own in by_survey.items()]
+        stored = [
+            db.codes([source.id for source in sources], survey=name)
+            for name, sources in by_survey.items()
+        ]
         codes, vectors = (np.concatenate(part) for part in zip(*stored, strict=True))
         return LabelledCodes(
-            [one for own in by_survey.values() for one in own], db.layout, codes, vectors
+            [source for sources in by_survey.values() for source in sources],
+            db.layout,
+            codes,
+            vectors,
         )

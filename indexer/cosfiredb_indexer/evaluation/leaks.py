@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from cosfiredb.sky.geometry import unit_vectors
 from cosfiredb_indexer.datasets.labels import SPLITS, LabelledSource
 
 LEAK_RADIUS_ARCSEC = 15.0
@@ -33,33 +34,30 @@ def find_leaks(
 
     A source appears once for each earlier split (train, then validation) that holds its twin.
     """
-    points = _unit_vectors(sources)
-    placed = np.isfinite(points).all(axis=1)
+    positions = np.array([(source.ra, source.dec) for source in sources], np.float64)
+    points = unit_vectors(*positions.reshape(-1, 2).T)
+    has_position = np.isfinite(points).all(axis=1)
     splits = np.array([source.split for source in sources])
     leaks = []
     for earlier, later in combinations(SPLITS, 2):
-        known, asked = (np.flatnonzero((splits == name) & placed) for name in (earlier, later))
+        known, asked = (
+            np.flatnonzero((splits == name) & has_position) for name in (earlier, later)
+        )
         chords, nearest = KDTree(points[known]).query(points[asked])
         close = _arcsec(chords) <= radius_arcsec if len(known) else np.zeros(len(asked), bool)
         twins = dict(zip(asked[close].tolist(), known[nearest[close]].tolist(), strict=True))
         if digests is not None:
-            copies = {digests[place]: place for place in np.flatnonzero(splits == earlier).tolist()}
-            for place in np.flatnonzero(splits == later).tolist():
-                if digests[place] in copies:
-                    twins[place] = copies[digests[place]]
-        for place, twin in sorted(twins.items()):
-            same = digests is not None and digests[place] == digests[twin]
-            apart = float(_arcsec(np.linalg.norm(points[place] - points[twin])))
+            copies = {digests[row]: row for row in np.flatnonzero(splits == earlier).tolist()}
+            for row in np.flatnonzero(splits == later).tolist():
+                if digests[row] in copies:
+                    twins[row] = copies[digests[row]]
+        for row, twin in sorted(twins.items()):
+            same = digests is not None and digests[row] == digests[twin]
+            apart = float(_arcsec(np.linalg.norm(points[row] - points[twin])))
             leaks.append(
-                Leak(sources[place], sources[twin], same, None if np.isnan(apart) else apart)
+                Leak(sources[row], sources[twin], same, None if np.isnan(apart) else apart)
             )
     return leaks
-
-
-def _unit_vectors(sources: Sequence[LabelledSource]) -> NDArray[np.float64]:
-    positions = np.array([(source.ra, source.dec) for source in sources], np.float64)
-    ra, dec = np.radians(positions.reshape(-1, 2)).T
-    return np.column_stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)])
 
 
 def _arcsec(chords: NDArray[np.float64] | np.floating) -> NDArray[np.float64]:

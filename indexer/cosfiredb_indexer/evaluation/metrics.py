@@ -93,8 +93,8 @@ def _ratio(top: ArrayLike, bottom: ArrayLike) -> Scores:
 
 def mean_by_class(scores: Scores, labels: ArrayLike) -> dict[str, float]:
     """Average the queries' scores within each class."""
-    classes, places = np.unique(np.asarray(labels), return_inverse=True)
-    means = np.bincount(places, scores) / np.bincount(places)
+    classes, numbers = np.unique(np.asarray(labels), return_inverse=True)
+    means = np.bincount(numbers, scores) / np.bincount(numbers)
     return dict(zip(map(str, classes), means.tolist(), strict=True))
 
 

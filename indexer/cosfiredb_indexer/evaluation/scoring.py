@@ -1,4 +1,4 @@
-"""One evaluation: which sources ask, which answer, and how each model does."""
+"""One evaluation: which sources are queries, which are references, and how each model does."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class ModelScores:
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class Measurements:
     """Every model's scores on the same queries.
 
     Attributes
@@ -68,7 +68,7 @@ class Evaluation:
     notes: Sequence[str]
 
 
-def evaluate(
+def measure(
     models: Mapping[str, LabelledCodes],
     *,
     k: int = 100,
@@ -76,7 +76,7 @@ def evaluate(
     rerank: bool = True,
     leak_radius_arcsec: float = LEAK_RADIUS_ARCSEC,
     report: Report = report_nothing,
-) -> Evaluation:
+) -> Measurements:
     """Search the training sources for each source of ``split``, with each model's codes.
 
     ``split`` defaults to test, or else validation. Where the sources are not split, each is
@@ -86,59 +86,68 @@ def evaluate(
     aligned = _align(models, notes)
     first = next(iter(aligned.values()))
     classes = _classes(first.sources)
-    split, asking, answering = _roles(first.sources, split, notes)
+    split, query_rows, reference_rows = _roles(first.sources, split, notes)
     labels = first.labels
-    if lone := sorted(set(labels[asking]) - _findable(labels[answering], split)):
+    if lone := sorted(set(labels[query_rows]) - _findable(labels[reference_rows], split)):
         notes.append(f"Queries of {', '.join(lone)} have nothing to find, and score 0.")
     leaks = find_leaks(first.sources, first.digests, radius_arcsec=leak_radius_arcsec)
     in_training = {leak.source for leak in leaks if leak.twin.split == TRAIN}
-    leaked = np.array([first.sources[place] in in_training for place in asking])
-    deep = min(len(asking), MAX_FULL_RANKING_HITS // len(answering))
-    if deep < len(asking):
+    leaked = np.array([first.sources[row] in in_training for row in query_rows])
+    deep = min(len(query_rows), MAX_FULL_RANKING_HITS // len(reference_rows))
+    if deep < len(query_rows):
         notes.append(f"mAP@R and the precision-recall curve use a sample of {deep:,} queries.")
 
     scores = {}
-    for done, (name, coded) in enumerate(aligned.items()):
+    for done, (name, codes) in enumerate(aligned.items()):
         report("Searching", done, len(aligned))
-        queries, references = coded.take(asking), coded.take(answering)
+        queries, references = codes.take(query_rows), codes.take(reference_rows)
         # Unsplit queries are the first of the references, in the same order.
-        own_rows = None if split else np.arange(len(asking))
+        own_rows = None if split else np.arange(len(query_rows))
         with ranker(references, rerank=rerank) as rank:
             top = rank(queries, k=max(k, PRECISION_AT), own_rows=own_rows)
             deep_rows = None if split else np.arange(deep)
-            full = rank(queries.take(range(deep)), k=len(answering), own_rows=deep_rows)
+            full = rank(queries.take(range(deep)), k=len(reference_rows), own_rows=deep_rows)
         within = between = metrics.class_distances(queries.codes, queries.labels, classes)
         if split:
             against = (references.codes, references.labels)
             between = metrics.class_distances(
                 queries.codes, queries.labels, classes, against=against
             )
-        distinct = metrics.distinct_codes(coded.codes)
-        scores[name] = ModelScores(coded.layout.bits, top, full, within, between, distinct)
+        distinct = metrics.distinct_codes(codes.codes)
+        scores[name] = ModelScores(codes.layout.bits, top, full, within, between, distinct)
     report("Searching", len(aligned), len(aligned))
-    return Evaluation(
-        k, split, len(labels), len(answering), classes, labels[asking], leaked, leaks, scores, notes
+    return Measurements(
+        k,
+        split,
+        len(labels),
+        len(reference_rows),
+        classes,
+        labels[query_rows],
+        leaked,
+        leaks,
+        scores,
+        notes,
     )
 
 
 def _align(models: Mapping[str, LabelledCodes], notes: list[str]) -> dict[str, LabelledCodes]:
     """Keep the sources that every model encoded, in one order that the input's cannot affect."""
-    places = {
-        name: {source: place for place, source in enumerate(coded.sources)}
-        for name, coded in models.items()
+    rows = {
+        name: {source: row for row, source in enumerate(codes.sources)}
+        for name, codes in models.items()
     }
-    shared = sorted(set.intersection(*map(set, places.values())), key=repr)
-    if partial := len(set().union(*places.values())) - len(shared):
+    shared = sorted(set.intersection(*map(set, rows.values())), key=repr)
+    if partial := len(set().union(*rows.values())) - len(shared):
         notes.append(f"{partial:,} sources that only some models encoded are left out.")
     order = np.random.default_rng(0).permutation(len(shared))
-    return {name: models[name].take(places[name][shared[at]] for at in order) for name in models}
+    return {name: models[name].take(rows[name][shared[at]] for at in order) for name in models}
 
 
 def _classes(sources: Sequence[LabelledSource]) -> list[str]:
     classes = sorted({str(source.label) for source in sources})
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
-            f"Evaluation needs labels of 2 to {MAX_CLASSES} classes, and found {len(classes):,}. "
+            f"Measurements needs labels of 2 to {MAX_CLASSES} classes, and found {len(classes):,}. "
             "Give a catalogue with a label column (see --label-column), or a folder for each class."
         )
     return classes
@@ -147,7 +156,7 @@ def _classes(sources: Sequence[LabelledSource]) -> list[str]:
 def _roles(
     sources: Sequence[LabelledSource], split: str | None, notes: list[str]
 ) -> tuple[str | None, NDArray[np.intp], NDArray[np.intp]]:
-    """Return the queries' split, their places, and the places of the references."""
+    """Return the queries' split, their rows, and the rows of the references."""
     splits = np.array([source.split for source in sources])
     present = set(splits.tolist())
     if split and not {split, TRAIN} <= present:
@@ -155,15 +164,18 @@ def _roles(
         raise InputError(f"No labelled source is in the {lacking} split. Leave out --split.")
     if TRAIN in present and len(present) > 1:
         split = split or (TEST if TEST in present else VALIDATION)
-        asking, answering = np.flatnonzero(splits == split), np.flatnonzero(splits == TRAIN)
+        query_rows, reference_rows = (
+            np.flatnonzero(splits == split),
+            np.flatnonzero(splits == TRAIN),
+        )
     else:
-        asking = answering = np.arange(len(sources))
+        query_rows = reference_rows = np.arange(len(sources))
         notes.append("If a model was trained on these sources, its scores are too high.")
-    if len(asking) > MAX_QUERIES:
-        notes.append(f"The queries are a sample of {len(asking):,}.")
-    if len(answering) > MAX_REFERENCES:
-        notes.append(f"The references are a sample of {len(answering):,}.")
-    return split, asking[:MAX_QUERIES], answering[:MAX_REFERENCES]
+    if len(query_rows) > MAX_QUERIES:
+        notes.append(f"The queries are a sample of {len(query_rows):,}.")
+    if len(reference_rows) > MAX_REFERENCES:
+        notes.append(f"The references are a sample of {len(reference_rows):,}.")
+    return split, query_rows[:MAX_QUERIES], reference_rows[:MAX_REFERENCES]
 
 
 def _findable(reference_labels: NDArray[np.str_], split: str | None) -> set[str]:

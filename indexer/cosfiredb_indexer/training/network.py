@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from cosfiredb.encoders.hashing import ClassPart, Matrix, apply_layers
@@ -78,7 +79,8 @@ def fit_class_part(
     if settings.standardise:
         mean, spread = descriptors.mean(axis=0), descriptors.std(axis=0) + 1e-6
     inputs = torch.as_tensor((descriptors - mean) / spread, dtype=torch.float32)
-    with torch.random.fork_rng(devices=[]):
+    # One thread is quickest for so small a network, and gives one result on any number of cores.
+    with threadpool_limits(1), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = build_network([inputs.shape[1], *settings.hidden, settings.bits])
         _optimise(network, inputs, torch.as_tensor(numbers), settings, report)

@@ -27,40 +27,42 @@ _LONGEST_NAME = 36
 _KEY = (
     "Outline: the emission that was taken for the source. "
     "σ: the filter's response, above a typical source's.\n"
-    "Green rings: the filter wants a bright spot. Blue dots: it wants a dark one beside emission."
+    "Green rings: the filter wants a bright spot. Blue dots: it wants a dark shown beside emission."
 )
 
 
-def save_explanation(
-    path: str | os.PathLike[str],
-    *,
+def save_figure(figure: Figure, path: str | os.PathLike[str]) -> None:
+    """Write a figure, in the format that the extension names."""
+    kind = Path(path).suffix.lower().removeprefix(".")
+    if kind not in FORMATS:
+        raise InputError(f"Cannot tell how to write {path}. End its name in .png, .pdf or .svg.")
+    with replacing(path) as file:
+        figure.savefig(file, format=kind, dpi=100)
+
+
+def draw_explanation(
     title: str,
     names: Sequence[str],
     sources: Sequence[PreparedSource],
     shared: Sequence[SharedFilter],
-) -> None:
-    """Write the picture, in the format that the extension names."""
-    kind = Path(path).suffix.lower().removeprefix(".")
-    if kind not in FORMATS:
-        raise InputError(f"Cannot tell how to write {path}. End its name in .png, .pdf or .svg.")
+) -> Figure:
     size = (_PANEL_INCHES * max(len(shared) + 1, 4), (_PANEL_INCHES + 0.15) * len(sources) + 0.9)
     figure = Figure(size, facecolor=PALETTE["page"], layout="constrained")
     grid = figure.subplots(len(sources), len(shared) + 1, squeeze=False)
     for row, (name, source) in enumerate(zip(names, sources, strict=True)):
-        fits = [one.fits[row] for one in shared]
+        fits = [shown.fits[row] for shown in shared]
         for axes in grid[row]:
             _draw_sky(axes, source, fits)
         _draw_outline(grid[row, 0], source)
         _draw_scale(grid[row, 0], source.patch.beam_px)
         name = printable(name)
         _caption(grid[row, 0], name if len(name) <= _LONGEST_NAME else f"…{name[-_LONGEST_NAME:]}")
-        for axes, one, fit in zip(grid[row, 1:], shared, fits, strict=True):
+        for axes, shown, fit in zip(grid[row, 1:], shared, fits, strict=True):
             _draw_fit(axes, fit)
-            _caption(axes, f"Bank {one.bank + 1}, filter {one.number + 1}: {fit.excess:+.1f}σ")
+            _caption(axes, f"Bank {shown.bank + 1}, filter {shown.number + 1}: {fit.excess:+.1f}σ")
     figure.suptitle(title, color=PALETTE["text"], weight="bold", parse_math=False)
     figure.supxlabel(_KEY, color=PALETTE["muted"], size=9)
-    with replacing(path) as file:
-        figure.savefig(file, format=kind, dpi=100)
+    return figure
 
 
 def _caption(axes: Axes, text: str) -> None:
@@ -91,15 +93,15 @@ def _draw_outline(axes: Axes, source: PreparedSource) -> None:
 
 def _draw_scale(axes: Axes, beam_px: float) -> None:
     width_beams = np.ptp(axes.get_xlim()) / beam_px
-    beams = max(one for one in (2, 5, 10, 20, 50, 100) if one <= max(width_beams / 3, 2))
+    beams = max(length for length in (2, 5, 10, 20, 50, 100) if length <= max(width_beams / 3, 2))
     style: dict[str, Any] = {"color": "white", "transform": axes.transAxes}
     axes.plot([0.05, 0.05 + beams / width_beams], [0.05, 0.05], **style)
     axes.text(0.05, 0.07, f"{beams} beams", size=8, **style)
 
 
 def _draw_fit(axes: Axes, fit: FilterMatch) -> None:
-    for place, is_on in zip(fit.keypoints.tolist(), fit.is_on, strict=True):
-        at = (place.real, place.imag)
+    for keypoint, is_on in zip(fit.keypoints.tolist(), fit.is_on, strict=True):
+        at = (keypoint.real, keypoint.imag)
         if is_on:
             ring = Circle(at, 0.7 * fit.sigma_px, fill=False, color=_ON, linewidth=1.4)
             axes.add_patch(ring).set_path_effects(_SHADOW)

@@ -6,11 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, pstdev
 from typing import Any
 
 import numpy as np
 
+from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.datasets.examples import Examples
@@ -23,6 +24,7 @@ from cosfiredb_indexer.training.paper.preset import (
     describe,
     fit_hasher,
     labelled_splits,
+    train_paper,
 )
 
 TABLE_2: Mapping[str, Sequence[float]] = {
@@ -70,16 +72,20 @@ def combinations(grid: Mapping[str, Sequence[Any]]) -> list[NetworkSettings]:
     ]
 
 
-def search_examples(
+def train_best(
     examples: Examples,
-    candidates: Sequence[NetworkSettings],
     *,
-    validation: Examples | None = None,
-    seeds: Sequence[int],
+    grid: Mapping[str, Sequence[float]],
     journal: Path,
+    repeats: int,
+    seed: int,
+    validation: Examples | None = None,
     report: Report = report_nothing,
-) -> list[Outcome]:
-    """Search with filters configured anew for each seed, where the paper has 26 sets of them."""
+) -> Model:
+    """Search Table 2, with the rows of ``grid`` in place of its own, and train the best.
+
+    Each seed configures its own filters, where the paper has 26 sets of them.
+    """
     splits = labelled_splits(examples, validation)
 
     def described(seed: int) -> tuple[LabelledDescriptors, LabelledDescriptors]:
@@ -96,8 +102,20 @@ def search_examples(
         for cutout in split.cutouts:
             digest.update(np.ascontiguousarray(cutout.pixels).data)
             digest.update(repr((cutout.centre, cutout.beam_px)).encode())
+    candidates, seeds = combinations({**TABLE_2, **grid}), range(seed, seed + repeats)
     data = digest.hexdigest()[:16]
-    return search(described, candidates, data=data, seeds=seeds, journal=journal, report=report)
+    outcomes = search(described, candidates, data=data, seeds=seeds, journal=journal, report=report)
+    model = train_paper(
+        examples, seed=seed, report=report, validation=validation, settings=outcomes[0].settings
+    )
+    best = [
+        {name: getattr(outcome.settings, name) for name in TABLE_2}
+        | {"mean": 100 * outcome.mean, "spread": 100 * pstdev(outcome.scores), "p": outcome.p}
+        for outcome in outcomes
+        if outcome.as_good_as_best
+    ]
+    found = {"combinations": len(outcomes), "best": best}
+    return replace(model, about={**model.about, "grid_search": found})
 
 
 def search(
@@ -121,7 +139,7 @@ def search(
 
     done, total = 0, len(seeds) * len(candidates)
     for seed in seeds:
-        missing = [one for one in candidates if trial(one, seed) not in scores]
+        missing = [settings for settings in candidates if trial(settings, seed) not in scores]
         done += len(candidates) - len(missing)
         report("Searching", done, total)
         if not missing:
@@ -134,7 +152,12 @@ def search(
                 print(json.dumps(json.loads(key) | {"score": scores[key]}), file=file)
             done += 1
             report("Searching", done, total)
-    return compare({one: tuple(scores[trial(one, seed)] for seed in seeds) for one in candidates})
+    return compare(
+        {
+            settings: tuple(scores[trial(settings, seed)] for seed in seeds)
+            for settings in candidates
+        }
+    )
 
 
 def compare(scores: Mapping[NetworkSettings, tuple[float, ...]]) -> list[Outcome]:

@@ -77,7 +77,7 @@ def labelled_splits(examples: Examples, validation: Examples | None) -> tuple[Ex
     if validation is not None and validation.classes:
         return examples, validation
     members = _members(examples, seed=0)
-    held_out = [place for own in members for place in own[: len(own) // _HELD_OUT_ONE_IN]]
+    held_out = [index for own in members for index in own[: len(own) // _HELD_OUT_ONE_IN]]
     if not held_out:
         raise InputError(
             f"The paper preset needs validation sources, or {_HELD_OUT_ONE_IN} sources of one "
@@ -91,11 +91,11 @@ def configure_encoder(examples: Examples, *, seed: int) -> WholeImageEncoder:
     """Configure the filters on random prototypes, as evenly over the classes as they allow."""
     settings = FilterSettings()
     filters: list[Keypoints] = []
-    for place in chain(*zip_longest(*_members(examples, seed=seed))):
-        if place is None:
+    for index in chain(*zip_longest(*_members(examples, seed=seed))):
+        if index is None:
             continue
         try:
-            keypoints = configure(WholeImageEncoder.prepare(examples.cutouts[place]), settings)
+            keypoints = configure(WholeImageEncoder.prepare(examples.cutouts[index]), settings)
         except RejectedSourceError:
             continue
         if len(keypoints) > 1:
@@ -163,17 +163,17 @@ def nearest_by_bits(
 
 
 def _members(examples: Examples, *, seed: int) -> list[list[int]]:
-    """Return the places of each class's examples, shuffled."""
+    """Return the indices of each class's examples, shuffled."""
     members: dict[str, list[int]] = {name: [] for name in examples.classes}
-    for place in np.random.default_rng(seed).permutation(len(examples.ids)).tolist():
-        if (label := examples.labels[place]) is not None:
-            members[label].append(place)
+    for index in np.random.default_rng(seed).permutation(len(examples.ids)).tolist():
+        if (label := examples.labels[index]) is not None:
+            members[label].append(index)
     return list(members.values())
 
 
-def _subset(examples: Examples, places: Sequence[int]) -> Examples:
+def _subset(examples: Examples, indices: Sequence[int]) -> Examples:
     return Examples(
-        [examples.ids[place] for place in places],
-        [examples.cutouts[place] for place in places],
-        [examples.labels[place] for place in places],
+        [examples.ids[index] for index in indices],
+        [examples.cutouts[index] for index in indices],
+        [examples.labels[index] for index in indices],
     )
