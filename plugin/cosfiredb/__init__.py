@@ -18,6 +18,7 @@ from cosfiredb.errors import (
     QueryError,
     StorageError,
 )
+from cosfiredb.notices import CosfireWarning
 
 if TYPE_CHECKING:
     from cosfiredb.database import Database
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CorruptError",
     "CosfireError",
+    "CosfireWarning",
     "Database",
     "InputError",
     "LimitError",

@@ -181,3 +181,18 @@ def test_bad_paths_name_the_remedy(table, tmp_path):
     for name, cause in causes.items():
         with pytest.raises(InputError, match=cause):
             write_table(table, tmp_path / name)
+
+
+@pytest.mark.filterwarnings("error::astropy.utils.exceptions.AstropyUserWarning")
+@pytest.mark.parametrize(("rows", "is_long"), [(3, False), (3, True), (0, False)])
+def test_astropy_reads_parquet(table, tmp_path, monkeypatch, rows, is_long):
+    pytest.importorskip("pandas")  # astropy's Parquet reader needs it
+    if is_long:
+        monkeypatch.setattr("cosfiredb.results.formats.parquet._MOST_MASKED_IN_HEADER", 1)
+    write_table(table[:rows], tmp_path / "t.parquet")
+    read = Table.read(tmp_path / "t.parquet")
+    assert read.colnames == table.colnames and read.meta == table.meta
+    assert (read["flux_mjy"].unit, read["ra"].unit) == ("mJy", "deg")
+    for name in ("id", "note", "flag"):
+        assert read[name].tolist() == table[name][:rows].tolist()
+    assert pq.read_table(tmp_path / "t.parquet")["note"].null_count == (rows > 0)

@@ -106,7 +106,7 @@ def test_units(db):
     )
     put(db, QTable({"id": ["b"], "peak_mjy": [3] * u.mJy / u.beam, "F": [1] * u.mJy}), survey="y")
     assert db.get("a")["ra", "flux_mjy"][0][:] == (180, 2000)
-    assert [db.get(ids)["F"].unit for ids in ("a", "b", ["a", "b"])] == [u.Jy, u.mJy, None]
+    assert [db.get(ids)["F"].unit for ids in ("a", "b", ["a", "b"])] == [u.Jy] * 3
 
 
 @pytest.mark.parametrize(

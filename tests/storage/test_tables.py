@@ -52,7 +52,7 @@ def test_a_survey_keeps_one_unit_for_a_column(db):
     db.update({"id": ["a"], "f": [500] * u.mJy})
     found = db.get(["a", "b", "c"])["F"]
     assert (found.tolist(), found.unit) == ([0.5, 2, 3], u.Jy)
-    assert (db.get("d")["F"][0], db.get("d")["F"].unit) == (4000, u.mJy)
+    assert (db.get("d")["F"][0], db.get("d")["F"].unit) == (4, u.Jy)
     db.update({"id": ["a"], "F": [7] * u.m})
     assert (db.get("a")["F"][0], db.get("a")["F"].unit) == (7, None)
 

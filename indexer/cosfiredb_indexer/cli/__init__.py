@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from cosfiredb.errors import CosfireError
+from cosfiredb.notices import catching_warnings
 
 # The summaries stand here so that --help imports no verb.
 VERBS = {
@@ -47,7 +48,12 @@ class _Verbs(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with catching_warnings() as caught:
+                try:
+                    return super().invoke(ctx)
+                finally:
+                    for message in caught:
+                        click.echo(f"Warning: {message}", err=True)
         except CosfireError as error:
             raise click.ClickException(" ".join(str(error).split())) from error
         except OSError as error:

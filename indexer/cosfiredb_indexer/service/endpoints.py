@@ -13,6 +13,8 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from cosfiredb.errors import CosfireError
+from cosfiredb.notices import catching_warnings
+from cosfiredb.results.text import escaped
 from cosfiredb_indexer.service import openapi
 from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.arguments import Arguments, Showing
@@ -24,6 +26,7 @@ from cosfiredb_indexer.service.replies import accepted_format
 from cosfiredb_indexer.service.served import Served
 
 _SMALL_BODY_BYTES = 1 << 16
+_WARNING_LENGTH = 400
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,10 @@ class Endpoints:
         if issubclass(model, Showing):
             values.setdefault("format", accepted_format(request.headers.get("accept", "")))
         try:
-            return route.answer(self._served, model.model_validate(values))
+            with catching_warnings() as caught:
+                response = route.answer(self._served, model.model_validate(values))
+            for message in caught:
+                response.headers.append("Cosfiredb-Warning", escaped(message[:_WARNING_LENGTH]))
+            return response
         except (CosfireError, ValidationError) as error:
             raise refusal(error, self._served.db.path) from error

@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 from starlette.responses import Response
 
+from cosfiredb.notices import caught_warnings
 from cosfiredb.results.colours import coloured
 from cosfiredb.results.table import Results
 from cosfiredb.results.writers import MEDIA_TYPES, SUFFIXES, table_bytes
@@ -23,6 +24,8 @@ _unit_text = lru_cache(256)(str)
 
 def json_reply(content: Any) -> Response:
     """NaN and infinity become null."""
+    if (warnings := caught_warnings()) and isinstance(content, dict):
+        content = content | {"warnings": warnings}
     body = orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(body, media_type=MEDIA_TYPES["json"])
 

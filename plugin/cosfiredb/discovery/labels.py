@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from cosfiredb.errors import InputError, NotFoundError, QueryError
+from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.tables import provenance
 from cosfiredb.ranges import Indices
 from cosfiredb.storage.batch import Batch
@@ -96,7 +97,7 @@ def _given(scores: Any, survey: Any) -> tuple[pa.Array, list[Any], Any]:
 
 def _resolved(view: View, ids: pa.Array, survey: Any, *, missing_ok: bool) -> list[Label | None]:
     """Name each id's source as it is stored. One that is not here has a name only with a survey."""
-    places = view.locate(ids, survey, missing_ok=missing_ok)
+    places = locate_named(view, ids, survey, missing_ok=missing_ok)
     picked = view.split(places[places != MISSING])
     keys = (picked.texts(view.columns[name]).tolist() for name in ("survey", "id"))
     ra, dec = ([None if x != x else x for x in one.tolist()] for one in picked.coordinates())

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from cosfiredb.query.expressions import Call, Condition, Constant, Field, Logic, Node, fields
 from cosfiredb.ranges import Mask
 from cosfiredb.storage.columns import NULL_BUCKET
-from cosfiredb.storage.schema import ARROW_TYPES, Column
+from cosfiredb.storage.schema import ARROW_TYPES, Column, numbers_in
 from cosfiredb.storage.segment import Segment
 
 Read = Callable[[Column], pa.Array]
@@ -38,7 +38,7 @@ _FUNCTIONS = {
     "abs": "abs",
     "negate": "negate",
 }
-_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_LONG_INTEGER, _DECIMAL = r"^[+-]?[0-9]{16,38}$", pa.decimal128(38)
 _INT, _FLOAT, _TEXT = ARROW_TYPES["int"], ARROW_TYPES["float"], ARROW_TYPES["text"]
 
 
@@ -58,6 +58,10 @@ def passing(node: Node, read: Read, count: int) -> Mask:
     return mask
 
 
+def _fits(number: Any) -> bool:
+    return bool(-(2**63) <= number < 2**63 and number == int(number))
+
+
 def _floats(values: Any) -> Any:
     return values if values.type == _FLOAT else pc.cast(values, _FLOAT, safe=False)
 
@@ -67,11 +71,9 @@ def _evaluate(node: Node, read: Read) -> Any:
         case Field(column):
             return read(column)
         case Constant(value):
-            return pa.scalar(value)
+            return pa.scalar(float(value) if isinstance(value, int) and not _fits(value) else value)
         case Call("number", (text,)):
-            texts = _evaluate(text, read)
-            numbers = pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None)
-            return pc.utf8_ltrim(numbers, "+").cast(_FLOAT)
+            return numbers_in(_evaluate(text, read))
         case Call(function, operands):
             values = [_floats(_evaluate(operand, read)) for operand in operands]
             result = pc.call_function(_FUNCTIONS[function], values)
@@ -84,7 +86,30 @@ def _evaluate(node: Node, read: Read) -> Any:
             truths = (_evaluate(operand, read) for operand in operands)
             return reduce(join, truths, next(truths, pa.scalar(False)))
         case Condition(operator, operands):
-            return _test(operator, operands, read)
+            truth, exact = _test(operator, operands, read), _test_exactly(operator, operands, read)
+            return truth if exact is None else pc.coalesce(exact, truth)
+
+
+def _test_exactly(operator: str, operands: tuple[Node, ...], read: Read) -> Any:
+    """Compare the integers that a column keeps as text because floats would round them.
+
+    The result is null in every other row, and None if no such column is compared.
+    """
+    if not any(isinstance(term, Call) and term.function == "number" for term in operands):
+        return None
+    sides: list[Any] = []
+    for term in operands:
+        match term:
+            case Call("number", (text,)):
+                sides.append(numbers_in(_evaluate(text, read), _LONG_INTEGER, _DECIMAL))
+            case Field(column) if column.kind == "int":
+                sides.append(read(column).cast(_DECIMAL))
+            case Constant(int(value)):
+                sides.append(pa.scalar(value, _DECIMAL))
+    if operator == "in":
+        found = pc.is_in(sides[0], pa.array([side.as_py() for side in sides[1:]], _DECIMAL))
+        return pc.if_else(pc.is_valid(sides[0]), found, None)
+    return pc.call_function(_FUNCTIONS[operator], sides) if len(sides) == 2 else None
 
 
 def _test(operator: str, operands: tuple[Node, ...], read: Read) -> Any:
@@ -100,8 +125,7 @@ def _test(operator: str, operands: tuple[Node, ...], read: Read) -> Any:
         return pc.match_like(subject, pattern, ignore_case=operator == "ilike")
     if operator == "in":
         if subject.type == _INT:
-            whole = [int(n) for n in constants if abs(float(n)) <= 2**63 and n == int(n)]
-            constants = [n for n in whole if n < 2**63]
+            constants = [int(n) for n in constants if _fits(n)]
         elif subject.type != _TEXT:
             subject = pc.add(_floats(subject), 0.0)  # is_in would tell -0.0 from 0.0
             constants = [float(n) + 0.0 for n in constants]
@@ -134,6 +158,8 @@ def sieve(node: Node, segment: Segment) -> Sieve | None:
         if stored is None:
             null = pa.nulls(1, ARROW_TYPES[column.kind])
             return None if passing(node, lambda _: null, 1)[0] else nothing
+        if segment.conversions(column):  # Its dictionary or sketch is in another unit.
+            return None
         if stored.indices is not None:
             words = stored.words
             return _among(stored.indices, passing(node, lambda _: words, len(words)))

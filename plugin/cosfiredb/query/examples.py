@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cosfiredb.errors import InputError, NotFoundError, QueryError, RejectedSourceError
+from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.scoring import Example
 from cosfiredb.query.selection import Selection, number
 from cosfiredb.ranges import Indices
@@ -189,7 +190,7 @@ class ExampleReader:
         )
 
     def ids(self, ids: Any) -> list[Example]:
-        return self._stored(self.view.locate(ids, self.survey))
+        return self._stored(locate_named(self.view, ids, self.survey))
 
     def positions(self, position: Any) -> list[Example]:
         addresses = [

@@ -1,6 +1,7 @@
 """The filter language: a SQL ``WHERE`` clause, parsed and checked against the columns."""
 
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Literal
 
 import numpy as np
@@ -32,6 +33,13 @@ def parse_filter(text: str, columns: Mapping[str, Column]) -> Node | None:
     if not isinstance(text, str):
         raise QueryError("where is not text. Write it like 'flux_mjy > 10'.")
     return _Parser(tokenise(text), columns).whole() if text.strip() else None
+
+
+def _number_in(text: str) -> int | float:
+    """Read a number. A whole one of up to 38 digits keeps them all, however it is written."""
+    if 1 <= (rounded := float(text)) < 1e38 and (exact := Decimal(text)) == int(exact):
+        return int(exact)
+    return rounded or 0
 
 
 def _sort(node: Node) -> Literal["number", "text", "empty", "condition"]:
@@ -254,8 +262,7 @@ class _Parser:
             raise self._unexpected("a column, a number or quoted text")
         self._next += 1
         if kind == "number":
-            is_integer = text.isdecimal() and len(text) < 20 and int(text) < 2**63
-            return Constant(int(text) if is_integer else float(text), text)
+            return Constant(_number_in(text), text)
         if kind == "text":
             return Constant(text)
         if kind == "word" and self._take("("):

@@ -19,6 +19,7 @@ from cosfiredb.query.examples import (
     encode_images,
     nearest_address,
 )
+from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.searching import Options, whole_number
 from cosfiredb.query.selection import Filters, Selection
 from cosfiredb.query.tables import arrow_schema, chosen_columns, to_arrow, to_astropy
@@ -199,12 +200,12 @@ class QueryMethods(ABC):
     ) -> "Results":
         """Return the records of one id or several, in that order."""
         with self._viewing() as view:
-            return self._records(view, view.locate(ids, survey), columns)
+            return self._records(view, locate_named(view, ids, survey), columns)
 
     def codes(self, ids: Any, *, survey: Any = None) -> tuple[Codes, Vectors]:
         """Return the stored codes and vectors of one id or several, a row each."""
         with self._viewing() as view:
-            picked = view.split(view.locate(ids, survey))
+            picked = view.split(locate_named(view, ids, survey))
             return picked.codes(), picked.vectors()
 
     def lookup(self, ids: Any, *, survey: Any = None, columns: Sequence[str] = ()) -> pa.Table:

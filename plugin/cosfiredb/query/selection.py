@@ -12,6 +12,7 @@ from cosfiredb.query.evaluation import VAGUE, Sieve, nothing, passing, sieve
 from cosfiredb.query.exclusion import KnownObjects
 from cosfiredb.query.expressions import Condition, Constant, Field, Logic, Node
 from cosfiredb.query.filters import parse_filter
+from cosfiredb.query.units import check_units
 from cosfiredb.ranges import Indices, Mask, slices
 from cosfiredb.sky.regions import Box, Cone, Footprint, GalacticLatitude, Region
 from cosfiredb.storage.parallel import share
@@ -99,6 +100,8 @@ class Selection:
         ]
         present = tuple(node for node in conditions if node is not None)
         self._where = Logic("and", present) if present[1:] else next(iter(present), None)
+        if self._where is not None:
+            check_units(self._where, list(view.manifest.surveys))
         self._regions: list[Region] = [
             kind.parse(given[name]) for name, kind in _REGIONS.items() if name in given
         ]
@@ -151,7 +154,7 @@ class Selection:
         def find(rows: slice) -> Indices:
             mask = rough(rows) if rough else None
             if mask is None or np.count_nonzero(mask) > VAGUE * len(mask):
-                mask = passing(where, partial(segment.read, which=rows), rows.stop - rows.start)
+                mask = passing(where, partial(segment.shown, which=rows), rows.stop - rows.start)
             return np.flatnonzero(mask) + int(rows.start)
 
         return np.concatenate(share(find, slices(len(segment), _SLICE_ROWS)))

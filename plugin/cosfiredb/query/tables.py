@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from cosfiredb.query.units import result_unit
 from cosfiredb.ranges import Mask
 from cosfiredb.storage.schema import ARROW_TYPES, Column, need_column
 from cosfiredb.storage.tables import MAX_COLUMNS
@@ -101,7 +102,7 @@ def to_astropy(
     for column in columns:
         for name, data in (before or {}).get(column.name, {}).items():
             made.append(_filled(_blank(name, None, None), data))
-        blank = _blank(column.name, column.unit_in(surveys), column.description)
+        blank = _blank(column.name, result_unit(column, surveys), column.description)
         made.append(_filled(blank, *_numpy(picked, column)))
     for filled in made:  # Table(made) would wrap every column a second time
         table.columns[filled.name] = filled
@@ -112,7 +113,7 @@ def to_astropy(
 
 def arrow_schema(view: View, columns: Sequence[Column], surveys: Iterable[str]) -> pa.Schema:
     def field(column: Column) -> pa.Field:
-        notes = {"unit": column.unit_in(surveys), "description": column.description}
+        notes = {"unit": result_unit(column, surveys), "description": column.description}
         known = {name: text for name, text in notes.items() if text}
         return pa.field(column.name, ARROW_TYPES[column.kind], metadata=known or None)
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,6 +37,7 @@ _MEANINGS = {
     "likely_class": ("src.morph.type", "Class that the model finds most likely"),
     "snr": ("stat.snr", "Peak over the local noise"),
 }
+_NUMPY_NAMES = {"string": "str", "float": "float32"}  # Arrow's other names are NumPy's too.
 _TYPES_BY_DTYPE = {"b": pa.bool_(), "i": pa.int64(), "u": pa.int64(), "f": pa.float64()}
 
 
@@ -62,6 +63,23 @@ class Chunks:
 def note(field: pa.Field, key: str) -> str:
     """Return a column's unit, description or ucd, or an empty string."""
     return str((field.metadata or {}).get(key.encode(), b"").decode())
+
+
+def empty_table(schema: pa.Schema, meta: Mapping[str, Any]) -> Any:
+    """Return an astropy table with no rows, from which astropy can write a header."""
+    from astropy.table import Column, Table
+
+    columns = [
+        Column(
+            name=field.name,
+            dtype=_NUMPY_NAMES.get(str(field.type), str(field.type)),
+            unit=note(field, "unit") or None,
+            description=note(field, "description") or None,
+            meta={"ucd": note(field, "ucd")} if note(field, "ucd") else None,
+        )
+        for field in schema
+    ]
+    return Table(columns, meta=dict(meta))
 
 
 def to_arrow(table: Any) -> pa.Table:
@@ -146,13 +164,22 @@ def change_texts(batch: pa.RecordBatch, pattern: str, change: Callable[[str], st
 
 @dataclass(frozen=True)
 class Measured:
-    """What the header of a FITS table or a VOTable must say before the first row."""
+    """What the header of a FITS, VOTable or Parquet file must say before the first row."""
 
     chunks: Chunks
     rows: int
     longest_bytes: dict[str, int]
     with_nulls: set[str]
     with_unicode: set[str]
+
+
+@dataclass(frozen=True)
+class _Spooled:
+    file: IO[bytes]
+
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        self.file.seek(0)
+        return iter(pa.ipc.open_stream(self.file))
 
 
 @contextmanager
@@ -170,8 +197,7 @@ def measured(chunks: Chunks) -> Iterator[Measured]:
                     longest[name] = max(length, pc.max(pc.binary_length(batch[name])).as_py() or 0)
                     if pc.string_is_ascii(batch[name]).false_count:
                         with_unicode.add(name)
-        spool.seek(0)
-        again = replace(chunks, batches=pa.ipc.open_stream(spool))
+        again = replace(chunks, batches=_Spooled(spool))
         yield Measured(again, rows, longest, with_nulls, with_unicode)
 
 

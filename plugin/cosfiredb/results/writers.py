@@ -102,7 +102,7 @@ def write_stream(
     scratch: str | None = None,
     **options: Any,
 ) -> int:
-    """Write a table to an open file. FITS and VOTable may keep a copy in ``scratch`` meanwhile."""
+    """Write a table to an open file. Some formats keep a copy in ``scratch`` meanwhile."""
     from cosfiredb.results.chunks import as_chunks
 
     if format not in _FORMATS:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
-from dataclasses import replace
 from itertools import islice
 from typing import Any, Literal
 
@@ -200,11 +199,9 @@ class Batch:
         for name, values in arrays.items():
             column = find_column(columns, name) or Column(name)
             if values.null_count < len(values):
-                if (one := given.get(name)) is not None:
-                    column, values = in_stored_units(
-                        column, values, one.unit, surveys, is_update=is_update
-                    )
-                    column = replace(column, description=column.description or one.description)
+                column, values = in_stored_units(
+                    column, values, given.get(name), surveys, is_update=is_update
+                )
                 stored[column.name] = values
             columns[column.name] = column.admitting(values)
         if len(columns) > MAX_COLUMNS:

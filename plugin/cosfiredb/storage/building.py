@@ -16,7 +16,8 @@ from cosfiredb.storage.arrays import ArrayWriter
 from cosfiredb.storage.columns import write_column
 from cosfiredb.storage.identity import Hashes
 from cosfiredb.storage.manifest import File
-from cosfiredb.storage.schema import ARROW_TYPES, Column, widen
+from cosfiredb.storage.namesakes import namesake_index
+from cosfiredb.storage.schema import ARROW_TYPES, ID, SURVEY, Column, widen
 
 LARGE_ROWS = 1 << 15  # a shorter segment is scanned whole, so it needs no runs and no probe
 PROBE_BYTES = 16
@@ -72,6 +73,12 @@ def _write_index(writer: ArrayWriter, name: str, keys: NDArray[Any]) -> None:
     writer.add(f"{name}_positions", pairs.astype(np.uint32))
 
 
+def _write_namesakes(writer: ArrayWriter, parts: Sequence[Part], order: Indices | None) -> None:
+    hashes, offsets = namesake_index(_whole_column(parts, SURVEY), _whole_column(parts, ID), order)
+    writer.add("stem_sorted", hashes)
+    writer.add("stem_positions", offsets)
+
+
 def _write_codes(
     writer: ArrayWriter, parts: Sequence[Part], layout: CodeLayout, centroids: Codes | None
 ) -> Indices | None:
@@ -117,6 +124,8 @@ def write_segment(
         hashes = arranged(_joined([part.hashes for part in parts]))
         writer.add("hashes", hashes)
         _write_index(writer, "key", hashes >> np.uint64(32))
+
+        _write_namesakes(writer, parts, order)
 
         text_bytes = 0
         position = dict.fromkeys(("ra", "dec"), np.broadcast_to(np.nan, count))

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from cosfiredb.errors import QueryError
+from cosfiredb.storage.units import UNKNOWN, convert, parsed, shown_units
 
 Kind = Literal["empty", "bool", "int", "float32", "float", "text"]
 
@@ -29,7 +30,8 @@ STANDARD_UNITS = {
     "peak_mjy": "mJy",
     "size_arcsec": "arcsec",
 }
-_EXACT_IN_FLOAT = 2**53
+EXACT_IN_FLOAT = 2**53
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Column:
     Attributes
     ----------
     units
-        The unit that each survey gave it, or "" for none, or "?" if its batches disagreed.
+        The unit in which each survey's values are stored, or "" for none, or "?" if its batches
+        disagreed. Queries show them in the first of these units that they convert to.
     has_numbers
         Whether any batch held numbers, so that a text column may be compared with one.
     has_long_integers
@@ -53,16 +56,37 @@ class Column:
     has_numbers: bool = False
     has_long_integers: bool = False
 
+    def __post_init__(self) -> None:
+        if self.kind in ("bool", "int") and self.conversions:  # 1500 mJy is 1.5 Jy
+            object.__setattr__(self, "kind", "text" if self.has_long_integers else "float")
+
+    @property
+    def conversions(self) -> dict[str, tuple[str, str]]:
+        """The stored and the shown unit of each survey in which they differ."""
+        if len(units := tuple(dict.fromkeys(self.units.values()))) < 2:
+            return {}
+        shown = shown_units(units)
+        return {
+            survey: (unit, shown[unit])
+            for survey, unit in self.units.items()
+            if unit != shown[unit] and parsed(unit) != parsed(shown[unit])
+        }
+
     @property
     def unit(self) -> str | None:
-        """The unit, if all surveys agree on it."""
+        """The unit that queries show, if every survey's converts to it."""
         return self.unit_in(self.units)
+
+    def units_in(self, surveys: Iterable[str]) -> dict[str, str]:
+        """Return the units that queries show for some surveys, each with one of its surveys."""
+        shown = shown_units(tuple(dict.fromkeys(self.units.values())))
+        return {shown[self.units[survey]]: survey for survey in surveys if survey in self.units}
 
     def unit_in(self, surveys: Iterable[str]) -> str | None:
         if self.name in STANDARD_UNITS:
             return STANDARD_UNITS[self.name]
-        units = {self.units[survey] for survey in surveys if survey in self.units}
-        return units.pop() if len(units) == 1 and not units & {"", "?"} else None
+        unit, *others = self.units_in(surveys) or [None]
+        return None if others or unit in UNKNOWN else unit
 
     def admitting(self, values: pa.Array) -> "Column":
         """Return this column, widened so that it also holds ``values`` without loss."""
@@ -70,9 +94,7 @@ class Column:
             return self
         kind, is_long = kind_of(values), self.has_long_integers
         if kind == "int":
-            is_long |= any(
-                abs(end) > _EXACT_IN_FLOAT for end in pc.min_max(values).as_py().values()
-            )
+            is_long |= any(abs(end) > EXACT_IN_FLOAT for end in pc.min_max(values).as_py().values())
         kinds: set[Kind] = {self.kind, kind} - {"empty"}
         if len(kinds) > 1:
             kinds.discard("bool")
@@ -85,11 +107,12 @@ class Column:
         )
 
 
+ID, SURVEY = Column("id", "text", has_numbers=True), Column("survey", "text")
 FIRST_COLUMNS = (
-    Column("id", "text", has_numbers=True),
+    ID,
     Column("ra", "float"),
     Column("dec", "float"),
-    Column("survey", "text"),
+    SURVEY,
     Column("flux_mjy"),
     Column("peak_mjy"),
     Column("size_arcsec"),
@@ -115,10 +138,36 @@ def widen(values: pa.Array, kind: Kind) -> pa.Array:
     singles = doubles.cast(pa.float32(), safe=False)
     is_single = pc.equal(singles.cast(pa.float64()), doubles)
     numbers = doubles.to_numpy(zero_copy_only=False)
-    is_whole = (np.abs(numbers) <= _EXACT_IN_FLOAT) & (numbers == np.floor(numbers))
+    is_whole = (np.abs(numbers) <= EXACT_IN_FLOAT) & (numbers == np.floor(numbers))
     integers = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(wanted)
     fractions = pc.if_else(is_single, singles.cast(wanted), doubles.cast(wanted))
     return pc.if_else(pa.array(is_whole), integers, fractions)
+
+
+def numbers_in(texts: pa.Array, pattern: str = _NUMBER, type_: Any = ARROW_TYPES["float"]) -> Any:
+    """Return the number in each text that matches ``pattern``, and null for the others."""
+    numbers = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
+    return pc.utf8_ltrim(numbers, "+").cast(type_)
+
+
+def converted(values: pa.Array, unit: str, wanted: str) -> pa.Array:
+    """Return values in another unit. Integers become floats; text that is no number stays."""
+    if values.type == pa.string():
+        return pc.coalesce(widen(converted(numbers_in(values), unit, wanted), "text"), values)
+    numbers = convert(widen(values, "float").to_numpy(zero_copy_only=False), unit, wanted)
+    doubles = pa.array(numbers, pa.float64(), from_pandas=True)
+    return doubles.cast(values.type, safe=False) if values.type == pa.float32() else doubles
+
+
+def converted_by_survey(
+    values: pa.Array, surveys: pa.Array, conversions: Mapping[str, tuple[str, str]]
+) -> pa.Array:
+    """Convert the rows of each survey in ``conversions`` from its first unit to its second."""
+    for pair in set(conversions.values()):
+        names = pa.array([name for name in conversions if conversions[name] == pair])
+        other = converted(values, *pair)
+        values = pc.if_else(pc.is_in(surveys, names), other, widen(values, kind_of(other)))
+    return values
 
 
 def find_column(columns: Mapping[str, Column], name: str) -> Column | None:

@@ -21,7 +21,10 @@ from cosfiredb.storage.grouping import Runs
 from cosfiredb.storage.identity import Hashes
 from cosfiredb.storage.lazy import lazy
 from cosfiredb.storage.manifest import Entry
-from cosfiredb.storage.schema import ARROW_TYPES, Column, widen
+from cosfiredb.storage.namesakes import Index, namesake_index
+from cosfiredb.storage.schema import ARROW_TYPES, ID, SURVEY, Column, converted_by_survey, widen
+
+ALL = slice(None)
 
 
 class Segment:
@@ -74,12 +77,36 @@ class Segment:
         return self._columns[name]
 
     def read(self, column: Column, which: Which) -> pa.Array:
-        """Return some rows of a column, in the type that it now has in the whole database."""
+        """Return some rows of a column in their stored units, and in its present type."""
         stored = self.stored(column.name)
         if stored is None:
             return pa.nulls(len(self.offsets[which]), ARROW_TYPES[column.kind])
         values = stored.read(which)
         return values if stored.kind == column.kind else widen(values, column.kind)
+
+    @lazy
+    def _surveys(self) -> set[str]:
+        stored = self.stored("survey")
+        assert stored is not None
+        return set((stored.read(ALL) if stored.indices is None else stored.words).to_pylist())
+
+    def conversions(self, column: Column) -> dict[str, tuple[str, str]]:
+        """Return those of a column's conversions that some row here needs."""
+        return {name: pair for name, pair in column.conversions.items() if name in self._surveys}
+
+    def shown(self, column: Column, which: Which) -> pa.Array:
+        """Like `read`, in the unit that queries show."""
+        values = self.read(column, which)
+        if conversions := self.conversions(column):
+            values = converted_by_survey(values, self.read(SURVEY, which), conversions)
+        return values
+
+    @lazy
+    def namesakes(self) -> Index:
+        """The index of ids with a suffix. Release 0.1.0 stored none, so it may be made here."""
+        if (hashes := self._arrays.get("stem_sorted")) is None:
+            return namesake_index(self.read(SURVEY, ALL), self.read(ID, ALL))
+        return hashes, self._arrays["stem_positions"]
 
     def coordinates(self, which: Which) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         ra, dec = self.stored("ra"), self.stored("dec")
@@ -116,8 +143,8 @@ class Segment:
     def has_keys(self, row_offsets: Indices, surveys: pa.Array, ids: pa.Array, at: Indices) -> Mask:
         """Say whether the rows at ``row_offsets`` really have the keys at ``at``."""
         same = np.ones(len(row_offsets), bool)
-        for name, texts in (("survey", surveys), ("id", ids)):
-            own = self.read(Column(name, "text"), row_offsets)
+        for column, texts in ((SURVEY, surveys), (ID, ids)):
+            own = self.read(column, row_offsets)
             same &= pc.equal(own, texts.take(arrow_indices(at))).to_numpy(zero_copy_only=False)
         return same
 

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from cosfiredb.errors import InputError, LimitError
 from cosfiredb.names import unique_names
 from cosfiredb.storage.cells import stored_values, with_one_unit
-from cosfiredb.storage.schema import STANDARD_UNITS, Column, widen
+from cosfiredb.storage.schema import STANDARD_UNITS, Column, converted, converted_by_survey, widen
+from cosfiredb.storage.units import MIXED, UNKNOWN, parsed
 
 MAX_COLUMNS = 4096
 MAX_KEY_BYTES = 4096
@@ -126,22 +127,14 @@ def survey_texts(survey: Any, count: int) -> pa.Array:
     return names if len(names) == count else pa.repeat(names[0], count)
 
 
-def converted(values: pa.Array, unit: str, wanted: str) -> pa.Array:
-    """Return numbers in another unit. Raise ValueError if the two do not measure the same."""
-    from astropy.units import Unit
-
-    numbers = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return stored_values(Unit(unit).to(wanted, numbers))
-
-
 def _measurement(name: str, given: Given) -> Given:
     values, unit = given.values, STANDARD_UNITS[name]
     try:
         if values.type != pa.float32() or name in ("ra", "dec"):
             values = stored_values(values.cast(pa.float64()))
         if given.unit not in ("", unit):
-            own = "deg" if given.unit.lower() in ("deg", "degree", "degrees") else given.unit
-            values = converted(values, re.sub(r"/ ?beam| beam-1", "", own), unit)
+            own = re.sub(r"/ ?beam| beam-1", "", given.unit).strip()
+            values = stored_values(converted(widen(values, "float"), own, unit))
     except ValueError as error:
         raise InputError(
             f"The column {name!r} does not hold {unit}: {error!s:.100}. Convert or rename it."
@@ -160,28 +153,37 @@ def _measurement(name: str, given: Given) -> Given:
 
 
 def in_stored_units(
-    column: Column, values: pa.Array, unit: str, surveys: pa.DictionaryArray, *, is_update: bool
+    column: Column,
+    values: pa.Array,
+    given: Given | None,
+    surveys: pa.DictionaryArray,
+    *,
+    is_update: bool,
 ) -> tuple[Column, pa.Array]:
     """Convert each survey's values to the first unit that it gave the column, and note that.
 
-    Bare numbers that update sources are in the column's unit. Those of new sources may be in any.
+    Values that were not ``given`` have been read from the database, and are in the unit that it
+    shows. So are bare numbers that update sources. Those of new sources may be in any unit.
     """
-    units, given = dict(column.units), values
-    names = surveys.dictionary.to_pylist()
-    present = pc.unique(surveys.indices.filter(values.is_valid())).to_pylist() if names[1:] else [0]
-    for index in present:
-        first = units.setdefault(names[index], unit)
-        if not (first and unit):
-            units[names[index]] = first or unit if is_update or first == unit else "?"
-        elif unit != first:
-            try:
-                wanted = converted(given, unit, first)
-            except ValueError:
-                units[names[index]] = "?"
+    units, conversions = dict(column.units), {}
+    if given is None or (is_update and not given.unit):
+        conversions = {name: (shown, own) for name, (own, shown) in column.conversions.items()}
+    if given is not None:
+        present = surveys.dictionary
+        if len(present) > 1:
+            present = present.take(pc.unique(surveys.indices.filter(values.is_valid())))
+        for name in present.to_pylist():
+            unit, first = given.unit, units.setdefault(name, given.unit)
+            if unit == first:
                 continue
-            others = values.cast(pa.float64(), safe=False)
-            values = pc.if_else(pc.equal(surveys.indices, index), wanted, others)
-    return replace(column, units=units), values
+            if not (first and unit):
+                units[name] = first or unit if is_update else MIXED
+            elif first in UNKNOWN or not parsed(unit).is_equivalent(parsed(first)):
+                units[name] = MIXED
+            elif parsed(unit) != parsed(first):
+                conversions[name] = unit, first
+        column = replace(column, units=units, description=column.description or given.description)
+    return column, converted_by_survey(values, surveys, conversions)
 
 
 def read_columns(table: Any) -> dict[str, Given]:

@@ -212,14 +212,15 @@ class Picked:
 
     def floats(self, column: Column) -> NDArray[np.floating[Any]]:
         """Return a numeric column as floats, with NaN for null. This is quicker than `read`."""
+        is_converted = bool(column.conversions)
 
         def read(segment: Segment, at: Indices) -> Any:
             stored = segment.stored(column.name)
             if stored is None:
                 return np.full(len(at), np.nan)
-            if stored.kind in ("float", "float32"):
+            if stored.kind in ("float", "float32") and not is_converted:
                 return stored.values.take(at)
-            return segment.read(column, at).to_numpy(zero_copy_only=False)
+            return segment.shown(column, at).to_numpy(zero_copy_only=False)
 
         return self._gather(read, np.float32 if column.kind == "float32" else np.float64)
 
@@ -228,9 +229,9 @@ class Picked:
 
         def read(segment: Segment, at: Indices) -> Any:
             stored = segment.stored(column.name)
-            if stored is not None and stored.kind == "text":
+            if stored is not None and stored.kind == "text" and not column.conversions:
                 return stored.objects(at)
-            return segment.read(column, at).to_numpy(zero_copy_only=False)
+            return segment.shown(column, at).to_numpy(zero_copy_only=False)
 
         return self._gather(read, object)
 
@@ -238,7 +239,7 @@ class Picked:
         return self.floats(self.view.columns["ra"]), self.floats(self.view.columns["dec"])
 
     def read(self, column: Column) -> pa.Array:
-        pieces = [segment.read(column, row_offsets) for segment, row_offsets in self.groups]
+        pieces = [segment.shown(column, row_offsets) for segment, row_offsets in self.groups]
         if not pieces:
             return pa.nulls(0, ARROW_TYPES[column.kind])
         found = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)

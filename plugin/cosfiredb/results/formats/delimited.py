@@ -5,12 +5,11 @@ import io
 import re
 from typing import BinaryIO
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from cosfiredb.results.chunks import Chunks, change_texts, note
+from cosfiredb.results.chunks import Chunks, change_texts, empty_table
 
 _MAY_BE_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
 # A signed number, in decimal or sexagesimal, can call nothing.
@@ -39,20 +38,8 @@ def write_csv(chunks: Chunks, file: BinaryIO) -> int:
 
 
 def write_ecsv(chunks: Chunks, file: BinaryIO) -> int:
-    from astropy.table import Column, Table
-
-    columns = [
-        Column(
-            np.empty(0, str if field.type == pa.string() else field.type.to_pandas_dtype()),
-            field.name,
-            unit=note(field, "unit") or None,
-            description=note(field, "description") or None,
-            meta={"ucd": note(field, "ucd")} if note(field, "ucd") else None,
-        )
-        for field in chunks.schema
-    ]
     header = io.StringIO()
-    Table(columns, meta=chunks.meta).write(header, format="ascii.ecsv", delimiter=",")
+    empty_table(chunks.schema, chunks.meta).write(header, format="ascii.ecsv", delimiter=",")
     file.write(header.getvalue().encode())
     rows = 0
     for batch in chunks.batches:
