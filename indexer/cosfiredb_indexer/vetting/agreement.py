@@ -10,12 +10,13 @@ import pyarrow as pa
 from cosfiredb.images.reading import Footprint, SkyImage
 from cosfiredb_indexer.vetting.maps import Map
 from cosfiredb_indexer.vetting.mistakes import MISTAKES, Mistake
-from cosfiredb_indexer.vetting.probing import Probe, Rows, probe
+from cosfiredb_indexer.vetting.probing import Probe, Reals, Rows, probe
 
 RowsOn = Callable[[Map], pa.Table]
 
 _BRIGHT_SNR = 20.0  # so bright that a map at another frequency would show it too
 _WIDE_BEAMS = 8.0  # a galaxy's position may lie between its lobes
+_OF_PEAK, _OF_FLUX = 0.2, 0.02  # the least of what is listed that a source's peak should reach
 _CHANCE = 0.01
 
 
@@ -36,18 +37,32 @@ def bright_rows_on_noise(image: SkyImage, mosaic: Map, rows: Rows, found: Probe)
     """Say so if rows that are listed far above the map's noise have no emission anywhere near."""
     noise = np.maximum(found.noise, mosaic.traits.noise or mosaic.traits.peak / 100)
     bright = found.take(np.flatnonzero(np.abs(found.claimed) >= _BRIGHT_SNR * noise))
-    if len(bright) < 2 or finds_sources(bright):
-        return None
     own = Rows(*(values[bright.rows] for values in rows))
-    # A row that gives its size has been searched all over already.
-    reach = _WIDE_BEAMS if np.isnan(own.size_arcsec).any() else 1.5
-    wide = probe(image, mosaic.traits, own, reach_beams=reach)
-    if (wide.peak >= 0.1 * np.abs(wide.claimed))[wide.is_source].sum() >= 0.5 * len(wide):
+    is_missing = ~bright.is_source & (bright.peak < _OF_PEAK * np.abs(bright.claimed))
+    # A flux says less than a peak, since a diffuse source may have much and still be faint.
+    least = max(2, (0.5 if np.isfinite(own.peak_mjy).all() else 0.75) * len(bright))
+    if is_missing.sum() < least:
         return None
-    snr = float(np.median(np.abs(bright.claimed) / bright.noise))
-    missing = int((~bright.is_source).sum())
+    own = Rows(*(values[is_missing] for values in own))
+    wide = probe(image, mosaic.traits, own, reach_beams=_WIDE_BEAMS)
+    share = np.where(np.isfinite(own.peak_mjy), _OF_PEAK, _OF_FLUX)[wide.rows]
+    if (wide.is_source & (wide.peak >= share * np.abs(wide.claimed))).sum() >= 0.5 * len(wide):
+        return None
+    snr = np.median(np.abs(bright.claimed) / bright.noise)
     return (
-        f"{missing} of {len(bright)} rows listed at about {snr:,.0f} times the noise land on noise"
+        f"{is_missing.sum()} of {len(bright)} rows that are listed at about {snr:,.0f} times "
+        "the noise land on noise"
+    )
+
+
+def far_fainter(rows: Rows, found: Probe) -> str | None:
+    """Say so if the sources are there, but with a small part of their listed peaks."""
+    listed = found.is_source & (found.claimed > 0) & np.isfinite(rows.peak_mjy[found.rows])
+    if listed.sum() < 3:
+        return None
+    ratio = np.median(found.claimed[listed] / found.peak[listed])
+    return (
+        f"its sources are {ratio:,.0f} times fainter than listed" if ratio > 1 / _OF_PEAK else None
     )
 
 
@@ -73,7 +88,7 @@ def find_mistake(image: SkyImage, mosaic: Map, rows_on: RowsOn) -> Mistake | Non
     return None
 
 
-def _chance_of_a_source(image: SkyImage, mosaic: Map, sizes_arcsec: np.ndarray) -> float:
+def _chance_of_a_source(image: SkyImage, mosaic: Map, sizes_arcsec: Reals) -> float:
     """Return how often a row of such a size would land on a source if it were put anywhere."""
     assert image.projection is not None
     height, width = image.shape

@@ -15,6 +15,7 @@ from cosfiredb_indexer.vetting.probing import SOURCE_SNR
 from cosfiredb_indexer.vetting.rivals import (
     WIDER_BEAM,
     beam_ratio,
+    has_sidelobes,
     is_sub_band,
     named_as_product,
     wider_beam,
@@ -108,7 +109,8 @@ def _why_worse(cutout: Map, rival: Map) -> str | None:
     own_names, other_names = ({name.text for name in iau_names(t.name)} for t in (own, other))
     if own_names and other_names and own_names.isdisjoint(other_names):
         return None
-    is_sibling = own.shares_grid(other) and (own.band_hz or (0,))[0] == (other.band_hz or (0,))[0]
+    is_same_band = (own.band_hz or (0,))[0] == (other.band_hz or (0,))[0]
+    is_sibling = is_same_band and own.shares_grid(other)
     is_twin = is_sibling and math.isclose(beam_ratio(own, other), 1, rel_tol=1e-4)
     if is_sibling and own.doubt and not other.doubt and other.peak_snr >= SOURCE_SNR:
         return own.doubt
@@ -119,15 +121,18 @@ def _why_worse(cutout: Map, rival: Map) -> str | None:
             return "it shows no source"
         if own.peak_snr < other.peak_snr / 5 and (own.observation or own.peak_snr < 2 * _CLEAR_SNR):
             return "its source is far fainter, as in a residual or in polarisation"
+        if sidelobes := has_sidelobes(own, other):
+            return sidelobes
     if other.peak_snr < SOURCE_SNR <= own.peak_snr:
         return None
     if own.shares_grid(other) and is_sub_band(own, other):
         return "it is a sub-band"
-    if is_sub_band(other, own):
+    if is_sub_band(other, own) or has_sidelobes(other, own):
         return None
     if beam_ratio(own, other) > WIDER_BEAM:
         is_same_data = own.observation and own.observation == other.observation and is_sibling
-        if is_same_data or (own.copy_word and not other.copy_word) or _is_smoothed(cutout, rival):
+        is_named = is_same_band and own.copy_word and not other.copy_word
+        if is_same_data or is_named or _is_smoothed(cutout, rival):
             return f"it is a smoothed copy, and {wider_beam(own, other)}"
     elif is_twin and own.noise != other.noise and _is_smoothed(cutout, rival):
         return "it is a smoothed copy"

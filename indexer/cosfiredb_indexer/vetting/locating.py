@@ -11,14 +11,17 @@ from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.vetting.maps import Map
 from cosfiredb_indexer.vetting.mistakes import MISTAKES, Mistake
 from cosfiredb_indexer.vetting.names import IauName, iau_names
-from cosfiredb_indexer.vetting.probing import Rows, probe
+from cosfiredb_indexer.vetting.probing import Reals, Rows, probe
 from cosfiredb_indexer.vetting.traits import MapTraits, Pair
 
 _SAME_GALAXY_DEG = 3 / 60  # a galaxy may be named after one of its components
+_NEIGHBOUR_DEG = 10 / 60  # or after the target whose neighbour it is
 _SAME_FIELD_DEG = 3.0  # a file may be named after the field that it was cut from
 _SOURCE_CELL_DEG = 5 / 3600  # only sources are named as finely as this
 _CELL_BEAMS = 4.0
 _NAMES_TRIED = 32
+_UNKNOWN = ". Check that the row names the right file"
+_RENAME = ", and so does the WCS. Check that the name belongs to this file"
 
 
 class Location(NamedTuple):
@@ -53,11 +56,10 @@ def locate(cutout: Map, *, row_id: str | None = None, position: Pair | None = No
         The id and the ICRS (ra, dec) in degrees of the row that names the file, as far as given.
     """
     traits = cutout.traits
-    if position and traits.centre:
-        return _by_row(cutout, position)
     names = iau_names(traits.name) or iau_names(row_id or "")
     if position:
-        return _by_row_and_name(position, names)
+        found = _by_row(cutout, position) if traits.centre else Location(*position)
+        return found if found.problem else _against_names(traits, position, names) or found
     if not traits.centre:
         return Location(*names[0].position) if names else Location()
     return _by_name(cutout, traits.centre, names) or _by_wcs(cutout, traits.centre)
@@ -85,7 +87,7 @@ def check_names(rows: pa.Table) -> str | None:
         return None
     ra, dec, name_ra, name_dec, cell_deg = np.array(named).T
 
-    def share_near(ra: np.ndarray, dec: np.ndarray) -> float:
+    def share_near(ra: Reals, dec: Reals) -> float:
         return float(
             (separation_deg(ra, dec, name_ra, name_dec) <= cell_deg + _SAME_GALAXY_DEG).mean()
         )
@@ -123,19 +125,31 @@ def _by_row(cutout: Map, position: Pair) -> Location:
     ):
         return Location(*position, is_off_centre=True)
     cause = _cause(position, traits.centre, min(radius_deg, _SAME_GALAXY_DEG))
-    return _disagreement("the row's position is off its cutout", cause, position, traits.centre)
+    return _disagreement(
+        f"the row's position does not fit its cutout{cause}", position, traits.centre
+    )
 
 
-def _by_row_and_name(position: Pair, names: Sequence[IauName]) -> Location:
-    apart = [_apart_deg(position, name.middle) - name.cell_deg for name in names]
-    if not names or min(apart) <= _SAME_GALAXY_DEG:
-        return Location(*position)
+def _against_names(traits: MapTraits, position: Pair, names: Sequence[IauName]) -> Location | None:
+    """Return a rejection if every name is far from a row's position, and off its cutout."""
+    for name in names:
+        apart_deg = _apart_deg(position, name.middle) - name.cell_deg
+        if apart_deg <= _SAME_GALAXY_DEG:
+            return None
+        if traits.centre and (
+            name.cell_deg > _SOURCE_CELL_DEG or traits.holds(traits.offset_px(*name.middle))
+        ):
+            return None
+    if not names:
+        return None
     name = min(names, key=lambda own: own.cell_deg)
-    cause = _cause(position, name.middle, name.cell_deg + _SAME_GALAXY_DEG / 3)
-    if not cause and min(apart) < _SAME_FIELD_DEG:
-        return Location(*position)
-    what = "the row's position disagrees with its IAU name"
-    return _disagreement(what, cause, position, name.position)
+    # Where the WCS bears the row out, it is the name that is wrong.
+    cause = _RENAME if traits.centre else _cause(position, name.middle, name.cell_deg + 1 / 60)
+    reach_deg = _SAME_FIELD_DEG if name.cell_deg > _SOURCE_CELL_DEG else _NEIGHBOUR_DEG
+    if cause in (_RENAME, _UNKNOWN) and _apart_deg(position, name.middle) < reach_deg:
+        return None
+    problem = f"the row's position disagrees with the IAU name{cause}"
+    return _disagreement(problem, position, name.position)
 
 
 def _by_name(cutout: Map, centre: Pair, names: Sequence[IauName]) -> Location | None:
@@ -150,21 +164,20 @@ def _by_name(cutout: Map, centre: Pair, names: Sequence[IauName]) -> Location | 
             return Location(*centre) if cell_px <= traits.beam_px else None
         if not traits.holds(offset, cell_px):
             continue
+        if cell_px > _CELL_BEAMS * traits.beam_px:
+            return None
         if traits.reference and _apart_deg(traits.reference, name.middle) <= name.cell_deg:
-            if name.cell_deg <= _SOURCE_CELL_DEG or _is_reference_the_source(cutout, centre):
-                return Location(*traits.reference, is_off_centre=True)
-        elif cell_px <= _CELL_BEAMS * traits.beam_px and traits.holds(offset):
-            return Location(*name.middle, is_off_centre=True)
-        return None
+            return Location(*traits.reference, is_off_centre=True)
+        return Location(*name.middle, is_off_centre=True) if traits.holds(offset) else None
     if not names:
         return None
     name = names[0]
-    is_old = _mistake(name.middle, centre, name.cell_deg + _slack_px(traits) * pixel_deg)
     if name.cell_deg > _SOURCE_CELL_DEG and _apart_deg(name.middle, centre) < _SAME_FIELD_DEG:
         return None
-    cause = "Rename the file, or mend its WCS"
-    cause = f"they agree if, in the name, {is_old.cause}. {cause}" if is_old else f". {cause}"
-    return _disagreement("the IAU name is off its cutout", cause, name.position, centre)
+    mistake = _mistake(name.middle, centre, name.cell_deg + _slack_px(traits) * pixel_deg)
+    cause = f": they agree if, in the name, {mistake.cause}" if mistake else ""
+    problem = f"the IAU name is off its cutout{cause}. Rename the file, or mend its WCS"
+    return _disagreement(problem, name.position, centre)
 
 
 def _by_wcs(cutout: Map, centre: Pair) -> Location:
@@ -221,27 +234,24 @@ def _mistake(given: Pair, true: Pair, within_deg: float) -> Mistake | None:
     return None
 
 
-def _cause(given: Pair, true: Pair, within_deg: float) -> str | None:
-    """Return why a row's position is not the true one, with the remedy."""
+def _cause(given: Pair, true: Pair, within_deg: float) -> str:
+    """Return the end of a message: why a row's position is not the true one, and the remedy."""
     if given == (0, 0):
-        return "it is 0, 0. Give the position, or leave its cells empty"
+        return ": it is 0, 0. Give the position, or leave its cells empty"
     if _is_rounded(given, true):
-        return "it has been rounded. Save the table with at least 5 decimals"
+        return ": it has been rounded. Save the table with at least 5 decimals"
     # A spreadsheet takes 12:14:56.3 for a time, and saves 14:56.3.
     for ra_minutes in (given[0] / 15, given[0]):
         lost = (ra_minutes - true[0] * 4) % 60, (abs(given[1]) - abs(true[1]) * 60) % 60
         if all(min(minutes, 60 - minutes) < 0.2 for minutes in lost):
-            return "a spreadsheet has dropped the hours and degrees. Save those columns as text"
+            return ": a spreadsheet has dropped the hours and degrees. Save those columns as text"
     mistake = _mistake(given, true, within_deg)
-    return f"they agree if {mistake.cause}. {mistake.remedy}" if mistake else None
+    return f": they agree if {mistake.cause}. {mistake.remedy}" if mistake else _UNKNOWN
 
 
-def _disagreement(what: str, cause: str | None, given: Pair, true: Pair) -> Location:
-    cause = cause or ". Check that the row names the right file"
-    return Location(
-        problem=what + cause if cause.startswith(".") else f"{what}: {cause}",
-        detail=(
-            f"{given[0]:.5f} {given[1]:+.5f} is {_apart_deg(given, true):.3g} degrees "
-            f"from {true[0]:.5f} {true[1]:+.5f}"
-        ),
+def _disagreement(problem: str, given: Pair, true: Pair) -> Location:
+    detail = (
+        f"{given[0]:.5f} {given[1]:+.5f} is {_apart_deg(given, true):.3g} degrees "
+        f"from {true[0]:.5f} {true[1]:+.5f}"
     )
+    return Location(problem=problem, detail=detail)

@@ -27,13 +27,13 @@ def _own_inverse(cause: str, remedy: str, conversion: Conversion) -> Mistake:
 MISTAKES = (
     Mistake(
         "RA is in hours",
-        "Give --ra-unit hours",
+        "Give --ra-unit hour",
         lambda ra, dec: (np.where(ra <= 24, ra * 15, np.nan), dec),
         lambda ra, dec: (ra / 15, dec),
     ),
     Mistake(
         "RA and Dec are in radians",
-        "Give --ra-unit radians",
+        "Give --ra-unit rad",
         lambda ra, dec: (np.where(ra < 7, np.degrees(ra), np.nan), np.degrees(dec)),
         lambda ra, dec: (np.radians(ra), np.radians(dec)),
     ),

@@ -1,10 +1,12 @@
 """Choose among the mosaics of each field, and check the catalogue against those chosen."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from cosfiredb.errors import CosfireError
+from cosfiredb.images.reading import SkyImage
 from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.vetting import agreement
 from cosfiredb_indexer.vetting.agreement import RowsOn
@@ -15,6 +17,11 @@ from cosfiredb_indexer.vetting.rivals import Evidence, Loss, Tie, compare, plain
 _NESTED = 1.15  # a cone lies in another if it fits in one this much wider
 _MOST_RIVALS = 16
 _MOST_DIAGNOSED = 3
+_RIGHT_MAP = "Give the total-intensity image that the catalogue was made from"
+_NEGATIVE_REMEDY = (
+    "It may be Stokes Q, U or V, or a Taylor term. Give the total-intensity image, "
+    "or multiply this one by -1 if those are the sources wanted"
+)
 
 
 def vet_mosaics(
@@ -54,8 +61,11 @@ def vet_mosaics(
     for mosaic in placed:
         # A by-product is no error where the image that it belongs to is there too.
         if reason := mosaic.traits.not_sky or vetting.failed.get(mosaic):
-            others = rivals[mosaic] + (overlapping[mosaic] if mosaic.traits.not_sky else [])
-            if winner := next(filter(vetting.stands_in, others), None):
+            if mosaic.traits.not_sky:
+                winners = filter(verdict.keeps, rivals[mosaic] + overlapping[mosaic])
+            else:
+                winners = filter(vetting.stands_in, rivals[mosaic])
+            if winner := next(winners, None):
                 del verdict.refused[mosaic.path]
                 verdict.pass_over(mosaic, winner, reason)
     verdict.used = list(filter(verdict.keeps, maps))
@@ -110,50 +120,47 @@ class _Vetting:
         key = mosaic, within.footprint
         if key not in self._probes and mosaic.open:
             rows = Rows.of(self._rows_on(within))
-            try:
-                with mosaic.open() as image:
-                    self._probes[key] = probe(image, mosaic.traits, rows)
-            except CosfireError:
-                return None
+            with suppress(CosfireError), mosaic.open() as image:
+                self._probes[key] = probe(image, mosaic.traits, rows)
         return Evidence(mosaic.traits, self._probes[key]) if key in self._probes else None
 
     def check(self, mosaic: Map) -> None:
         """Refuse a map on which the catalogue's sources are plainly not."""
-        evidence = self._evidence(mosaic, mosaic)
-        if evidence is None or not len(found := evidence.found):
-            return
-        if reason := agreement.negative_sources(found):
-            remedy = (
-                "It may be Stokes Q, U or V, or a Taylor term. Give the total-intensity image, "
-                "or multiply this one by -1 if those are the sources wanted"
-            )
-            self._fail(mosaic, reason, remedy)
-        elif not agreement.finds_sources(found):
-            self._diagnose(mosaic, found)
-
-    def _diagnose(self, mosaic: Map, found: Probe) -> None:
         assert mosaic.open
+        rows = Rows.of(self._rows_on(mosaic))
+        with suppress(CosfireError), mosaic.open() as image:
+            found = self._probes[mosaic, mosaic.footprint] = probe(image, mosaic.traits, rows)
+            if len(found):
+                self._judge(image, mosaic, rows, found)
+
+    def _judge(self, image: SkyImage, mosaic: Map, rows: Rows, found: Probe) -> None:
         traits = mosaic.traits
-        reason = f"{(~found.is_source).sum()} of the {len(found)} rows tried land on noise"
-        wrong_map = "Give the total-intensity image that the catalogue was made from"
-        with mosaic.open() as image:
-            if mistake := agreement.find_mistake(image, mosaic, self._rows_on):
-                reason += f", and they land on sources if {mistake.cause}"
-                self._fail(mosaic, reason, mistake.remedy)
-                return
-            rows = Rows.of(self._rows_on(mosaic))
-            if bright := agreement.bright_rows_on_noise(image, mosaic, rows, found):
-                self._fail(mosaic, bright, f"{wrong_map}, or check the positions and --flux-unit")
-            elif traits.product_word:
-                self._fail(
-                    mosaic, f"{reason}, and its name says '{traits.product_word}'", wrong_map
-                )
-            elif not found.is_source.any() and len(found) >= 3:
-                self._unconfirmed.add(mosaic)
-                self.verdict.notes[mosaic.path] = (
-                    f"{mosaic.path}: {reason}. Unless the sources of {self._catalogue} are "
-                    "meant to be that faint, check the map and the frame."
-                )
+        bright = agreement.bright_rows_on_noise(image, mosaic, rows, found)
+        on_noise = f"{(~found.is_source).sum()} of the {len(found)} rows tried land on noise"
+        has_none = len(found) >= 3 and not found.is_source.any()
+        if negative := agreement.negative_sources(found):
+            self._fail(mosaic, negative, _NEGATIVE_REMEDY)
+        elif agreement.finds_sources(found) and not bright:
+            if fainter := agreement.far_fainter(rows, found):
+                self._note(mosaic, fainter, "it is of another frequency", "--peak-unit")
+        elif mistake := agreement.find_mistake(image, mosaic, self._rows_on):
+            reason = f"{on_noise}, and they land on sources if {mistake.cause}"
+            self._fail(mosaic, reason, mistake.remedy)
+        elif has_none and traits.doubt and traits.noise:
+            self._fail(mosaic, f"{on_noise}, and {traits.doubt}", _RIGHT_MAP)
+        elif bright:
+            self._fail(mosaic, bright, f"{_RIGHT_MAP}, or check the positions and the flux unit")
+        elif traits.product_word:
+            self._fail(mosaic, f"{on_noise}, and its name says '{traits.product_word}'", _RIGHT_MAP)
+        elif has_none:
+            self._unconfirmed.add(mosaic)
+            self._note(mosaic, on_noise, "the sources are that faint", "--frame")
+
+    def _note(self, mosaic: Map, finding: str, excuse: str, option: str) -> None:
+        self.verdict.notes[mosaic.path] = (
+            f"{mosaic.path}: {finding}. Unless {excuse}, check {option}, and that it is the "
+            f"total-intensity image of {self._catalogue}."
+        )
 
     def _fail(self, mosaic: Map, reason: str, remedy: str) -> None:
         self.failed[mosaic] = reason

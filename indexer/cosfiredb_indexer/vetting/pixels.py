@@ -25,8 +25,8 @@ class Statistics(NamedTuple):
     peak, trough
         How far the extremes lie above and below the background.
     kind
-        "blank", "flat", "mask", "smooth" (no detail as fine as the beam), "noiseless", "positive"
-        or "psf"; None for noise about zero, with or without sources.
+        "blank", "flat", "mask", "smooth" (no detail as fine as the beam), "noiseless", "positive",
+        "negative" or "psf"; None for noise about zero, with or without sources.
     """
 
     noise: float = 0.0
@@ -123,4 +123,4 @@ def _unusual_kind(
     is_clipped = bottom > -1e-6 * top and (zero.sum() > held.sum() or level < 1e-4 * top)
     if is_speckled or is_clipped or noise <= 1e-6 * reach:
         return "noiseless"
-    return "positive" if bottom >= 0 else None
+    return "positive" if bottom >= 0 else "negative" if level < -noise else None

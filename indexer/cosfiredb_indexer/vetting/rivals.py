@@ -4,6 +4,7 @@ from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cosfiredb_indexer.vetting.agreement import finds_sources
 from cosfiredb_indexer.vetting.probing import SOURCE_SNR, Probe, Reals
@@ -57,8 +58,8 @@ def compare(first: Evidence, second: Evidence) -> Loss | Tie:
 
 def plainly_worse(new: MapTraits, old: MapTraits) -> str | None:
     """Say why a map is worse than an earlier one of which only the traits are left."""
-    if new.shares_grid(old) and old.peak_snr > 2 * SOURCE_SNR and new.peak_snr < old.peak_snr / 3:
-        return "its sources are missing, or far fainter"
+    if reason := not old.doubt and _shows_less(new, old):
+        return reason
     if new.doubt and not old.doubt:
         return new.doubt
     if is_sub_band(new, old):
@@ -104,21 +105,19 @@ def _noise_ratio(own: MapTraits, other: MapTraits) -> float:
     return own.noise * own.mjy_per_unit / (other.noise * other.mjy_per_unit)
 
 
-def _median_ratio(top: Reals, bottom: Reals, where: np.ndarray) -> float:
-    return float(np.median(top[where] / bottom[where])) if where.any() else 1.0
+def _median_ratio(top: Reals, bottom: Reals, where: NDArray[np.bool_]) -> float:
+    return float(np.median(top[where] / bottom[where].clip(1e-30))) if where.any() else 1.0
 
 
 def _depth_ratio(own: Evidence, other: Evidence) -> float:
     """Return how many times as far the sources stand above the noise in the other map."""
-    both = own.found.is_source & other.found.is_source
-    if both.sum() >= 5:
-        return _median_ratio(other.found.snr, own.found.snr, both)
-    # A few small windows measure the noise less well than the maps' own samples do.
-    if not (both.any() and own.traits.noise and other.traits.noise):
+    either = own.found.is_source | other.found.is_source
+    if not either.any():
         return _noise_ratio(own.traits, other.traits)
-    gain = _median_ratio(other.found.peak, own.found.peak, both)
-    if _have_same_noise(own, other):
-        return _median_ratio(other.found.snr, own.found.snr, both)
+    # A few small windows measure the noise less well than the maps' own samples do.
+    if either.sum() >= 12 or _have_same_noise(own, other) or not other.traits.noise:
+        return _median_ratio(other.found.snr, own.found.snr, either)
+    gain = _median_ratio(other.found.peak, own.found.peak, either)
     return gain * own.traits.noise / other.traits.noise
 
 
@@ -132,16 +131,31 @@ def _lacks_sources(own: Evidence, other: Evidence) -> str | None:
         return None
     clear = other.found.is_source & (other.found.snr >= 2 * SOURCE_SNR)
     missing = clear & (own.found.is_negative | (own.found.snr < SOURCE_SNR - 1))
-    if missing.any() and missing.sum() >= 0.5 * clear.sum() and not _lacks_fewer(own, other):
+    has_fewer = own.found.is_source.sum() < other.found.is_source.sum()
+    if has_fewer and missing.sum() >= max(1, 0.5 * clear.sum()):
         how = "negative" if own.found.is_negative[missing].mean() > 0.5 else "missing"
         return f"{missing.sum()} of {clear.sum()} bright sources are {how} in it"
     if finds_sources(other.found) and not own.found.is_source.any() and len(own.found) > 2:
         return "the catalogue's sources are missing in it"
-    return None
+    if own.found.is_source.any() or other.traits.doubt:
+        return None
+    return _shows_less(own.traits, other.traits)
 
 
-def _lacks_fewer(own: Evidence, other: Evidence) -> bool:
-    return bool(own.found.is_source.sum() >= other.found.is_source.sum())
+def _shows_less(own: MapTraits, other: MapTraits) -> str | None:
+    """Compare the brightest pixels of two samples, for when no catalogue can tell."""
+    is_fainter = own.peak_snr < other.peak_snr / 3 and other.peak_snr > 2 * SOURCE_SNR
+    is_alike = own.shares_grid(other) and beam_ratio(other, own) <= WIDER_BEAM
+    return "its sources are missing, or far fainter" if is_alike and is_fainter else None
+
+
+def has_sidelobes(own: MapTraits, other: MapTraits) -> str | None:
+    """Say so if a map has deep holes that another of the same pixels and beam lacks."""
+    is_alike = own.shares_grid(other) and own.beam_arcsec == other.beam_arcsec
+    is_deep = own.trough > SOURCE_SNR * own.noise > 0 and other.noise > 0
+    is_deeper = own.trough * other.peak > 2 * other.trough * own.peak
+    is_deeper &= own.trough * other.noise > 1.3 * other.trough * own.noise
+    return "it has sidelobes, like a dirty map" if is_alike and is_deep and is_deeper else None
 
 
 def _raises_doubt(own: Evidence, other: Evidence) -> str | None:
@@ -218,6 +232,10 @@ def _is_uncorrected(own: Evidence, other: Evidence) -> str | None:
     return None
 
 
+def _is_dirty(own: Evidence, other: Evidence) -> str | None:
+    return has_sidelobes(own.traits, other.traits)
+
+
 def _has_product_name(own: Evidence, other: Evidence) -> str | None:
     return named_as_product(own.traits, other.traits)
 
@@ -238,6 +256,7 @@ _TESTS = (
     (_is_shallower, True),
     (_misses_claims, True),
     (_is_uncorrected, True),
+    (_is_dirty, True),
     (_has_product_name, False),
     (_has_copy_name, True),
 )

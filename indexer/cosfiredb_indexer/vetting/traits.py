@@ -31,7 +31,7 @@ _PRODUCT_NAME = re.compile(
     r"|\.pb\.|(?<![a-z])(tt|taylor\.)[1-9](?![0-9])|(?<=[-._])[quv](?=[-._])"
 )
 _COPY_NAME = re.compile(
-    r"(?<![a-z])(smooth(ed)?|smo|conv(olved)?|taper(ed)?|low(res)?|[0-9]+(arcsec|asec))(?![a-z])"
+    r"(?<![a-z])(smooth(ed)?|smo|conv(olved)?|taper(ed)?|low.?(res|mosaic)|[0-9]+(arcsec|asec))(?![a-z])"
     r"|-[0-9]{4}-image"
 )
 _NOT_SKY = {
@@ -43,6 +43,7 @@ _NOT_SKY = {
 _DOUBTS = {
     "noiseless": "it has no noise, like a model",
     "positive": "it has no negative pixel, like a map of noise or of polarised intensity",
+    "negative": "its background is negative, like that of a map of spectral index",
     "psf": "its peak is exactly 1, like that of a point spread function",
 }
 
