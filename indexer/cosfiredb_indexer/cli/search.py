@@ -30,7 +30,12 @@ _ERRORS_SHOWN = 20
 
 @click.command("search", cls=PositionCommand)
 @click.argument("db", type=click.Path(path_type=Path))
-@click.option("--image", metavar="FILE_OR_FOLDER", multiple=True, help="Search by cutouts.")
+@click.option(
+    "--image",
+    metavar="FILE_OR_FOLDER",
+    multiple=True,
+    help="Search by cutouts, or with --position by that part of a mosaic.",
+)
 @click.option("--id", "ids", metavar="ID", multiple=True, help="Search by a stored source.")
 @click.option(
     "--position",
@@ -79,6 +84,15 @@ _ERRORS_SHOWN = 20
 @match_radius_option
 @click.option("--id-survey", metavar="NAME", help="The survey that holds --id or --position.")
 @image_options
+@click.option(
+    "--beam-px", type=float, metavar="PIXELS", help="The beam's FWHM in pixels, for a picture."
+)
+@click.option(
+    "--extension",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The HDU to read, in a file of several images.",
+)
 @output_options
 def command(
     db: Path,
@@ -97,6 +111,7 @@ def command(
     \b
     Examples:
       cosfiredb search lotss.db --image cutout.fits -k 20 -o hits.html
+      cosfiredb search lotss.db --image mosaic.fits --position 205.14 54.91
       cosfiredb search lotss.db --id ILTJ134033.75+545434.4 --where "flux_mjy > 1"
       cosfiredb search lotss.db --position "13:40:33.8 +54:54:34" --cone 205 55 30arcmin
       cosfiredb search lotss.db --like ring1.fits --like ring2.fits --exclude known.csv
@@ -106,7 +121,7 @@ def command(
     """
     given = {"image": image, "id": ids, "position": positions, "code": codes}
     query: dict[str, Any] = {name: list(values) for name, values in given.items() if values}
-    if len(query) != 1 and not like:
+    if len(query) - bool(image and positions) != 1 and not like:
         raise click.UsageError("Give one of --image, --id, --position, --code or --like.")
     if options["nprobe"] and not options["approximate"]:
         raise click.UsageError("--nprobe tunes an approximate search. Add --approximate.")
@@ -123,7 +138,9 @@ def command(
         columns = None if output.is_gallery else output.columns
         hits = database.search(**query, **options, **filters, columns=columns)
 
-        if positions:
+        for note in hits.meta.get("notes", [])[:_ERRORS_SHOWN]:
+            say(note)
+        if positions and not image:
             _report_matches(query["position"], hits.meta["queries"])
         if hits.meta["reranked"] and len(hits) and output.path is None and sys.stdout.isatty():
             say(RERANKED_NOTE)

@@ -91,6 +91,9 @@ class FitsPlane:
             self._scanned.append(hdu)
             yield hdu
 
+    def extensions(self) -> list[int]:
+        return science_extensions(self.hdus())
+
     def _find_image(self, extension: int | None) -> Hdu:
         for hdu in self.hdus():
             if _is_science(hdu) if extension is None else hdu.index == extension and hdu.is_image:

@@ -31,6 +31,9 @@ class ArrayPlane:
             return np.asarray(np.ma.filled(window.astype(np.float64), np.nan))
         return window
 
+    def extensions(self) -> list[int]:
+        return [0]
+
     def close(self) -> None:
         """There is no file to release."""
 

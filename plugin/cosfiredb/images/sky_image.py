@@ -110,6 +110,10 @@ class SkyImage:
         """The two-axis `astropy.wcs.WCS` in the image's own frame, or None."""
         return self.projection and self.projection.wcs
 
+    def extensions(self) -> list[int]:
+        """What `image_extensions` gives for the file that this image is in."""
+        return self._plane.extensions()
+
     def to_pixels(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> tuple[Degrees, Degrees]:
         """(x, y) of ICRS positions, on the image or off it; NaN off the projection."""
         if self.projection is None:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,12 +23,22 @@ from cosfiredb.storage.view import View
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Encoded, Model
+    from cosfiredb.images.reading import Cutout, CutoutReader
 
 MATCH_RADIUS_ARCSEC = 30.0
 
 
+@dataclass
+class _NamedCutout:
+    name: str
+    cutout: "Cutout"
+
+
 def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple | set) else [value]
+    from cosfiredb.images.objects import is_image_object
+
+    is_many = isinstance(value, list | tuple | set) and not is_image_object(value)
+    return list(value) if is_many else [value]
 
 
 def _named_images(image: Any) -> list[tuple[str, Any]]:
@@ -47,6 +57,8 @@ def _named_images(image: Any) -> list[tuple[str, Any]]:
     named = []
     for source in sources:
         stem = image_stem(source) if isinstance(source, os.PathLike) else "image"
+        if isinstance(source, _NamedCutout):
+            stem, source = source.name, source.cutout
         seen[stem] += 1
         named.append((stem if seen[stem] == 1 else f"{stem}~{seen[stem]}", source))
     return named
@@ -63,24 +75,26 @@ def _is_catalogue(path: Path) -> bool:
 
 
 def encode_images(
-    model: "Model", image: Any, *, thumbnails: bool = False, strict: bool = False, **reading: Any
+    model: "Model",
+    image: Any,
+    reader: "CutoutReader",
+    *,
+    thumbnails: bool = False,
+    strict: bool = False,
 ) -> tuple[list[str], "Encoded", dict[str, str]]:
     """Return the names and codes of the usable images, and why each other one was skipped.
 
     If none is usable, or if ``strict`` and one is not, its error is raised.
     """
-    from cosfiredb.images.cutout import Cutout
-    from cosfiredb.images.reading import read_cutout
-
     read: list[tuple[str, Any]] = []
     failures: dict[str, InputError] = {}
     catalogues: list[InputError] = []  # One that only lies in a folder is no failure.
     named = {Path(given) for given in _listed(image) if isinstance(given, str | os.PathLike)}
 
-    def cutouts() -> Iterator[Cutout]:
+    def cutouts() -> Iterator["Cutout"]:
         for name, source in _named_images(image):
             try:
-                cutout = source if isinstance(source, Cutout) else read_cutout(source, **reading)
+                cutout = reader.whole(source)
             except InputError as error:
                 if isinstance(source, Path) and source not in named and _is_catalogue(source):
                     catalogues.append(error)
@@ -98,12 +112,13 @@ def encode_images(
         )
     if (failures and strict) or not len(encoded.kept):
         raise next(iter([*failures.values(), *catalogues]))
+    reader.check_options()
     skipped = {name: str(error) for name, error in failures.items()}
     return [read[index][0] for index in encoded.kept], encoded, skipped
 
 
-def _previews(model: "Model", images: list[Any], reading: dict[str, Any]) -> dict[str, bytes]:
-    names, encoded, _ = encode_images(model, images, thumbnails=True, **reading)
+def _previews(model: "Model", images: list[Any], reader: "CutoutReader") -> dict[str, bytes]:
+    names, encoded, _ = encode_images(model, images, reader, thumbnails=True)
     return dict(zip(names, encoded.thumbnails or (), strict=False))
 
 
@@ -174,8 +189,33 @@ class ExampleReader:
     measures: dict[str, Any] = field(default_factory=dict)  # of the images last read
     _images: list[Any] = field(default_factory=list)
 
+    @cached_property
+    def reader(self) -> "CutoutReader":
+        from cosfiredb.images.reading import CutoutReader
+
+        return CutoutReader(**self.reading)
+
+    def finish(self) -> list[str]:
+        """Refuse image options in a query with no image, and return the notes on its images."""
+        if self._images:
+            return list(self.reader.notes)
+        for option, value in self.reading.items():
+            if value is not None:
+                raise QueryError(f"{option} is for images, and this query has none. Leave it out.")
+        return []
+
+    def around(self, image: Any, position: Any) -> list[Example]:
+        """Cut an example from one mosaic at each position."""
+        (stem, mosaic), *others = _named_images(image)
+        if others:
+            raise QueryError("A position is looked for on one image, not several. Name the mosaic.")
+        positions = [as_position(point) for point in _positions(position)]
+        cutouts = self.reader.around(mosaic, positions, self.model().encoder.window_px)
+        names = [f"{stem}@{ra:.5f}{dec:+.5f}" for ra, dec in positions]
+        return self.images(list(map(_NamedCutout, names, cutouts)))
+
     def images(self, image: Any, *, strict: bool = False) -> list[Example]:
-        names, encoded, skipped = encode_images(self.model(), image, strict=strict, **self.reading)
+        names, encoded, skipped = encode_images(self.model(), image, self.reader, strict=strict)
         self.skipped |= skipped
         self.measures = encoded.columns
         self._images += _listed(image)
@@ -185,9 +225,7 @@ class ExampleReader:
 
     def previews(self) -> Callable[[], dict[str, bytes]] | None:
         """Return a function that draws the query images, for when hits are shown as a gallery."""
-        return (
-            partial(_previews, self.model(), self._images, self.reading) if self._images else None
-        )
+        return partial(_previews, self.model(), self._images, self.reader) if self._images else None
 
     def ids(self, ids: Any) -> list[Example]:
         return self._stored(locate_named(self.view, ids, self.survey))

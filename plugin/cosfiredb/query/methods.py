@@ -114,6 +114,8 @@ class QueryMethods(ABC):
         id_survey: str | None = None,
         plane: int | None = None,
         beam_arcsec: float | None = None,
+        beam_px: float | None = None,
+        extension: int | None = None,
         columns: Iterable[str] | None = None,
         **filters: Unpack[Filters],
     ) -> "Results":
@@ -123,8 +125,10 @@ class QueryMethods(ABC):
         ----------
         image, id, position, code
             What to search for: one of these, or a list for a batch of queries. An image is a
-            path, a folder, a file's bytes, an array or a ``Cutout``. A stored source, named by id
-            or position, is left out of its own hits. ``vector`` goes with ``code``.
+            path, a folder, a file's bytes, an array, a ``Cutout``, an HDU, ``(array, WCS)``, a
+            ``Cutout2D`` or an ``NDData``. With ``position`` it is a mosaic, which is cut there as
+            ingest would cut it. A stored source, named by id or position, is left out of its own
+            hits. ``vector`` goes with ``code``.
         like, unlike
             Ids and images that together make one query. Text is always an id.
         k, offset
@@ -139,8 +143,9 @@ class QueryMethods(ABC):
             Drop each hit that lies this close to a better one.
         match_radius_arcsec, id_survey
             How near to ``position`` the source must be, and the survey that holds it or the id.
-        plane, beam_arcsec
-            The plane of a cube, and the beam of an image whose header has none.
+        plane, extension, beam_arcsec, beam_px
+            The plane of a cube, the HDU of a file with several images, and the beam's FWHM in
+            place of the header's. One that applies to none of the images is an error.
         columns
             The catalogue columns to return; all by default.
 
@@ -157,7 +162,8 @@ class QueryMethods(ABC):
         )
         together = like is not None or unlike is not None
         given = sum(value is not None for value in (image, id, position, code, like))
-        if given != 1 and not (together and given):
+        on_mosaic = image is not None and position is not None
+        if given - on_mosaic != 1 and not (together and given):
             raise QueryError(
                 "Say what to search for with one of image, id, position, code or like."
             )
@@ -166,9 +172,17 @@ class QueryMethods(ABC):
         with self._viewing() as view:
             selection = Selection(view, filters)
             shown = chosen_columns(view, columns, "id", "ra", "dec", "survey")
-            reading = {"plane": plane, "beam_arcsec": beam_arcsec}
+            reading = {
+                "plane": plane,
+                "extension": extension,
+                "beam_arcsec": beam_arcsec,
+                "beam_px": beam_px,
+            }
             read = ExampleReader(view, lambda: self.model, id_survey, match_radius_arcsec, reading)
-            liked = [] if image is None else read.images(image)
+            if on_mosaic:
+                liked, position = read.around(image, position), None
+            else:
+                liked = [] if image is None else read.images(image)
             liked += [] if id is None else read.ids(id)
             liked += [] if position is None else read.positions(position)
             liked += [] if code is None else read.codes(code, vector)
@@ -176,8 +190,11 @@ class QueryMethods(ABC):
             if together and not liked:
                 raise QueryError("There is nothing to be like. Give at least one example.")
             unliked = [] if unlike is None else read.mixed(unlike)
+            notes = read.finish()
             hits = searching.search(selection, liked, unliked if together else None, options, shown)
             hits.meta["skipped"] = read.skipped
+            if notes:
+                hits.meta["notes"] = notes
             return hits.attach(self, read.previews())
 
     def encode(
@@ -186,11 +203,15 @@ class QueryMethods(ABC):
         *,
         plane: int | None = None,
         beam_arcsec: float | None = None,
+        beam_px: float | None = None,
+        extension: int | None = None,
         thumbnails: bool = False,
     ) -> tuple[list[str], "Encoded"]:
         """Encode images as a search does. Return the names of the usable ones, and their codes."""
-        reading: dict[str, Any] = {"plane": plane, "beam_arcsec": beam_arcsec}
-        return encode_images(self.model, image, thumbnails=thumbnails, **reading)[:2]
+        from cosfiredb.images.reading import CutoutReader
+
+        reader = CutoutReader(extension, plane, beam_arcsec, beam_px)
+        return encode_images(self.model, image, reader, thumbnails=thumbnails)[:2]
 
     def _records(self, view: View, addresses: Indices, columns: Iterable[str] | None) -> "Results":
         return to_astropy(view.split(addresses), chosen_columns(view, columns)).attach(self)
