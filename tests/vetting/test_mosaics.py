@@ -60,6 +60,11 @@ def test_the_corrected_map_wins_and_the_uncorrected_serves_past_its_rim(field):
     assert (len(verdict.used), list(verdict.second_choice)) == (2, ["a.fits"])
 
 
+def test_a_map_of_signal_to_noise_loses_to_the_image(field):
+    ratio = field.write("a.fits", field.image / 1e-4, {"BUNIT": ""})
+    assert paths(field.vet(ratio, field.write("b.fits")).used) == ["b.fits"]
+
+
 def test_a_wider_smoothed_map_is_only_a_second_choice(field):
     sharp = field.write("sharp.fits", columns=slice(60, 240), rows=slice(60, 240))
     verdict = field.vet(field.write("wide.fits", *field.product("smoothed")), sharp)

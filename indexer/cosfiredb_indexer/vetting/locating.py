@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
+from cosfiredb.errors import CosfireError
 from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.vetting.maps import Map
 from cosfiredb_indexer.vetting.mistakes import MISTAKES, Mistake
@@ -117,7 +119,7 @@ def _by_row(cutout: Map, position: Pair) -> Location:
     is_on = traits.holds(offset)
     radius_deg = math.hypot(*traits.shape) / 2 * traits.pixel_arcsec / 3600
     if radius_deg > 0.5 and not is_on and cutout.open:  # too wide for a tangent plane
-        with cutout.open() as image:
+        with suppress(CosfireError), cutout.open() as image:
             is_on = bool(image.contains(*image.to_pixels(*position)))
     if is_on and not (
         _is_rounded(position, traits.centre)
@@ -207,11 +209,11 @@ def _is_reference_the_source(cutout: Map, centre: Pair) -> bool:
 
 
 def _has_sources(cutout: Map, *positions: Pair) -> list[bool]:
-    if cutout.open is None:
-        return [False] * len(positions)
-    with cutout.open() as image:
-        found = probe(image, cutout.traits, Rows.at(*np.transpose(positions)), reach_beams=0.75)
-    return [place in found.rows[found.is_source] for place in range(len(positions))]
+    if cutout.open:
+        with suppress(CosfireError), cutout.open() as image:
+            found = probe(image, cutout.traits, Rows.at(*np.transpose(positions)), reach_beams=0.75)
+            return [place in found.rows[found.is_source] for place in range(len(positions))]
+    return [False] * len(positions)
 
 
 def _apart_deg(first: Pair, second: Pair) -> float:

@@ -173,10 +173,9 @@ class _Vetting:
         if any(map(len, self._probes.values())):
             return
         for mosaic in maps[:_MOST_DIAGNOSED]:
-            if mosaic.open and (mosaic, mosaic.footprint) in self._probes:
-                with mosaic.open() as image:
-                    mistake = agreement.find_mistake(image, mosaic, self._rows_on)
-                if mistake:
+            assert mosaic.open
+            with suppress(CosfireError), mosaic.open() as image:
+                if mistake := agreement.find_mistake(image, mosaic, self._rows_on):
                     reason = f"no row is on it, but they land on its sources if {mistake.cause}"
                     self._fail(mosaic, reason, mistake.remedy)
 

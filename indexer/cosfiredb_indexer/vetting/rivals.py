@@ -223,8 +223,8 @@ def _is_uncorrected(own: Evidence, other: Evidence) -> str | None:
     """A primary-beam correction scales sources and noise alike, by 1 or more."""
     if not _have_same_noise(own, other):
         return None
-    if other.traits.mjy_per_unit and not own.traits.mjy_per_unit:
-        return "it has the same pixels, but no unit of flux"
+    if bool(own.traits.mjy_per_unit) != bool(other.traits.mjy_per_unit):
+        return None if own.traits.mjy_per_unit else "it has the same pixels, but no unit of flux"
     units = (other.traits.mjy_per_unit or 1) / (own.traits.mjy_per_unit or 1)
     gain = other.found.noise * units / own.found.noise
     if gain.min() > 0.95 and 1.05 < gain.max() < 100:
