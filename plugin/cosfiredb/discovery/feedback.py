@@ -30,7 +30,7 @@ _SCALE_SAMPLE = 2048
 _MEASURES = ("extent_beams", "snr")
 
 
-class _Describer:
+class _FeatureScaler:
     """Turns sources into features, on scales that no filter or label changes."""
 
     def __init__(self, scores: Scores) -> None:
@@ -55,7 +55,7 @@ class _Describer:
         return Features(coordinates / self._spread, standard)
 
 
-def _most_telling(scores: Scores, places: Indices, given: Reals) -> Indices:
+def _training_rows(scores: Scores, places: Indices, given: Reals) -> Indices:
     """Choose the labels to learn from: up to half are the best, the rest a sample of the others."""
     shuffled = scores.view.split(places).hashes().argsort()
     best = shuffled[np.argsort(-given[shuffled], kind="stable")][: MOST_LEARNT // 2]
@@ -89,29 +89,29 @@ def rank_by_interest(
 ) -> "Results":
     """Rank by expected interest or, with ``unseen``, choose what to label next.
 
-    What to label next is what may well be interesting: its expected score plus part of the doubt.
+    The next to label are ranked by their expected score plus a share of its uncertainty.
     """
     view = scores.view
     labelled = label_places(view, labels)
-    given = np.array([one.score for one in labels], float)[labelled != MISSING]
+    given = np.array([label.score for label in labels], float)[labelled != MISSING]
     labelled = labelled[labelled != MISSING]
-    telling = _most_telling(scores, labelled, given)
+    learnt = _training_rows(scores, labelled, given)
     end = page.end(view.count)
     size = max(POOL_ROWS, 4 * (end + len(labelled)))
-    places = _pool(scores, selection, labelled[telling[:_FOLLOWED]], size)
+    places = _pool(scores, selection, labelled[learnt[:_FOLLOWED]], size)
     if unseen:
         places = places[~np.isin(places, labelled)]
 
     if len(labelled):
-        describe = _Describer(scores)
-        learner = Learner(describe(labelled[telling]), given[telling])
+        describe = _FeatureScaler(scores)
+        learner = Learner(describe(labelled[learnt]), given[learnt])
 
         def predict(some: Indices, optimism: float = 0.0) -> Floats:
             found = np.empty(len(some), np.float32)
             for rows in slices(len(some), 8192):
                 found[rows] = learner.predict(describe(some[rows]), optimism=optimism)
-            is_doubted = (stored_flags(view.split(some)) > 0) & (not keep_flagged)
-            return np.where(is_doubted, np.minimum(found, (found + LOWEST) / 2), found)
+            is_flagged = (stored_flags(view.split(some)) > 0) & (not keep_flagged)
+            return np.where(is_flagged, np.minimum(found, (found + LOWEST) / 2), found)
 
         order = expected = predict(places)
         if unseen:
@@ -130,7 +130,7 @@ def rank_by_interest(
     meta = {
         "ranking": "suggestions" if unseen else "interest",
         "project": project,
-        "labels": len(telling),
+        "labels": len(learnt),
         "repeats": repeats,
     }
     return ranked_table(scores, places[rows], page, columns, meta)

@@ -73,7 +73,7 @@ def assign(codes: Codes, centres: Codes) -> tuple[NDArray[np.int32], Distances]:
 
 
 @contextmanager
-def _openmp_threads(count: int) -> Iterator[None]:
+def openmp_threads(count: int) -> Iterator[None]:
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(count)
     try:
@@ -91,7 +91,7 @@ def knn(queries: Codes, codes: Codes, k: int) -> tuple[Distances, Indices]:
     apart, rows = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.int64)
 
     def work(part: slice) -> None:
-        with _openmp_threads(1):
+        with openmp_threads(1):
             apart[part], rows[part] = faiss.knn_hamming(queries[part], codes, k)
 
     if k:
@@ -105,7 +105,7 @@ def train_lists(sample: Codes, count: int) -> Codes:
     quantiser = faiss.IndexBinaryFlat(bits)
     index = faiss.IndexBinaryIVF(quantiser, bits, count)
     index.cp.min_points_per_centroid = 1  # the caller chose the sample; FAISS would warn
-    with _openmp_threads(thread_count() if os.getpid() == _FIRST_PID else 1):
+    with openmp_threads(thread_count() if os.getpid() == _FIRST_PID else 1):
         index.train(sample)
     centroids: Codes = quantiser.reconstruct_n(0, count)
     return centroids
