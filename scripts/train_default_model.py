@@ -45,7 +45,7 @@ def train_linker(examples: Examples, *, seed: int, report: Report) -> Linker:
         linking.images_of_picture(cutout.pixels, is_compact=label == "Compact")
         for cutout, label in zip(examples.cutouts, examples.labels, strict=True)
     ]
-    simulated = (sky for _, sky in simulated_images(SIMULATED_KINDS, 6000, rng))
+    simulated = (images for _, images in simulated_images(SIMULATED_KINDS, 6000, rng))
     scribbled = (
         SourceImages(image, image, False) for image in (scribble(rng) for _ in range(1200))
     )

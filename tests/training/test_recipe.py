@@ -1,6 +1,10 @@
+from collections import Counter
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
+from cosfiredb.encoders.cosfire import encoder
 from cosfiredb.encoders.cosfire.preprocessing.islands import find_islands
 from cosfiredb.encoders.cosfire.preprocessing.isolation import grow
 from cosfiredb.encoders.cosfire.preprocessing.patch import cut_patch
@@ -8,7 +12,7 @@ from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.simulation import beam_noise, draw_source
-from cosfiredb_indexer.training.default import linking
+from cosfiredb_indexer.training.default import linking, recipe
 from cosfiredb_indexer.training.default.augmentation import Telescope
 from cosfiredb_indexer.training.default.recipe import train_cosfire
 from cosfiredb_indexer.training.default.source_images import simulated_images
@@ -24,14 +28,20 @@ def examples(seed, count):
     return Examples(list(map(str, range(len(cutouts)))), cutouts, [*kinds, None])
 
 
-def test_training_learns_new_classes_and_is_seeded():
+def test_training_learns_new_classes_and_is_seeded(monkeypatch):
     given, unseen = examples(0, 8), examples(1, 15)
     model = train_cosfire(given, seed=3, validation=unseen, effort=0.02)
     assert model.classes == ("Ring", "X")
     assert (model.layout.bits, model.layout.class_bits, model.layout.vector_bytes) == (256, 64, 64)
     assert model.about["rejected"] == 1
     assert model.about["validation_accuracy"] > 0.9
+
+    prepared = Mock(wraps=recipe.prepare)
+    for module in (recipe, encoder):
+        monkeypatch.setattr(module, "prepare", prepared)
     assert train_cosfire(given, seed=3, effort=0.02).fingerprint == model.fingerprint
+    times = Counter(id(call.args[0]) for call in prepared.call_args_list)
+    assert {times[id(cutout)] for cutout in given.cutouts} == {1}
 
 
 def test_blank_cutouts_alone_are_refused():

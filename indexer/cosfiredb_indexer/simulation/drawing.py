@@ -24,8 +24,33 @@ def draw_source(
 ) -> Pixels:
     """Draw one noise-free source with a peak of 1, its host in the middle of a square.
 
-    ``size_px`` is the largest angular size before the beam (for a compact source, its intrinsic
-    FWHM). By default it is drawn from the kind's own distribution.
+    Parameters
+    ----------
+    kind
+        One of `KINDS`.
+    rng
+        Decides the shape and its angle.
+    side_px, beam_px
+        The side of the image, and the beam's FWHM, in pixels.
+    size_px
+        The largest angular size before the beam; for a compact source, its intrinsic FWHM. By
+        default it is drawn from the kind's own distribution.
+
+    Returns
+    -------
+    numpy.ndarray
+        Float32 pixels, indexed [y, x].
+
+    Raises
+    ------
+    InputError
+        If the kind is unknown.
+
+    Examples
+    --------
+    >>> image = draw_source("FRII", np.random.default_rng(0), side_px=64)
+    >>> image.shape, float(image.max())
+    ((64, 64), 1.0)
     """
     if size_px is None:
         size_px = typical_size_beams(kind, rng) * beam_px
@@ -49,9 +74,9 @@ def render(
     variances = cloud.sigmas**2 + beam_variance
     reach = _REACH_SIGMAS * np.sqrt(variances)
     steepness = (-0.5 / variances).astype(np.float32)[:, None]
-    places = cloud.places + centre
+    centres = cloud.centres + centre
     spans, profiles = [], []
-    for at, length in ((places.imag, shape[0]), (places.real, shape[1])):
+    for at, length in ((centres.imag, shape[0]), (centres.real, shape[1])):
         start = max(math.ceil((at - reach).min()), 0)
         stop = max(min(math.ceil((at + reach).max()), length), start)
         offsets = np.arange(stop - start, dtype=np.float32) - (at - start).astype("f4")[:, None]
@@ -66,6 +91,21 @@ def beam_noise(shape: tuple[int, int], beam_px: float, rng: Generator) -> Pixels
     """Return Gaussian noise with an rms of 1 that is correlated over a beam.
 
     As in an interferometer's image, its autocorrelation has the shape of the beam.
+
+    Parameters
+    ----------
+    shape
+        The height and the width, in pixels.
+    beam_px
+        The beam's FWHM, in pixels.
+    rng
+        Decides the noise.
+
+    Examples
+    --------
+    >>> noise = beam_noise((200, 300), 3.0, np.random.default_rng(0))
+    >>> round(float(noise.std()), 1)
+    1.0
     """
     sigma = beam_px / FWHM_SIGMAS / math.sqrt(2)
     reach = math.ceil(3 * sigma)

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ from numpy.random import Generator
 
 from cosfiredb.errors import InputError, LimitError
 from cosfiredb.images.cutout import Pixels
+from cosfiredb_indexer.arguments import Range, check_type
 from cosfiredb_indexer.simulation.drawing import FWHM_SIGMAS, beam_noise, render
 from cosfiredb_indexer.simulation.shapes import Cloud, Reals, make_cloud, typical_size_beams
 
@@ -31,7 +33,7 @@ _BRIGHTEST_SNR = 2e4
 # A resolved source is told from a blob only when much more than its peak is above the noise.
 _RESOLVED_SNR_FACTOR = 2.5
 _MARGIN_BEAMS = 16
-_PLACES_TRIED = 8
+_TRIES = 8
 _EDGE_SNR, _DETECTED_SNR = 0.1, 4.5
 
 
@@ -57,7 +59,25 @@ class Field:
 def write_field(
     folder: str | Path, sources: int = 1000, *, name: str = "simulated", **options: Any
 ) -> tuple[Path, Path]:
-    """Write the field of ``simulate_field(sources, **options)``; return (mosaic, catalogue)."""
+    """Simulate a field, and write its mosaic and its catalogue as FITS files.
+
+    Parameters
+    ----------
+    folder, name
+        The files are NAME-mosaic.fits and NAME-catalogue.fits there. They replace older ones.
+    sources, **options
+        As `simulate_field` takes them, with its errors.
+
+    Returns
+    -------
+    mosaic, catalogue : pathlib.Path
+
+    Examples
+    --------
+    >>> mosaic, catalogue = write_field("field", 20, seed=7)
+    >>> mosaic.name, catalogue.name
+    ('simulated-mosaic.fits', 'simulated-catalogue.fits')
+    """
     return simulate_field(sources, **options).write(folder, name=name)
 
 
@@ -77,19 +97,44 @@ def simulate_field(
 
     Parameters
     ----------
+    sources, seed
+        How many sources there are, and the seed of everything random.
     mix
         The share of each kind, in any scale. Counts are exact but for rounding.
     density_per_deg2
         Sets the mosaic's size. Sources can be close neighbours, but overlap only if room runs out.
+    centre_deg
+        The field's right ascension and declination (ICRS), in degrees.
+    beam_arcsec, pixel_arcsec
+        The FWHM of the round beam, and the side of a pixel.
+    noise_mjy
+        The rms of the noise, in mJy/beam.
     faintest_snr
         The peak of the faintest compact source over the noise. Peaks follow a power law up from
         there, and those of resolved sources start 2.5 times as high.
+
+    Returns
+    -------
+    Field
+
+    Raises
+    ------
+    InputError
+        If a count or a scale is out of range, or a kind is unknown.
+    LimitError
+        If the field would be over 65,536 pixels or 60 degrees wide.
+
+    Examples
+    --------
+    >>> field = simulate_field(20, mix={"Compact": 3, "FRII": 1})
+    >>> list(field.catalogue["label"]).count("FRII")
+    5
     """
+    sources, seed = Range(0).check("sources", sources), Range(0).check("seed", seed)
+    check_type("mix", mix, Mapping, "a dict of shares by kind")
     scales = (density_per_deg2, beam_arcsec, pixel_arcsec, noise_mjy, faintest_snr)
-    if sources < 0 or not all(scale > 0 for scale in scales):
-        raise InputError(
-            "A simulated field needs a positive count, density, beam, pixel and noise."
-        )
+    if not all(isinstance(scale, Real) and scale > 0 for scale in scales):
+        raise InputError("A simulated field needs a positive density, beam, pixel and noise.")
     beam_px = beam_arcsec / pixel_arcsec
     inner_px = math.sqrt(sources / density_per_deg2) * 3600 / pixel_arcsec
     side = math.ceil(inner_px + 2 * _MARGIN_BEAMS * beam_px)
@@ -105,17 +150,17 @@ def simulate_field(
     snrs = faintest * source_rng.uniform(rarest, 1) ** (-1 / _COUNTS_SLOPE)
 
     image = beam_noise((side, side), beam_px, noise_rng)
-    places, measured = np.empty((sources, 2)), np.empty((sources, 6))
+    pixel_xy, measured = np.empty((sources, 2)), np.empty((sources, 6))
     for row, (kind, snr) in enumerate(zip(labels.tolist(), snrs.tolist(), strict=True)):
         cloud = make_cloud(kind, source_rng, typical_size_beams(kind, source_rng) * beam_px)
         # Source finders give the centroid of the emission, which need not be the host.
-        cloud = cloud._replace(places=cloud.places - cloud.places @ cloud.fluxes)
-        places[row], flux = _add_source(image, cloud, snr, beam_px, inner_px, source_rng)
+        cloud = cloud._replace(centres=cloud.centres - cloud.centres @ cloud.fluxes)
+        pixel_xy[row], flux = _add_source(image, cloud, snr, beam_px, inner_px, source_rng)
         measured[row] = (flux, snr, *_ellipse(cloud, beam_px), beam_px / FWHM_SIGMAS / snr)
     image *= np.float32(noise_mjy / 1000)
 
     header = _header(side, centre_deg, pixel_arcsec, beam_arcsec, seed)
-    catalogue = _catalogue(header, places, measured, noise_mjy, noise_rng)
+    catalogue = _catalogue(header, pixel_xy, measured, noise_mjy, noise_rng)
     catalogue["label"] = labels
     catalogue["label"].description = "The kind of source that was simulated"
     return Field(image, header, catalogue)
@@ -132,24 +177,24 @@ def _labels(count: int, mix: Mapping[str, float], rng: Generator) -> np.ndarray[
 def _add_source(
     image: Pixels, cloud: Cloud, snr: float, beam_px: float, inner_px: float, rng: Generator
 ) -> tuple[Reals, float]:
-    """Draw a source at a random place, clear of the others if it can be. Return (x, y) and flux.
+    """Draw a source anywhere in the field, clear of the others if possible. Return (x, y) and flux.
 
     A source finder would merge two sources that touch into one row, which no label would fit.
     """
-    for _ in range(_PLACES_TRIED):
-        place = (len(image) - 1) / 2 + rng.uniform(-inner_px / 2, inner_px / 2, 2)
-        where, stamp = render(cloud, complex(*place), beam_px, image.shape)
+    for _ in range(_TRIES):
+        xy = (len(image) - 1) / 2 + rng.uniform(-inner_px / 2, inner_px / 2, 2)
+        where, stamp = render(cloud, complex(*xy), beam_px, image.shape)
         flux = snr / float(stamp.max())
         stamp *= np.float32(flux)
         if image[where].max(where=stamp > _EDGE_SNR, initial=0) < _DETECTED_SNR:
             break
     image[where] += stamp
-    return place, flux
+    return xy, flux
 
 
 def _ellipse(cloud: Cloud, beam_px: float) -> tuple[float, float, float]:
     """Return the FWHM axes and the position angle (east of north) from the second moments."""
-    squares = cloud.places**2
+    squares = cloud.centres**2
     skew = complex(squares @ cloud.fluxes) / 2
     mean = float((np.abs(squares) / 2 + cloud.sigmas**2) @ cloud.fluxes)
     major, minor = (
@@ -179,15 +224,15 @@ def _header(
 
 
 def _catalogue(
-    header: "Header", places: Reals, measured: Reals, noise_mjy: float, rng: Generator
+    header: "Header", pixel_xy: Reals, measured: Reals, noise_mjy: float, rng: Generator
 ) -> "Table":
     """Give the true values the errors of a measurement, under the column names of LoTSS."""
     from astropy.table import Column, Table
     from astropy.wcs import WCS
 
     flux, snr, major, minor, angle, error_px = measured.T
-    errors = rng.standard_normal((5, len(places)))
-    x, y = places.T + errors[:2] * error_px
+    errors = rng.standard_normal((5, len(pixel_xy)))
+    x, y = pixel_xy.T + errors[:2] * error_px
     ra, dec = WCS(header).pixel_to_world_values(x, y)
     gain, widening = np.exp(errors[2:4] / snr)
     arcsec = header["CDELT2"] * 3600 * widening

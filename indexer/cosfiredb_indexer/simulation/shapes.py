@@ -1,7 +1,7 @@
 """Radio morphologies as clouds of round Gaussians, before any beam.
 
-Places are complex numbers with the host galaxy at 0. A cloud is about 1 across, so that one
-factor gives it its largest angular size.
+The centres of the Gaussians are complex numbers, x + iy, with the host galaxy at 0.
+A cloud is about 1 across, so that one factor gives it its largest angular size.
 """
 
 import cmath
@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from cosfiredb.errors import InputError
 
 Reals = NDArray[np.floating[Any]]
-Places = NDArray[np.complexfloating[Any, Any]]
+Centres = NDArray[np.complexfloating[Any, Any]]
 
 
 class Cloud(NamedTuple):
     """Round Gaussians: where each is, its standard deviation, and its total flux."""
 
-    places: Places
+    centres: Centres
     sigmas: Reals
     fluxes: Reals
 
@@ -37,11 +37,11 @@ _ROW_FLUXES = np.exp(-4 * math.log(2) * _ROW**2)
 def make_cloud(kind: str, rng: Generator, size: float) -> Cloud:
     """Return a random source of that kind and largest size, at any angle, with a flux of 1."""
     parts = _kind(kind).parts(rng)
-    places, sigmas, fluxes = (np.concatenate(values) for values in zip(*parts, strict=True))
+    centres, sigmas, fluxes = (np.concatenate(values) for values in zip(*parts, strict=True))
     if rng.random() < 0.5:
-        places = places.conj()
+        centres = centres.conj()
     turn = cmath.rect(size, rng.uniform(0, math.tau))
-    return Cloud(places * turn, sigmas * size, fluxes / fluxes.sum())
+    return Cloud(centres * turn, sigmas * size, fluxes / fluxes.sum())
 
 
 def typical_size_beams(kind: str, rng: Generator) -> float:
@@ -52,27 +52,27 @@ def typical_size_beams(kind: str, rng: Generator) -> float:
     return size
 
 
-def _spot(place: complex, sigma: float, flux: float) -> Cloud:
-    return Cloud(np.array([place], complex), np.array([sigma]), np.array([flux]))
+def _spot(centre: complex, sigma: float, flux: float) -> Cloud:
+    return Cloud(np.array([centre], complex), np.array([sigma]), np.array([flux]))
 
 
-def _scatter(rng: Generator, count: int = _STEPS) -> Places:
+def _scatter(rng: Generator, count: int = _STEPS) -> Centres:
     return rng.standard_normal(2 * count).view(np.complex128)
 
 
-def _clumpy(rng: Generator, places: Places, widths: Reals, profile: Reals, flux: float) -> Cloud:
+def _clumpy(rng: Generator, centres: Centres, widths: Reals, profile: Reals, flux: float) -> Cloud:
     """Break a smooth ridge into clumps of unequal size and brightness, off the ridge line."""
     roughness = rng.uniform(0.25, 0.8)
-    size, gain = rng.standard_normal((2, len(places)))
+    size, gain = rng.standard_normal((2, len(centres)))
     fluxes = profile * np.exp(roughness * gain)
     return Cloud(
-        places + 0.6 * roughness * widths * _scatter(rng, len(places)),
+        centres + 0.6 * roughness * widths * _scatter(rng, len(centres)),
         0.85 * widths * np.exp(0.25 * size),
         fluxes * (flux / fluxes.sum()),
     )
 
 
-def _path(length: float, headings: Reals) -> Places:
+def _path(length: float, headings: Reals) -> Centres:
     steps = np.exp(1j * headings) * (length / _STEPS)
     return np.asarray(np.cumsum(steps) - steps / 2, complex)
 
@@ -98,11 +98,11 @@ def _fri(rng: Generator) -> list[Cloud]:
     for heading in (0.0, math.pi + rng.normal(0, 0.12)):
         weak = one_sided and heading != 0
         length = 0.52 * rng.lognormal(0, 0.16) * (0.6 if weak else 1.3 if one_sided else 1)
-        places = _path(length, heading + wiggle + _wiggle(rng, 0.12))
+        centres = _path(length, heading + wiggle + _wiggle(rng, 0.12))
         profile = -np.expm1(-_ALONG / flaring) * np.exp(-_ALONG / fading)
         profile += lobed * np.exp(-(((_ALONG - 0.7) / 0.25) ** 2))
         flux = rng.uniform(0.02, 0.2) if weak else rng.lognormal(0, 0.25)
-        parts.append(_clumpy(rng, places, 0.008 + opening * _ALONG, profile, flux))
+        parts.append(_clumpy(rng, centres, 0.008 + opening * _ALONG, profile, flux))
     return parts
 
 
@@ -112,12 +112,12 @@ def _lobe(
     """A hotspot, and the plasma that flows back from it. ``hot`` is the hotspot's share."""
     flux = rng.lognormal(0, 0.35)
     back = backflow * _ALONG
-    places = tip * (0.97 - back + 1j * rng.normal(0, 0.16) * back**2)
+    centres = tip * (0.97 - back + 1j * rng.normal(0, 0.16) * back**2)
     widths = width * (0.4 + 0.8 * np.sin(2.2 * _ALONG))
     share = min(hot * rng.lognormal(0, 0.4), 0.9)
     profile = np.exp(-_ALONG * rng.uniform(0.3, 2.2))
     parts = [
-        _clumpy(rng, places, widths, profile, flux * (1 - share)),
+        _clumpy(rng, centres, widths, profile, flux * (1 - share)),
         _spot(tip, rng.uniform(0.006, 0.022), flux * share),
     ]
     if rng.random() < 0.25:
@@ -159,15 +159,17 @@ def _bent(rng: Generator) -> list[Cloud]:
     for side in (1, -1):
         turned = 1 / (1 + np.exp((knee * rng.lognormal(0, 0.2) - _ALONG) / (0.35 * knee)))
         headings = 0.1 + (swept + rng.normal(0, 0.14)) * turned + _wiggle(rng, rng.uniform(0, 0.7))
-        places = _path((0.95 if narrow else 0.66) * rng.lognormal(0, 0.16), headings)
-        places = side * places.real + 1j * places.imag
+        centres = _path((0.95 if narrow else 0.66) * rng.lognormal(0, 0.16), headings)
+        centres = side * centres.real + 1j * centres.imag
         profile = (0.12 + 1 / (1 + np.exp((flare - _ALONG) / 0.04))) * np.exp(-_ALONG / fading)
-        parts.append(_clumpy(rng, places, 0.008 + opening * _ALONG, profile, rng.lognormal(0, 0.3)))
+        parts.append(
+            _clumpy(rng, centres, 0.008 + opening * _ALONG, profile, rng.lognormal(0, 0.3))
+        )
         if plumed:
             at = int(min(flare + 0.1, 0.9) * _STEPS)
             widths = np.linspace(0.04, rng.uniform(0.07, 0.14), _STEPS - at)
-            parts.append(_clumpy(rng, places[at:], widths, profile[at:], rng.lognormal(0, 0.4)))
-            parts.append(_spot(places[at], 0.025, 0.25 * rng.lognormal(0, 0.7)))
+            parts.append(_clumpy(rng, centres[at:], widths, profile[at:], rng.lognormal(0, 0.4)))
+            parts.append(_spot(centres[at], 0.025, 0.25 * rng.lognormal(0, 0.7)))
     return parts
 
 
@@ -176,11 +178,11 @@ def _ring(rng: Generator) -> list[Cloud]:
     angles = np.linspace(0, math.tau, 3 * _STEPS, endpoint=False)
     first, second, third = rng.uniform(0, math.tau, 3)
     radii = 0.45 * (1 + rng.uniform(0, 0.04) * np.cos(3 * angles + third))
-    places = radii * (np.cos(angles) + 1j * rng.uniform(0.78, 1) * np.sin(angles))
+    centres = radii * (np.cos(angles) + 1j * rng.uniform(0.78, 1) * np.sin(angles))
     profile = 1 + rng.uniform(0, 0.35) * np.cos(angles + first)
     profile *= 1 + rng.uniform(0, 0.3) * np.cos(2 * angles + second)
     widths = np.full(len(angles), rng.uniform(0.025, 0.06))
-    parts = [_clumpy(rng, places, widths, profile, 1), _spot(0, 0.25, rng.uniform(0, 0.2))]
+    parts = [_clumpy(rng, centres, widths, profile, 1), _spot(0, 0.25, rng.uniform(0, 0.2))]
     if rng.random() < 0.4:
         parts.append(_spot(0, 0.004, rng.uniform(0.01, 0.05)))
     return parts

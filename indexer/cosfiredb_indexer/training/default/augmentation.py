@@ -21,14 +21,14 @@ _DENSITIES = (40, 90, 150, 400, 780, 780, 1300)
 
 
 class Telescope:
-    """Observes skies: images of one source, at the model's pixels per beam, with a peak of 1."""
+    """Observes images of single sources, at the model's pixels per beam, with a peak of 1."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._fields = [self._empty_field(density) for density in _DENSITIES]
         self._sidelobes = [self._spokes() for _ in range(24)]
 
-    def turn(self, *skies: Pixels, zoom: float = 1.0) -> list[Pixels]:
+    def turn(self, *images: Pixels, zoom: float = 1.0) -> list[Pixels]:
         """Rotate images alike by any angle, perhaps mirror, and shift by up to a beam."""
         rng = self._rng
         angle, hand = rng.uniform(0, 2 * np.pi), rng.choice([-1, 1])
@@ -39,21 +39,23 @@ class Telescope:
         how = Image.Resampling.BICUBIC if rng.uniform() < 0.7 else Image.Resampling.BILINEAR
         terms = np.column_stack([matrix, offset]).ravel().tolist()
         turned = (
-            Image.fromarray(sky).transform((SIDE_PX, SIDE_PX), Image.Transform.AFFINE, terms, how)
-            for sky in skies
+            Image.fromarray(image).transform((SIDE_PX, SIDE_PX), Image.Transform.AFFINE, terms, how)
+            for image in images
         )
-        return [np.maximum(np.asarray(one), 0) for one in turned]
+        return [np.maximum(np.asarray(image), 0) for image in turned]
 
-    def copy(self, sky: Pixels) -> Cutout:
+    def copy(self, image: Pixels) -> Cutout:
         """The same observation as another pipeline would give it: turned, and clipped otherwise."""
-        (pixels,) = self.turn(sky)
+        (pixels,) = self.turn(image)
         pixels[pixels < pixels.max() * self.log_uniform(0.005, 0.08)] = 0
         return Cutout(pixels, is_picture=True)
 
-    def observe(self, sky: Pixels, *, least_snr: float, zoom: float = 1.0) -> tuple[Cutout, Pixels]:
+    def observe(
+        self, image: Pixels, *, least_snr: float, zoom: float = 1.0
+    ) -> tuple[Cutout, Pixels]:
         """Return a new observation, in units of its noise, and the source's own share of it."""
         rng = self._rng
-        (own,) = self.turn(sky, zoom=zoom * math.exp(rng.normal(0, 0.02)))
+        (own,) = self.turn(image, zoom=zoom * math.exp(rng.normal(0, 0.02)))
         widths = BEAM_PX * (1 + np.abs(rng.normal(0, [0.06, rng.choice([0.06, 0.06, 0.25])])))
         widening = np.sqrt(widths**2 - BEAM_PX**2) * _SIGMA_PER_FWHM
         own = ndimage.gaussian_filter(own, widening)
@@ -125,8 +127,8 @@ class Telescope:
 
 def _major_axis_px(source: Pixels) -> float:
     """Return the size that a source finder would list: the FWHM of what is above the clip."""
-    places = np.argwhere(source > CLIP_SIGMAS)
-    if len(places) < 3:
+    bright = np.argwhere(source > CLIP_SIGMAS)
+    if len(bright) < 3:
         return BEAM_PX
-    moments = np.cov(places.T, aweights=source[*places.T], ddof=0)
+    moments = np.cov(bright.T, aweights=source[*bright.T], ddof=0)
     return max(math.sqrt(np.linalg.eigvalsh(moments)[-1]) / _SIGMA_PER_FWHM, BEAM_PX)

@@ -22,7 +22,7 @@ from cosfiredb_indexer.training.network import fold_layers
 
 _WIDTHS = (CUES, 48, 32, 1)
 _STEPS, _BATCH = 4000, 512
-# The neighbours in a scene are known exactly, but they outnumber the lobes many times.
+# Lobes get more weight, because neighbours outnumber them many times.
 _LOBE_WEIGHT = 1.5
 _PICTURE_FLOOR, _NEAR_BEAMS = 0.012, 12
 
@@ -35,10 +35,10 @@ def fit_linker(
 ) -> Linker:
     """Train on cutouts, each with an image of the source's own share of its pixels."""
     rng = np.random.default_rng(seed)
-    rows = np.concatenate([_judgements(*scene, rng) for scene in scenes])
+    rows = np.concatenate([_island_rows(*scene, rng) for scene in scenes])
     mean, spread = rows[:, :CUES].mean(axis=0), rows[:, :CUES].std(axis=0) + 1e-6
     inputs = torch.as_tensor((rows[:, :CUES] - mean) / spread)
-    belongs, stakes = torch.as_tensor(rows[:, CUES:]).T
+    belongs, weights = torch.as_tensor(rows[:, CUES:]).T
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         network = nn.Sequential()
@@ -48,7 +48,7 @@ def fit_linker(
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.05, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=_STEPS)
         for step, batch in enumerate(
-            torch.multinomial(stakes, _STEPS * _BATCH, True).split(_BATCH)
+            torch.multinomial(weights, _STEPS * _BATCH, True).split(_BATCH)
         ):
             odds = network(inputs[batch])[:, 0]
             optimiser.zero_grad()
@@ -59,8 +59,11 @@ def fit_linker(
     return Linker(*map(np.ascontiguousarray, fold_layers(network, mean, spread)))
 
 
-def _judgements(cutout: Cutout, own: Pixels, rng: np.random.Generator) -> NDArray[np.float32]:
-    """Return (cues, belongs, what is at stake) for each island, as the source grows."""
+def _island_rows(cutout: Cutout, own: Pixels, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return a training row (cues, whether it belongs, weight) for each island not yet kept.
+
+    The rows come from up to three stages, as the source grows from its first island.
+    """
     rows = [np.empty((0, CUES + 2), np.float32)]
     try:
         patch = cut_patch(cutout, beam_px=cutout.beam_px or BEAM_PX, side_px=len(own))
@@ -76,12 +79,12 @@ def _judgements(cutout: Cutout, own: Pixels, rng: np.random.Generator) -> NDArra
     sums = np.cumsum([[0, *islands.points[:, 2]], [0, *own[y, x] / threshold]], axis=1)
     flux, own_flux = np.diff(sums[:, islands.spans])[..., 0]
     belongs = own_flux > 0.4 * flux
-    # A mistake matters as much as it would change the picture.
-    stakes = np.minimum(flux / max(own_flux.sum(), 1), 1) ** 0.6
-    stakes[belongs] *= _LOBE_WEIGHT
+    # An island's weight grows with its flux, as a share of the source's.
+    weights = np.minimum(flux / max(own_flux.sum(), 1), 1) ** 0.6
+    weights[belongs] *= _LOBE_WEIGHT
     kept = np.arange(len(flux)) == 0
     for _stage in range(3):
-        described = np.column_stack([cues(*islands, kept), belongs, stakes])
+        described = np.column_stack([cues(*islands, kept), belongs, weights])
         rows.append(described[~kept].astype(np.float32))
         missing = flux * belongs * ~kept
         if not missing.any():
@@ -92,22 +95,22 @@ def _judgements(cutout: Cutout, own: Pixels, rng: np.random.Generator) -> NDArra
 
 
 def linking_scenes(
-    skies: Iterable[SourceImages], telescope: Telescope, *, repeats: int
+    sources: Iterable[SourceImages], telescope: Telescope, *, repeats: int
 ) -> Iterator[tuple[Cutout, Pixels]]:
     """Observe each source among neighbours: points most often, as in a survey."""
-    for sky in skies:
-        for _ in range(repeats * (3 if sky.is_compact else 1)):
-            zoom = 1.0 if sky.is_compact else telescope.log_uniform(0.9, 1.6)
-            yield telescope.observe(sky.alone, least_snr=0.7 * sky.least_snr, zoom=zoom)
+    for images in sources:
+        for _ in range(repeats * (3 if images.is_compact else 1)):
+            zoom = 1.0 if images.is_compact else telescope.log_uniform(0.9, 1.6)
+            yield telescope.observe(images.alone, least_snr=0.7 * images.least_snr, zoom=zoom)
 
 
 def picture_scenes(
-    skies: Iterable[SourceImages], telescope: Telescope, *, repeats: int
+    sources: Iterable[SourceImages], telescope: Telescope, *, repeats: int
 ) -> Iterator[tuple[Cutout, Pixels]]:
     """Turn each picture with the specks and sidelobes that it came with."""
-    for sky in skies:
+    for images in sources:
         for _ in range(repeats):
-            whole, own = telescope.turn(sky.whole, sky.alone)
+            whole, own = telescope.turn(images.whole, images.alone)
             yield Cutout(whole, is_picture=True), own
 
 
@@ -119,7 +122,9 @@ def images_of_picture(picture: Pixels, *, is_compact: bool) -> SourceImages:
     """
     labels, count = ndimage.label(picture > _PICTURE_FLOOR, np.ones((3, 3)))
     numbers = np.arange(1, count + 1)
-    flux, peak = (one(picture, labels, numbers) for one in (ndimage.sum_labels, ndimage.maximum))
+    flux, peak = (
+        measure(picture, labels, numbers) for measure in (ndimage.sum_labels, ndimage.maximum)
+    )
     distances = np.hypot(*(np.indices(picture.shape) - (len(picture) - 1) / 2)) / BEAM_PX
     nearest = ndimage.minimum(distances, labels, numbers)
     own = numbers == 1 + np.argmax(flux / (1 + nearest**2) ** 2)

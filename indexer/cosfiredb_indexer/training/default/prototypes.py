@@ -1,6 +1,6 @@
 """The default banks of filters, configured from prototype sources."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
@@ -9,7 +9,12 @@ from cosfiredb.encoders.cosfire import reference
 from cosfiredb.encoders.cosfire.centred import CentredBank, FieldOfView
 from cosfiredb.encoders.cosfire.filters import FilterBank, FilterSettings
 from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
-from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation, SourceFrame, prepare
+from cosfiredb.encoders.cosfire.preprocessing.preparation import (
+    Preparation,
+    PreparedSource,
+    SourceFrame,
+    prepare,
+)
 from cosfiredb.images.cutout import Cutout
 from cosfiredb_indexer.training.default.scribbles import scribble
 from cosfiredb_indexer.training.default.source_images import is_compact
@@ -45,7 +50,8 @@ BANKS = (
         _settings(1.5, (0, 2, 4, 6, 8, 10, 13)),
     ),
 )
-# The descriptor's columns from the banks that see a source's size, see it whole, and do not see it.
+# The descriptor's columns: from the four banks at a fixed scale in beams, from the two widest of
+# those, and from the bank that scales each source to fit.
 SIZED_COLUMNS = slice(0, 4 * FILTERS)
 WIDE_COLUMNS = slice(2 * FILTERS, 4 * FILTERS)
 FITTED_COLUMNS = slice(4 * FILTERS, 5 * FILTERS)
@@ -53,15 +59,16 @@ DEPTH_COLUMN = slice(5 * FILTERS, None)
 
 
 def configure_banks(
-    cutouts: Sequence[Cutout], preparation: Preparation, rng: np.random.Generator
+    sources: Iterable[PreparedSource], preparation: Preparation, rng: np.random.Generator
 ) -> tuple[CentredBank, ...]:
-    """Make filters from a sample of the sources, mostly resolved ones, and from scribbles."""
-    sources = (prepare(cutouts[place], preparation) for place in rng.permutation(len(cutouts)))
-    chosen = (one for one in sources if not is_compact(one) or rng.uniform() < _COMPACT_SHARE)
-    frames = [one.frame for one in islice(chosen, _REAL_PROTOTYPES)]
+    """Make filters from scribbles and from the first sources, passing over most compact ones."""
+    chosen = (
+        source for source in sources if not is_compact(source) or rng.uniform() < _COMPACT_SHARE
+    )
+    frames = [source.frame for source in islice(chosen, _REAL_PROTOTYPES)]
     drawn = (Cutout(scribble(rng), beam_px=BEAM_PX) for _ in range(_SCRIBBLED_PROTOTYPES))
     scribbled = [prepare(cutout, preparation).frame for cutout in drawn]
-    # The fitted bank is there to notice what no ordinary source looks like.
+    # The fitted bank is for finding anomalies, so it takes its filters from scribbles alone.
     return tuple(
         _configure(view, settings, scribbled if view.fitted else frames + scribbled, rng)
         for view, settings in BANKS
@@ -76,5 +83,7 @@ def _configure(
 ) -> CentredBank:
     """Take random prototypes, passing over those that are too plain at this scale."""
     made = (reference.configure(view.of(frames[n]), settings) for n in rng.permutation(len(frames)))
-    filters = list(islice((one for one in made if len(one) >= _LEAST_KEYPOINTS), FILTERS))
+    filters = list(
+        islice((keypoints for keypoints in made if len(keypoints) >= _LEAST_KEYPOINTS), FILTERS)
+    )
     return CentredBank(view, FilterBank(settings, filters))

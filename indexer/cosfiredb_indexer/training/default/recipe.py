@@ -10,7 +10,11 @@ from threadpoolctl import threadpool_limits
 
 from cosfiredb.codes import MAX_VECTOR_BYTES
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder, shipped_preparation
-from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation, prepare
+from cosfiredb.encoders.cosfire.preprocessing.preparation import (
+    Preparation,
+    PreparedSource,
+    prepare,
+)
 from cosfiredb.encoders.hashing import ClassPart, TwoPartHasher
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import InputError, RejectedSourceError
@@ -20,7 +24,7 @@ from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.training.default.augmentation import Telescope
 from cosfiredb_indexer.training.default.prototypes import configure_banks
 from cosfiredb_indexer.training.default.shape import VECTOR_SCALE, fit_shape_part
-from cosfiredb_indexer.training.default.source_images import SIMULATED_KINDS, images_of
+from cosfiredb_indexer.training.default.source_images import SIMULATED_KINDS
 from cosfiredb_indexer.training.default.views import (
     NO_LABEL,
     DescribedViews,
@@ -45,7 +49,7 @@ _NETWORK = NetworkSettings(
     steps=8000,
     input_noise=0.85,
 )
-# How many simulated views join the class network's, for each real one. A few labels get more.
+# The class network gets this many simulated views for each real view, and at least so many in all.
 _SIMULATED_SHARE, _LEAST_SIMULATED = 0.1, 2000
 _CLASS_WEIGHT = 1.35
 
@@ -73,18 +77,30 @@ def train_cosfire(
     preparation
         By default the shipped model's, with its linker.
     """
+    count = len(examples.ids)
     # One thread is about as quick, and gives the same model on any number of cores.
     with threadpool_limits(1):
         rng, preparation = np.random.default_rng(seed), preparation or shipped_preparation()
-        usable = list(_usable(examples, preparation))
-        if len(usable) < 2:
-            raise InputError(
-                f"Only {len(usable)} of {len(examples.ids):,} cutouts hold anything to describe. "
-                "Give at least two that are neither blank nor constant."
-            )
-        banks = configure_banks([cutout for cutout, _ in usable], preparation, rng)
-        encoder = CosfireEncoder(banks, preparation)
-        views = _views(usable, encoder, effort, simulated, rng, report)
+        # Sources that are prepared as prototypes wait here for their views. The rest come later.
+        prepared: dict[int, PreparedSource | None] = {}
+
+        def shuffled() -> Iterator[PreparedSource]:
+            for index in rng.permutation(count).tolist():
+                source = prepared[index] = _prepare(examples.cutouts[index], preparation)
+                if source:
+                    yield source
+            if (usable := sum(map(bool, prepared.values()))) < 2:
+                raise InputError(
+                    f"Only {usable} of {count:,} cutouts hold anything to describe. "
+                    "Give at least two that are neither blank nor constant."
+                )
+
+        encoder = CosfireEncoder(configure_banks(shuffled(), preparation, rng), preparation)
+        sources = (
+            prepared.pop(index) if index in prepared else _prepare(cutout, preparation)
+            for index, cutout in enumerate(examples.cutouts)
+        )
+        views = _views(sources, examples.labels, encoder, effort, simulated, rng, report)
         by_class = _fit_classes(views, effort, seed, report)
         bits, dims = (_NETWORK.bits, by_class.axes.shape[1]) if by_class else (0, 0)
         by_shape = fit_shape_part(
@@ -96,24 +112,28 @@ def train_cosfire(
             report=report,
         )
     model = Model(encoder, TwoPartHasher(by_class, by_shape))
-    about: dict[str, Any] = {"seed": seed, "effort": effort, "sources": len(usable)}
-    about["rejected"] = len(examples.ids) - len(usable)
+    used = len(np.unique(views.sources[views.origins == Origin.REAL]))
+    about: dict[str, Any] = {
+        "seed": seed,
+        "effort": effort,
+        "sources": used,
+        "rejected": count - used,
+    }
     if validation and validation.classes and by_class:
         about["validation_accuracy"] = _accuracy(model, validation)
     return replace(model, about=about)
 
 
-def _usable(examples: Examples, preparation: Preparation) -> Iterator[tuple[Cutout, str | None]]:
-    for cutout, label in zip(examples.cutouts, examples.labels, strict=True):
-        try:
-            prepare(cutout, preparation)
-        except RejectedSourceError:
-            continue
-        yield cutout, label
+def _prepare(cutout: Cutout, preparation: Preparation) -> PreparedSource | None:
+    try:
+        return prepare(cutout, preparation)
+    except RejectedSourceError:
+        return None
 
 
 def _views(
-    usable: Sequence[tuple[Cutout, str | None]],
+    sources: Iterator[PreparedSource | None],
+    labels: Sequence[str | None],
     encoder: CosfireEncoder,
     effort: float,
     kinds: tuple[str, ...],
@@ -121,24 +141,25 @@ def _views(
     report: Report,
 ) -> DescribedViews:
     telescope = Telescope(rng)
-    labelled = sum(label is not None for _, label in usable)
+    labelled = sum(label is not None for label in labels)
 
-    def real() -> Iterator[SourceViews]:
-        for cutout, label in usable:
-            # Where labels are few, each labelled source is seen more often.
-            sharing = len(usable) if label is None else labelled
-            count = min(max(effort * _REAL_VIEWS / sharing, 1), _MOST_VIEWS_A_SOURCE)
-            yield real_views(
-                cutout, images_of(encoder.prepare(cutout)), label, telescope, round(count)
-            )
+    def real() -> Iterator[SourceViews | None]:
+        for source, label in zip(sources, labels, strict=True):
+            # Where labels are few, each labelled source gets more views.
+            peers = len(labels) if label is None else labelled
+            count = min(max(effort * _REAL_VIEWS / peers, 1), _MOST_VIEWS_A_SOURCE)
+            yield real_views(source, label, telescope, round(count)) if source else None
 
     simulated, scribbles = round(effort * _SIMULATED), round(effort * _SCRIBBLES)
 
     def reported() -> Iterator[SourceViews]:
         made = simulated_views(kinds, simulated, telescope, rng)
-        for done, one in enumerate(chain(real(), made, scribble_views(scribbles, telescope, rng))):
-            report("Observing sources", done + 1, len(usable) + simulated + scribbles)
-            yield one
+        for done, views in enumerate(
+            chain(real(), made, scribble_views(scribbles, telescope, rng))
+        ):
+            report("Observing sources", done + 1, len(labels) + simulated + scribbles)
+            if views:
+                yield views
 
     return DescribedViews.describe(reported(), encoder)
 
@@ -155,7 +176,7 @@ def _fit_classes(
     labels[real] = views.labels[real]
     simulated = np.flatnonzero((views.origins == Origin.SIMULATED) & (labels != NO_LABEL))
     wanted = round(max(_SIMULATED_SHARE * len(real), effort * _LEAST_SIMULATED))
-    # A source as it was observed is its truest view, so those come up a third of the time.
+    # The sources as they were observed are repeated, to make up a third of the real rows.
     originals = real[np.unique(views.sources[real], return_index=True)[1]]
     rows = np.concatenate([real, simulated[:wanted], np.resize(originals, len(real) // 2)])
     settings = replace(_NETWORK, steps=max(round(effort * _NETWORK.steps), 150))

@@ -44,11 +44,11 @@ def _strokes(radius: float, rng: np.random.Generator) -> NDArray[np.float64]:
     if count > 1 and rng.uniform() < 0.4:
         paths = np.concatenate([paths, -paths * np.exp(rng.normal(0, 0.12, 2) @ [1, 1j])])
     paths -= paths.mean()
-    places = paths.ravel() * radius / np.abs(paths).max() + (SIDE_PX - 1) / 2 * (1 + 1j)
+    points = paths.ravel() * radius / np.abs(paths).max() + (SIDE_PX - 1) / 2 * (1 + 1j)
     gains, slopes = rng.normal(0, [[[0.5]], [[0.8]]], (2, len(paths), 1))
     light = np.exp(gains + slopes * (along - 0.5))
     edges = np.arange(SIDE_PX + 1) - 0.5
-    image = np.histogram2d(places.imag, places.real, [edges, edges], weights=light.ravel())[0]
+    image = np.histogram2d(points.imag, points.real, [edges, edges], weights=light.ravel())[0]
     width = radius * rng.uniform(0, 0.14)
     return np.asarray(ndimage.gaussian_filter(image, np.hypot(width, _BEAM_SIGMA)))
 

@@ -73,7 +73,7 @@ def fit_shape_part(
     real = views.descriptors[views.origins == Origin.REAL]
     typical = np.array([real.mean(axis=0), real.std(axis=0) + 1e-6])
     maps = (likeness, depth, novelty, curves, planes, mixing, typical)
-    return ShapePart(*(np.ascontiguousarray(one, np.float32) for one in maps))
+    return ShapePart(*(np.ascontiguousarray(matrix, np.float32) for matrix in maps))
 
 
 def _layer(weights: Matrix, mean: Matrix, columns: slice, width: int) -> NDArray[np.float64]:
@@ -84,15 +84,15 @@ def _layer(weights: Matrix, mean: Matrix, columns: slice, width: int) -> NDArray
 
 
 def _fit_novelty(views: DescribedViews, group: _Novelty) -> NDArray[np.float64]:
-    """Find the directions in which scribbles stray furthest, for how little real shapes vary."""
+    """Find the directions in which scribbles vary most, relative to ordinary sources."""
     is_scribble, descriptors = (
         views.origins == Origin.SCRIBBLED,
         views.descriptors[:, group.columns],
     )
     ordinary = descriptors[~is_scribble & ~views.is_compact].astype(float)
     mean = ordinary.mean(axis=0)
-    ordinary, strays = ordinary - mean, descriptors[is_scribble] - mean
-    scatter, emphasis = strays.T @ strays / len(strays), np.ones(len(ordinary))
+    ordinary, scribbles = ordinary - mean, descriptors[is_scribble] - mean
+    scatter, emphasis = scribbles.T @ scribbles / len(scribbles), np.ones(len(ordinary))
     for _ in range(group.rounds + 1):
         spread = ordinary.T * emphasis @ ordinary / emphasis.sum()
         spread += group.ridge * spread.diagonal().mean() * np.eye(len(spread))
@@ -118,7 +118,7 @@ def _fit_likeness(
 
     _, starts, counts = np.unique(views.sources, return_index=True, return_counts=True)
     starts, counts = starts[counts > 1], counts[counts > 1]
-    # Real sources get half of the draws, unless they are too few to fill that many places.
+    # Real sources get half of the draws, unless they are too few for that.
     is_real = views.origins[starts] == Origin.REAL
     odds = np.where(is_real, min((~is_real).sum() / max(is_real.sum(), 1), 8), 1)
     odds = odds * np.where(views.is_compact[starts], _COMPACT_WEIGHT, 1)
@@ -130,9 +130,9 @@ def _fit_likeness(
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
     for step in range(steps):
         chosen = rng.choice(len(starts), size, replace=False, p=odds / odds.sum())
-        one = rng.integers(counts[chosen])
-        other = (one + rng.integers(1, counts[chosen])) % counts[chosen]
-        rows = inputs[np.concatenate([starts[chosen] + one, starts[chosen] + other])]
+        view = rng.integers(counts[chosen])
+        other = (view + rng.integers(1, counts[chosen])) % counts[chosen]
+        rows = inputs[np.concatenate([starts[chosen] + view, starts[chosen] + other])]
         left, right = functional.normalize(rows @ layer[:-1] + layer[-1]).split(size)
         scores, truth = left @ right.T / _TEMPERATURE, torch.arange(size)
         loss = functional.cross_entropy(scores, truth) + functional.cross_entropy(scores.T, truth)
@@ -150,9 +150,9 @@ def _fit_likeness(
 
 
 def _planes(compact: Matrix, bits: int, rng: np.random.Generator) -> NDArray[np.float64]:
-    """Return sets of orthogonal planes. A quarter cut through the point sources' own middle.
+    """Return sets of orthogonal planes. A quarter pass through the median point source.
 
-    Those are most of a survey, and would otherwise share a handful of codes.
+    Point sources are most of a survey, and would otherwise share a handful of codes.
     """
     dims = compact.shape[1]
     sets = [stats.ortho_group.rvs(dims, random_state=rng) for _ in range(-(-bits // dims))]

@@ -18,7 +18,7 @@ SIMULATED_KINDS = ("Compact", "FRI", "FRII", "Bent")
 
 
 class SourceImages(NamedTuple):
-    """A clipped image as it is, and the source in it alone. Both are centred on its position."""
+    """A clipped image as it is, and the source in it alone. Both are centred on the source."""
 
     whole: Pixels
     alone: Pixels
@@ -26,7 +26,7 @@ class SourceImages(NamedTuple):
 
     @property
     def least_snr(self) -> float:
-        """A point is still a point at the detection limit. Other shapes need more light."""
+        """The least peak signal-to-noise ratio at which the source keeps its shape."""
         return 4.5 if self.is_compact else 25.0
 
 

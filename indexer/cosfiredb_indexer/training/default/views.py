@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder
+from cosfiredb.encoders.cosfire.preprocessing.preparation import PreparedSource
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb_indexer.training.default.augmentation import Telescope
 from cosfiredb_indexer.training.default.scribbles import scribble
-from cosfiredb_indexer.training.default.source_images import SourceImages, simulated_images
+from cosfiredb_indexer.training.default.source_images import images_of, simulated_images
 
 NO_LABEL = ""
 
@@ -26,12 +27,13 @@ class Origin(IntEnum):
 
 
 class SourceViews(NamedTuple):
-    """One source, and the cutouts that show it."""
+    """One source and the cutouts that show it. ``original`` is a real source as it was observed."""
 
     cutouts: Sequence[Cutout]
     origin: Origin
     label: str
     is_compact: bool
+    original: PreparedSource | None = None
 
 
 @dataclass(frozen=True)
@@ -45,35 +47,39 @@ class DescribedViews:
     is_compact: NDArray[np.bool_]
 
     @classmethod
-    def describe(cls, seen: Iterator[SourceViews], encoder: CosfireEncoder) -> Self:
+    def describe(cls, sources: Iterator[SourceViews], encoder: CosfireEncoder) -> Self:
         rows = []
-        for number, (cutouts, *about) in enumerate(seen):
+        for number, (cutouts, *about, original) in enumerate(sources):
+            frames = [original.frame] if original else []
             for cutout in cutouts:
                 with suppress(RejectedSourceError):
-                    rows.append((encoder.respond(encoder.prepare(cutout).frame), number, *about))
+                    frames.append(encoder.prepare(cutout).frame)
+            rows += [(encoder.respond(frame), number, *about) for frame in frames]
         return cls(*map(np.array, zip(*rows, strict=True)))
 
 
 def real_views(
-    cutout: Cutout, sky: SourceImages, label: str | None, telescope: Telescope, count: int
+    source: PreparedSource, label: str | None, telescope: Telescope, count: int
 ) -> SourceViews:
-    """The source as it is, and ``count`` more views: some mere copies, most new observations."""
-    copies = [telescope.copy(sky.whole) for _ in range(round(0.4 * count))]
+    """The source as it is, and ``count`` more views: turned copies, and new observations."""
+    images = images_of(source)
+    copies = [telescope.copy(images.whole) for _ in range(round(0.4 * count))]
     observed = [
-        telescope.observe(sky.alone, least_snr=sky.least_snr)[0] for _ in range(count - len(copies))
+        telescope.observe(images.alone, least_snr=images.least_snr)[0]
+        for _ in range(count - len(copies))
     ]
-    return SourceViews([cutout, *copies, *observed], Origin.REAL, label or NO_LABEL, sky.is_compact)
+    return SourceViews(copies + observed, Origin.REAL, label or NO_LABEL, images.is_compact, source)
 
 
 def simulated_views(
     kinds: tuple[str, ...], count: int, telescope: Telescope, rng: np.random.Generator
 ) -> Iterator[SourceViews]:
-    for kind, sky in simulated_images(kinds, count, rng):
+    for kind, images in simulated_images(kinds, count, rng):
         observed = [
-            telescope.observe(sky.alone, least_snr=0.7 * sky.least_snr)[0] for _ in range(3)
+            telescope.observe(images.alone, least_snr=0.7 * images.least_snr)[0] for _ in range(3)
         ]
         yield SourceViews(
-            [telescope.copy(sky.whole), *observed], Origin.SIMULATED, kind, sky.is_compact
+            [telescope.copy(images.whole), *observed], Origin.SIMULATED, kind, images.is_compact
         )
 
 

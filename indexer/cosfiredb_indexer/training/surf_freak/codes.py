@@ -31,7 +31,7 @@ def fit_hasher(
     class_dims = min(len(classes), MAX_CLASS_AXES)
     shape_dims = MAX_VECTOR_BYTES - class_dims - doubt_dims
     doubt = rng.standard_normal((descriptors.shape[1], doubt_dims), np.float32)
-    # Few labels make a poor SVM, which must not outweigh what the pictures look like.
+    # The SVM's part of the vector is scaled by its accuracy, which is low with few labels.
     trust = (svm.accuracy or 0.0) if svm else 0.0
     turn, *rotations = (_rotation(shape_dims, rng) for _ in range(BITS // shape_dims + 2))
     halves = np.array([rng.permutation(len(classes)) % 2 for _ in range(class_bits)])
@@ -45,7 +45,7 @@ def fit_hasher(
         class_axes=_CLASS_SCALE * _class_axes(len(classes), class_dims, rng),
         doubt_axes=np.vstack([doubt, -descriptors.mean(axis=0) @ doubt]),
         doubt_scale=_CLASS_SCALE * trust**2,
-        # The turn spreads the variance, so that no dimension outgrows its byte.
+        # A random rotation spreads the variance, so that each dimension fits in a byte.
         projection=(_projection(encoder, descriptors, shape_dims, rng) @ turn).astype(np.float32),
         shape_planes=np.hstack(rotations)[:, : BITS - class_bits].astype(np.float32),
         shape_scale=_SHAPE_SCALE,
@@ -68,7 +68,7 @@ def _projection(
 ) -> Matrix:
     """Return the half-whitened principal axes of the words that survive turning a picture."""
     used = np.concatenate(
-        [np.full(one.bins, one.space.kind != UPRIGHT_FREAK) for one in encoder.dictionaries]
+        [np.full(words.bins, words.space.kind != UPRIGHT_FREAK) for words in encoder.dictionaries]
     )
     mean = descriptors.mean(axis=0)
     # With few pictures, faint random rows supply the directions that they do not span.

@@ -25,7 +25,7 @@ from cosfiredb_indexer.training.surf_freak.words import feature_kinds, fit_encod
 
 MAX_CLASSES = 1000
 DICTIONARY_PICTURES = 1000
-"""Dictionaries come from at most this many pictures, whose features are held in memory."""
+"""Dictionaries come from index most this many pictures, whose features are held in memory."""
 
 Labels = Sequence[str | None]
 T = TypeVar("T")
@@ -53,23 +53,23 @@ def train_surf_freak(
         )
     count, kinds = len(examples.cutouts), feature_kinds(options)
 
-    def features_of(place: int) -> Features:
-        return extract(to_grey(examples.cutouts[place], shipped_preparation()).pixels, kinds)
+    def features_of(index: int) -> Features:
+        return extract(to_grey(examples.cutouts[index], shipped_preparation()).pixels, kinds)
 
     drawn = np.random.default_rng(seed).permutation(count)[:DICTIONARY_PICTURES]
     features = _each("Features", features_of, sorted(drawn.tolist()), report)
     _check_enough(len(features), count)
     encoder = fit_encoder(list(features.values()), options, seed=seed, report=report)
 
-    def histogram_of(place: int) -> Matrix:
-        return encoder.histogram(features.pop(place) if place in features else features_of(place))
+    def histogram_of(index: int) -> Matrix:
+        return encoder.histogram(features.pop(index) if index in features else features_of(index))
 
     histograms = _each("Histograms", histogram_of, range(count), report)
     _check_enough(len(histograms), count)
     model = fit_model(
         encoder,
         np.stack(list(histograms.values())),
-        [examples.labels[place] for place in histograms],
+        [examples.labels[index] for index in histograms],
         seed=seed,
         report=report,
         validation=_describe(encoder, validation, report) if validation else None,
@@ -115,14 +115,14 @@ def _labelled(
 def _describe(
     encoder: SurfFreakEncoder, examples: Examples, report: Report
 ) -> tuple[Matrix, Labels] | None:
-    places = [place for place, label in enumerate(examples.labels) if label is not None]
+    indices = [index for index, label in enumerate(examples.labels) if label is not None]
     found = _each(
-        "Validation", lambda at: encoder.describe([examples.cutouts[at]])[0], places, report
+        "Validation", lambda index: encoder.describe([examples.cutouts[index]])[0], indices, report
     )
     if not found:
         return None
-    descriptors = np.stack([one.descriptor for one in found.values()])
-    return descriptors, [examples.labels[place] for place in found]
+    descriptors = np.stack([description.descriptor for description in found.values()])
+    return descriptors, [examples.labels[index] for index in found]
 
 
 def _check_enough(usable: int, count: int) -> None:
@@ -134,20 +134,20 @@ def _check_enough(usable: int, count: int) -> None:
 
 
 def _each(
-    stage: str, work: Callable[[int], T], places: Iterable[int], report: Report
+    stage: str, work: Callable[[int], T], indices: Iterable[int], report: Report
 ) -> dict[int, T]:
     """Work on each image, on all cores, and leave out those that are rejected."""
 
-    def attempt(place: int) -> T | None:
+    def attempt(index: int) -> T | None:
         try:
-            return work(place)
+            return work(index)
         except RejectedSourceError:
             return None
 
-    places, results = list(places), {}
+    indices, results = list(indices), {}
     with threadpool_limits(1), ThreadPoolExecutor(os.cpu_count()) as pool:
-        for done, result in enumerate(pool.map(attempt, places)):
-            report(stage, done + 1, len(places))
+        for done, result in enumerate(pool.map(attempt, indices)):
+            report(stage, done + 1, len(indices))
             if result is not None:
-                results[places[done]] = result
+                results[indices[done]] = result
     return results

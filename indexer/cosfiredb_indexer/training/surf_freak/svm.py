@@ -86,11 +86,11 @@ def _folds(targets: ClassNumbers, seed: int) -> list[tuple[ClassNumbers, ClassNu
     order = np.random.default_rng(seed).permutation(len(targets))
     order = order[np.argsort(targets[order], kind="stable")]
     sizes = np.bincount(targets)[targets[order]]
-    place_in_class = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
-    kept = place_in_class < np.maximum(sizes * _MAX_FOLDED / len(order), 2)
+    rank_in_class = np.arange(len(order)) - np.searchsorted(targets[order], targets[order])
+    kept = rank_in_class < np.maximum(sizes * _MAX_FOLDED / len(order), 2)
     order, sizes = order[kept], sizes[kept]
     fold = np.where(sizes > 1, np.arange(len(order)) % _FOLDS, -1)
-    return [(order[fold != one], order[fold == one]) for one in range(_FOLDS) if one in fold]
+    return [(order[fold != n], order[fold == n]) for n in range(_FOLDS) if n in fold]
 
 
 def _fit(
