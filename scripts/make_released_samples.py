@@ -41,6 +41,8 @@ INGESTS = [
     ["epoch2", "--survey", "vlass"],
 ]
 WATCHES = [["inbox", "--survey", "emu"], ["cutout-inbox", "--cutouts", "--survey", "racs"]]
+SCALES = [(2, 0), (4.5, 30), (3, 400), (3, 5000)]  # a beam and a size, in pixels
+SPECKLED_SEEDS = [4, 260]
 COMMAND = [sys.executable, "-m", "cosfiredb_indexer"]
 
 
@@ -133,6 +135,16 @@ def make_database() -> None:
     (HOME / "answers.json").write_text(json.dumps(answers))
 
 
+def speckled(seed: int) -> Cutout:
+    """Return a cloud of small knots, which has many islands and is linked in many rounds."""
+    rng = np.random.default_rng(seed)
+    count, beam_px = rng.choice([30, 100, 400]), rng.choice([2.9, 3.35])
+    x, y = rng.normal(0, [[rng.uniform(15, 45)], [rng.uniform(2, 40)]], (2, count))
+    across, up = (np.exp(-((np.arange(-75, 76) - at[:, None]) ** 2) / 2) for at in (x, y))
+    pixels = (up.T * rng.uniform(20, 200, count)) @ across
+    return Cutout(np.rint(pixels).astype(np.float32), beam_px=float(beam_px), size_px=75)
+
+
 def golden_cutouts() -> list[Cutout]:
     """Return cutouts that between them take every branch of the preparation.
 
@@ -159,6 +171,12 @@ def golden_cutouts() -> list[Cutout]:
         resized = grey.resize((side, side), Image.Resampling.BICUBIC)
         return Cutout(np.asarray(resized, np.float32) / np.float32(255), is_picture=True)
 
+    point = 16 * np.exp(-(np.hypot(*np.mgrid[-74.5:75, -74.5:75]) ** 2) / 3.25)
+    blob = 16 * draw_source("Bent", np.random.default_rng(1), side_px=48, size_px=30)
+    broad = np.rint(
+        3000 * draw_source("FRI", np.random.default_rng(2), side_px=420, beam_px=16, size_px=120)
+    )
+    faint = np.rint(sky("FRI", 20, 25) + np.roll(200 * point, 40, 0)).astype(np.float32)
     padded, blanked = seen(sky("FRI", 40, 40)), seen(sky("Bent", 40, 40))
     padded[:, :45], blanked[95:] = -999, np.nan
     return [
@@ -188,6 +206,18 @@ def golden_cutouts() -> list[Cutout]:
         picture(seen(sky("FRII", 12, 30, 48)), 48),
         picture(sky("FRI", 50, 30, 48), 130),
         picture(sky("Bent", 50, 30, 48), 300),
+        # The rest lie close to a limit of the preparation, on either side of it.
+        *(Cutout(seen(sky("FRI", 30, 90, 420)), beam_px=3, size_px=size) for size in (160, 161)),
+        *(picture(seen(sky("FRII", 12, 30, side)), side) for side in (68, 76)),
+        *(picture(blob, side) for side in (100, 115, 130)),
+        Cutout(faint / faint.max(), is_picture=True),
+        *(Cutout(broad[135:285, cut : 420 - cut]) for cut in (0, 15)),
+        *(Cutout(seen(sky("FRI", 6, 60)), beam_px=beam) for beam in (2.85, 2.9, 3.35, 3.4)),
+        *(
+            Cutout(seen(snr * point + np.roll(900 * point, 10, 0)), beam_px=3)
+            for snr in np.arange(3, 8, 0.5)
+        ),
+        *map(speckled, SPECKLED_SEEDS),
     ]
 
 
@@ -206,7 +236,7 @@ def other_models(cutouts: list[Cutout]) -> dict[str, Any]:
     hashing = released("cosfiredb.encoders.hashing")
     rng = np.random.default_rng(0)
     layers = tuple(rng.normal(size=shape).astype("f4") for shape in ((7, 12), (13, 72)))
-    network = hashing.ClassPart(layers, ("a", "b"), rng.normal(size=(2, 72)).astype("f4"))
+    network = hashing.ClassPart(layers, tuple("abcdefghi"), rng.normal(size=(9, 72)), 0.1, 90.0)
     return {
         "paper": cosfiredb.Model(
             paper(filters.FilterBank(settings, keypoints)), hashing.TwoPartHasher(network)
@@ -234,6 +264,10 @@ def make_golden(folder: Path) -> None:
         np.savez(
             folder / f"{name}.npz",
             fingerprint=model.fingerprint,
+            windows=[
+                (*pair, model.encoder.window_px(beam_px=pair[0], size_px=pair[1]))
+                for pair in SCALES
+            ],
             blend_codes=blends.codes,
             blend_vectors=blends.vectors,
             **{key: getattr(encoded, key) for key in ("kept", "descriptors", "codes", "vectors")},
