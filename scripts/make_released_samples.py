@@ -258,7 +258,7 @@ def make_golden(folder: Path) -> None:
     for name, model in models.items():
         model.save(folder / f"{name}.model")
     for name, model in (models | {"default": cosfiredb.load_model()}).items():
-        encoded = model.encode(cutouts)
+        encoded: Any = model.encode(cutouts)
         # Halfway between two sources the class is in doubt, which tests more of the hasher.
         blends = model.hasher.hash((encoded.descriptors[1:] + encoded.descriptors[:-1]) / 2)
         np.savez(

@@ -51,7 +51,9 @@ def assert_golden(model, golden, cutouts, *, tolerance=1e-3):
     np.testing.assert_array_equal(encoded.kept, golden["kept"])
     assert np.linalg.norm(encoded.descriptors - descriptors, axis=1).max() <= tolerance
     assert np.bitwise_count(encoded.codes ^ golden["codes"]).sum(axis=1).max() <= 2000 * tolerance
-    assert np.abs(encoded.vectors - golden["vectors"].astype(int)).max(initial=0) <= 1000 * tolerance
+    assert (
+        np.abs(encoded.vectors - golden["vectors"].astype(int)).max(initial=0) <= 1000 * tolerance
+    )
     for name in ("snr", "extent_beams", "blank_fraction"):
         if f"column_{name}" in golden:
             np.testing.assert_allclose(encoded.columns[name], golden[f"column_{name}"], rtol=1e-4)

@@ -38,7 +38,7 @@ class ClassPart:
     centroids
         Each class's mean output. The nearest gives a source's likely class.
     vector_scale
-        What certainty of a class is worth in the stored vector. With 0, no class is stored there.
+        The length that a certain class has in the stored vector. With 0, no class is stored there.
     """
 
     layers: tuple[Matrix, ...]
@@ -51,6 +51,7 @@ class ClassPart:
     SHARPNESS: ClassVar[float] = 2.4
 
     def outputs(self, descriptors: Matrix) -> NDArray[np.float64]:
+        """Return the outputs, from -1 to 1, indexed [source, bit] (paper, section 4.3)."""
         return np.tanh(apply_layers(self.layers, descriptors))
 
     def scores(self, outputs: Matrix) -> NDArray[np.float64]:
@@ -60,7 +61,7 @@ class ClassPart:
 
     @cached_property
     def axes(self) -> NDArray[np.float64]:
-        """Where each class lies in the stored vector: at equal distances, as far as room allows."""
+        """Each class's point in the stored vector. Up to 8 classes are all equally far apart."""
         count = len(self.classes)
         if not self.vector_scale:
             return np.empty((count, 0))
@@ -70,6 +71,7 @@ class ClassPart:
         return np.asarray(np.hstack([np.cos(waves), np.sin(waves)]) / np.sqrt(self.MAX_DIMS / 2))
 
     def coordinates(self, scores: Matrix) -> NDArray[np.float64]:
+        """Return the mean of the classes' points, weighted by softmax(2.4 × score / bits)."""
         behind = (scores - scores.max(axis=1, keepdims=True)) / self.centroids.shape[1]
         odds = np.exp(self.SHARPNESS * behind)
         return np.asarray(self.vector_scale * odds / odds.sum(axis=1, keepdims=True) @ self.axes)
@@ -84,9 +86,9 @@ class ShapePart:
     likeness
         To a direction that changes little when a source is observed again.
     depth
-        To what orders sources that have no shape to speak of.
+        To the signal-to-noise term, which orders unresolved sources.
     novelty
-        To the ways in which shapes can vary and ordinary sources do not.
+        To the directions in which random shapes vary, and ordinary sources do not.
     curves
         A row of (outputs, slope, ceiling) for each group of novelty's outputs. A group counts for
         nothing up to a length of 1, and then rises towards its ceiling. Ordinary sources are so
@@ -111,6 +113,11 @@ class ShapePart:
         return _polar(apply_layers([self.likeness], descriptors))[0]
 
     def coordinates(self, descriptors: Matrix, directions: Matrix) -> NDArray[np.float64]:
+        """Join direction, depth and novelty, and rotate them into the stored vector.
+
+        A group n of novelty keeps its direction. Its length becomes ``l / √(1 + (l / ceiling)²)``,
+        where ``l = slope × max(‖n‖ − 1, 0)``.
+        """
         parts = [directions, apply_layers([self.depth], descriptors)]
         rest = apply_layers([self.novelty], descriptors)
         for count, slope, ceiling in self.curves.tolist():
@@ -128,7 +135,11 @@ def _polar(rows: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.f
 
 @dataclass(frozen=True)
 class TwoPartHasher(Hasher):
-    """Class bits, then shape bits. Either part may be missing."""
+    """Class bits, then shape bits. Either part may be missing.
+
+    A class bit is 1 where the network's output exceeds a threshold (Ndung'u et al., section 4.5).
+    A shape bit is 1 where the likeness direction lies on the positive side of a hyperplane.
+    """
 
     kind: ClassVar[str] = "two-part"
     class_part: ClassPart | None = None

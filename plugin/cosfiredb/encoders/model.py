@@ -10,8 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from importlib import resources
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -72,7 +71,8 @@ class Model:
     encoder: Encoder
     hasher: Hasher
     about: Mapping[str, Any] = field(default_factory=dict)
-    # What each step was read from. Written afresh, a step would gain any setting added since.
+    # Each step with the parts that it was read from. They are written back as they were, since
+    # `to_parts` would add any newer setting, and so change the fingerprint.
     _stored: Sequence[tuple[object, Settings, Arrays]] = field(default=(), repr=False)
 
     @classmethod
@@ -138,9 +138,8 @@ class Model:
             codes = np.empty((0, self.layout.bits // 8), np.uint8)
             vectors = np.empty((0, self.layout.vector_bytes), np.int8)
         previews = [seen.preview for seen in found if seen.preview is not None]
-        jpegs = (
-            compress_thumbnails(previews) if thumbnails and len(previews) == len(found) else None
-        )
+        has_previews = thumbnails and len(previews) == len(found)
+        jpegs = compress_thumbnails(previews) if has_previews else None
         kept = np.flatnonzero([at not in rejected for at in range(len(results))])
         return Encoded(kept, rejected, descriptors, codes, vectors, columns, jpegs)
 
@@ -168,16 +167,14 @@ class Model:
                 )
             if entry_point.dist:
                 header.setdefault("packages", {})[role] = entry_point.dist.name
-        members = {"model.json": json.dumps(header, indent=1).encode()}
-        for name, array in arrays.items():
-            member = io.BytesIO()
-            np.save(member, array, allow_pickle=False)
-            members[f"{name}.npy"] = member.getvalue()
         buffer = io.BytesIO()
-        with zipfile.ZipFile(buffer, "w") as archive:
-            for name, content in members.items():
-                # A bare ZipInfo has a fixed date, so one model is always the same bytes.
-                archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+        with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+            # A member that is opened by name has a fixed date, so a model is always the same bytes.
+            with archive.open("model.json", "w") as member:
+                member.write(json.dumps(header, indent=1).encode())
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w") as member:
+                    np.save(member, array, allow_pickle=False)
         return buffer.getvalue()
 
     @classmethod
@@ -196,15 +193,20 @@ class Model:
             ) from error
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, replacing an older one only once the new one is whole."""
-        partial = Path(f"{os.fspath(path)}.partial")
+        """Write the model file, replacing an older one only once the new one is whole.
+
+        Raises
+        ------
+        ModelError
+            If ``path`` cannot be written, or the encoder has no entry point to be found by.
+        """
+        unfinished = Path(f"{os.fspath(path)}.partial")
         try:
-            partial.write_bytes(self.to_bytes())
-            partial.replace(path)
+            unfinished.write_bytes(self.to_bytes())
+            unfinished.replace(path)
         except OSError as error:
-            raise ModelError(
-                f"Cannot write {path}: {error.strerror}. Choose another path."
-            ) from error
+            message = f"Cannot write {path}: {error.strerror}. Choose another path."
+            raise ModelError(message) from error
 
 
 def _describe_all(
@@ -235,13 +237,9 @@ def _unzip(content: bytes, name: str) -> tuple[Settings, Arrays]:
         header = json.loads(archive.read("model.json"))
         if header["format"] > MODEL_FORMAT:
             raise ModelError(f"{name} was made by a newer cosfiredb. Upgrade cosfiredb to use it.")
-        return header, {
-            member.removesuffix(".npy"): np.load(
-                io.BytesIO(archive.read(member)), allow_pickle=False
-            )
-            for member in archive.namelist()
-            if member.endswith(".npy")
-        }
+        names = [member[:-4] for member in archive.namelist() if member.endswith(".npy")]
+        load = partial(np.load, allow_pickle=False)
+        return header, {key: load(io.BytesIO(archive.read(f"{key}.npy"))) for key in names}
 
 
 def _fingerprint(header: Settings, arrays: Arrays) -> str:
@@ -286,13 +284,11 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
         with Path(path).open("rb") as file:
             content = file.read(min(os.fstat(file.fileno()).st_size, MAX_MODEL_BYTES))
     except OSError as error:
-        raise ModelError(
-            f"Cannot read the model {path}: {error.strerror}. Check the path."
-        ) from error
+        message = f"Cannot read the model {path}: {error.strerror}. Check the path."
+        raise ModelError(message) from error
     return Model.from_bytes(content, name=os.fspath(path))
 
 
 @cache
 def _default_model() -> Model:
-    content = resources.files("cosfiredb.encoders").joinpath("default.model").read_bytes()
-    return Model.from_bytes(content, name="the default model")
+    return load_model(Path(__file__).with_name("default.model"))

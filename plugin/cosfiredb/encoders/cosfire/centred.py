@@ -69,8 +69,8 @@ class FieldOfView:
 class CentredBank:
     """Filters that are tried on a small grid of centres, in every orientation at once.
 
-    Each circle's responses are sampled at every angle step, twice round. Turning a filter then only
-    slides along those samples, so one row serves all rotations and centres of a keypoint.
+    Each circle's responses are sampled at every angle step, and stored twice in a row. A keypoint's
+    responses in all rotations and at all centres are then one contiguous run of those samples.
     """
 
     view: FieldOfView
@@ -119,7 +119,7 @@ class CentredBank:
         pad = max(map(len, taps)) // 2 + 1
         width = view.side + pad
         inside = np.pad(np.ones((view.side, view.side), np.float32), ((pad + 1, pad), (0, pad)))
-        along = np.concatenate([np.arange(len(one)) - len(one) // 2 for one in taps])
+        along = np.concatenate([np.arange(len(row)) - len(row) // 2 for row in taps])
         angles = 2 * np.pi * np.arange(settings.angle_steps) / settings.angle_steps
         first = view.centres.min()
         y, down = np.divmod(first + np.outer(settings.radii, np.sin(angles)) + pad + 1, 1)

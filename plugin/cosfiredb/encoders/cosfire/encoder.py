@@ -46,7 +46,12 @@ class CosfireEncoder(Encoder):
         return described
 
     def respond(self, frame: SourceFrame) -> NDArray[np.float32]:
-        """Return the descriptor of a prepared frame."""
+        """Return the descriptor of a prepared frame.
+
+        Each filter gives the greatest `reference.filter_response` over its orientations and
+        centres. A bank's responses r are scaled to ``r / ‖r‖₂`` (Ndung'u et al., section 4.2).
+        The banks follow each other, and the last element is the frame's depth.
+        """
         parts = []
         for centred in self.banks:
             responses = np.empty(len(centred.bank.filters), np.float32)

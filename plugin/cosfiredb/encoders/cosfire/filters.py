@@ -60,14 +60,14 @@ class FilterBank:
 
     def to_parts(self) -> tuple[dict[str, Any], NDArray[np.int16]]:
         """Return the settings, and a row of (filter, polarity, circle, angle step) a keypoint."""
-        owners = np.repeat(np.arange(len(self.filters)), [len(one) for one in self.filters])
+        owners = np.repeat(np.arange(len(self.filters)), list(map(len, self.filters)))
         table = np.column_stack([owners, np.concatenate(self.filters)]).astype(np.int16)
         return asdict(self.settings), table
 
     @classmethod
     def from_parts(cls, stored: dict[str, Any], table: NDArray[np.int16]) -> Self:
         settings = replace(FilterSettings(**stored), radii=tuple(stored["radii"]))
-        # The kernels index with these numbers unchecked.
+        # The kernels do not check bounds, so a malformed model must be refused here.
         limits = (len(table), 2, len(settings.radii), settings.angle_steps)
         if (table < 0).any() or (table >= limits).any():
             raise ValueError("a filter has a keypoint outside its circles")

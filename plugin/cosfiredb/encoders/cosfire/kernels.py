@@ -108,7 +108,7 @@ def _shrink(
 @kernel
 def _split(inner: Floats, outer: Floats, inside: Floats, threshold: float) -> None:
     """Turn two blurs into the centre-on and centre-off responses, as fractions of the strongest."""
-    # Magnitudes order as their bits do, and a maximum of integers vectorises.
+    # Find the strongest among the bits as integers: they sort as magnitudes do, and vectorise.
     largest, zero = np.int32(0), np.float32(0)
     for i in range(uint64(len(inside))):
         inner[i] = (inner[i] - outer[i]) * inside[i]
@@ -148,7 +148,7 @@ def centred_costs(
         _blur(small, taps, steps, plans[which], scratch, planes[which])
     _split(planes[0], planes[1], inside, levels[0])
 
-    # A load that straddles two cache lines costs double, so start on one.
+    # Align the costs to 64 bytes, since a load that straddles two cache lines takes twice as long.
     costs = np.empty(circles * 4 * run + 32, np.uint16)
     costs = costs[(64 - costs.ctypes.data % 64) % 64 // 2 :]
     for circle in range(circles):

@@ -1,8 +1,11 @@
 """COSFIRE in plain NumPy, step by step as in section 4.1 of the paper.
 
+The paper is Ndung'u, Grobler, Wijnholds and Azzopardi, "Content-Based Image Retrieval Using COSFIRE
+Descriptors with application to Radio Astronomy".
+
 Training configures filters with it, and ``explain`` draws with it. The compiled kernels that
 encode sources are tested against it. Images are indexed [y, x], angles run from +x towards +y, and
-everything outside an image is 0.
+everything outside an image is 0. Lengths are in pixels. Images hold no NaN: `prepare` sees to that.
 """
 
 from collections.abc import Iterator
@@ -26,7 +29,14 @@ def blur(image: NDArray[np.floating], sigma: float) -> Map:
 
 
 def dog_responses(image: NDArray[np.floating], settings: FilterSettings) -> Map:
-    """Return the centre-on and centre-off responses, as fractions of the strongest."""
+    """Filter an image with a difference of Gaussians (DoG).
+
+    Returns
+    -------
+    Map
+        Indexed [polarity, y, x]. With ``D = (G(σ/2) − G(σ)) ∗ image``, centre-on is
+        ``D / max|D|`` and centre-off is its negative. Values under the threshold t₁ become 0.
+    """
     difference = blur(image, settings.sigma / 2) - blur(image, settings.sigma)
     difference /= max(np.abs(difference).max(), 1e-30)
     responses = np.stack([difference, -difference])
@@ -34,7 +44,14 @@ def dog_responses(image: NDArray[np.floating], settings: FilterSettings) -> Map:
 
 
 def configure(prototype: NDArray[np.floating], settings: FilterSettings) -> Keypoints:
-    """Make a filter from the strongest local maxima along circles around a prototype's centre."""
+    """Make a filter from the strongest DoG maxima along circles around a prototype's centre.
+
+    Returns
+    -------
+    Keypoints
+        The paper's equation 1, ``C = {(ρᵢ, φᵢ, σᵢ, δᵢ)}``, as rows of (polarity δ, index of the
+        radius ρ, angle φ in steps of ``2π / angle_steps``). All share the σ of ``settings``.
+    """
     responses = dog_responses(prototype, settings)
     centre_y, centre_x = (np.array(prototype.shape) - 1) / 2
     keypoints = []
@@ -42,7 +59,7 @@ def configure(prototype: NDArray[np.floating], settings: FilterSettings) -> Keyp
         steps = settings.angle_steps if radius else 1
         angles = 2 * np.pi * np.arange(steps) / steps
         places = [centre_y + radius * np.sin(angles), centre_x + radius * np.cos(angles)]
-        along = np.array([ndimage.map_coordinates(one, places, order=1) for one in responses])
+        along = np.array([ndimage.map_coordinates(plane, places, order=1) for plane in responses])
         strongest = along.max(axis=0)
         # Maxima closer together than the DoG can resolve are one keypoint.
         apart = max(1, round(steps * settings.sigma / 2 / (2 * np.pi * max(radius, 1))))
@@ -54,7 +71,7 @@ def configure(prototype: NDArray[np.floating], settings: FilterSettings) -> Keyp
 
 
 def blurred_responses(image: NDArray[np.floating], settings: FilterSettings) -> Map:
-    """Return the DoG responses with each circle's tolerance, indexed [circle, polarity, y, x]."""
+    """Blur the DoG responses by σ' + αρ for each radius ρ. Axes are [circle, polarity, y, x]."""
     responses = dog_responses(image, settings)
     return np.stack([blur(responses, settings.blur(radius)) for radius in settings.radii])
 
@@ -74,7 +91,25 @@ def poses(keypoints: Keypoints, settings: FilterSettings) -> Iterator[tuple[Map,
 def filter_response(
     blurred: Map, keypoints: Keypoints, offsets: tuple[Map, Map], centres: Map, floor: float
 ) -> Map:
-    """Shift each keypoint's map onto the (y, x) ``centres`` and take the geometric mean."""
+    """Apply one filter in one orientation.
+
+    Parameters
+    ----------
+    blurred
+        From `blurred_responses`.
+    keypoints, offsets
+        The filter, and its keypoints' (y, x) in this orientation, from `poses`.
+    centres
+        Where to apply it: the y and the x, stacked on the first axis.
+    floor
+        The f below. The paper has none.
+
+    Returns
+    -------
+    Map
+        For each centre c, the geometric mean ``(∏ᵢ (Bᵢ(c + offsetᵢ) + f) / (1 + f))^(1/n)`` over
+        the n keypoints, where Bᵢ is the blurred map of a keypoint's circle and polarity.
+    """
     shifted = [
         ndimage.map_coordinates(
             blurred[circle, polarity],

@@ -1,7 +1,9 @@
 """The filters that two sources share, and where each one fits."""
 
-import math
+import cmath
+import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +26,7 @@ class FilterMatch(NamedTuple):
     Attributes
     ----------
     centre, keypoints
-        Places as x + iy.
+        Positions as x + iy.
     is_on
         Whether each keypoint looks for a bright spot, and not for a dark one beside emission.
     sigma_px
@@ -62,19 +64,17 @@ def shared_filters(
         )
     sources = [encoder.prepare(cutout) for cutout in cutouts]
     mean, spread = shape.typical
-    excess = (np.array([encoder.respond(one.frame) for one in sources]) - mean) / spread
+    excess = (np.array([encoder.respond(source.frame) for source in sources]) - mean) / spread
     weakest = excess.min(axis=0)
-    candidates, start = [], 0
-    for bank, one in enumerate(encoder.banks):
-        best_first = np.argsort(-weakest[start : start + len(one.bank.filters)]).tolist()
-        candidates += [
-            (turn, -weakest[start + number], bank, number, start + number)
-            for turn, number in enumerate(best_first)
-        ]
-        start += len(best_first)
+    starts = np.cumsum([0, *(len(centred.bank.filters) for centred in encoder.banks)])
+    candidates = sorted(
+        (rank, -weakest[start + number], bank, number)
+        for bank, (start, stop) in enumerate(itertools.pairwise(starts))
+        for rank, number in enumerate(np.argsort(-weakest[start:stop]).tolist())
+    )
     shared = []
-    for *_, bank, number, column in sorted(candidates)[:count]:
-        pairs = zip(sources, excess[:, column].tolist(), strict=True)
+    for *_, bank, number in candidates[:count]:
+        pairs = zip(sources, excess[:, starts[bank] + number].tolist(), strict=True)
         fits = tuple(_best_fit(encoder.banks[bank], number, *pair) for pair in pairs)
         shared.append(SharedFilter(bank, number, fits))
     return sources, shared
@@ -84,12 +84,8 @@ def _best_fit(bank: CentredBank, number: int, source: PreparedSource, excess: fl
     view, settings, keypoints = bank.view, bank.bank.settings, bank.bank.filters[number]
     blurred = reference.blurred_responses(view.of(source.frame), settings)
     poses = list(reference.poses(keypoints, settings))
-    responses = np.array(
-        [
-            reference.filter_response(blurred, keypoints, pose, view.centres, settings.floor)
-            for pose in poses
-        ]
-    )
+    respond = partial(reference.filter_response, blurred, keypoints)
+    responses = np.array([respond(pose, view.centres, settings.floor) for pose in poses])
     pose, row, column = np.unravel_index(responses.argmax(), responses.shape)
     centre = complex(*view.centres[::-1, row, column])
     in_view = centre + np.append(0, poses[pose][1] + 1j * poses[pose][0])
@@ -97,9 +93,6 @@ def _best_fit(bank: CentredBank, number: int, source: PreparedSource, excess: fl
     image, corner = view.place(source.frame)
     in_frame = complex(*corner) + view.stride * in_view + (view.stride - len(image)) / 2 * (1 + 1j)
     (x, y, angle), zoom = source.pose, source.zooms[view.fitted]
-    turn = complex(math.cos(angle), math.sin(angle))
-    places = complex(*source.patch.centre) + complex(x, y) + in_frame * turn / zoom
+    points = complex(*source.patch.centre) + complex(x, y) + in_frame * cmath.rect(1 / zoom, angle)
     sigma_px = settings.sigma * view.stride / zoom
-    return FilterMatch(
-        complex(places[0]), places[1:], keypoints[:, 0] == CENTRE_ON, sigma_px, excess
-    )
+    return FilterMatch(points[0], points[1:], keypoints[:, 0] == CENTRE_ON, sigma_px, excess)

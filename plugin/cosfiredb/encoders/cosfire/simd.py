@@ -77,18 +77,11 @@ def weighted_sum(count: int) -> Any:
         target = builder.bitcast(builder.gep(out, [into]), lanes.as_pointer())
         builder.store(builder.load(total), target, align=4)
 
-    def typer(
-        _: Any,
-        source: Any,
-        start: Any,
-        offsets: Any,
-        first: Any,
-        last: Any,
-        weights: Any,
-        out: Any,
-        into: Any,
-    ) -> Any:
-        index = types.intp
-        return types.void(source, index, offsets, index, index, weights, out, index), emit
-
-    return intrinsic(typer)
+    # Numba passes the types of the arguments, and takes a signature and the code to emit.
+    index = types.intp
+    return intrinsic(
+        lambda _, source, start, offsets, first, last, weights, out, into: (
+            types.void(source, index, offsets, index, index, weights, out, index),
+            emit,
+        )
+    )

@@ -47,7 +47,7 @@ class WholeImageEncoder(Encoder):
         """Return each filter's strongest response to a prepared image."""
         settings, pad = self.bank.settings, self._pad
         blurred = reference.blurred_responses(image, settings).reshape(-1, SIDE_PX, SIDE_PX)
-        # One more plane costs nothing inside the image and bars the centres outside it.
+        # The extra plane is 1 inside the image and 0 outside, so no centre outside it can respond.
         planes = np.pad([*blurred, np.ones_like(image)], ((0, 0), (pad, pad), (pad, pad)))
         planes[:-1] = (planes[:-1] + settings.floor) / (1 + settings.floor)
         with np.errstate(divide="ignore"):

@@ -82,7 +82,7 @@ class SvmHasher(ModelStep):
 
     @classmethod
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
-        return cls(**settings | arrays | {"classes": tuple(settings["classes"])})
+        return super().from_parts(settings | {"classes": tuple(settings["classes"])}, arrays)
 
 
 def _softmax(scores: NDArray[np.float64]) -> NDArray[np.float64]:

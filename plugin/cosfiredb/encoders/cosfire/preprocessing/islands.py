@@ -7,9 +7,10 @@ from numba import uint64
 from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
-from cosfiredb.encoders.cosfire.preprocessing.patch import Patch
-from cosfiredb.encoders.cosfire.preprocessing.resampling import FloatTable
 from cosfiredb.images.cutout import Pixels
+
+from .patch import Patch
+from .resampling import FloatTable
 
 Indices = NDArray[np.int32]
 
@@ -17,9 +18,9 @@ Indices = NDArray[np.int32]
 FLUX, X, Y, XX, YY, XY, AREA, PEAK, NEAREST = range(9)
 
 _MAX_ISLANDS = 120
-# In squares of a beam's FWHM. Smaller islands are noise, unless they lie at the centre.
+# The unit is the beam's FWHM squared. Smaller islands are noise, unless they lie at the centre.
 _LEAST_AREA = 0.25
-# An island at the centre with this peak, 5σ, comes first however bright its neighbours are.
+# A central island with a peak of 5σ (5/3 thresholds) is the source, however bright the others are.
 _DETECTED = 5 / 3
 
 
@@ -49,7 +50,7 @@ def find_islands(patch: Patch, threshold: float) -> Islands:
 
 @kernel
 def _connect(pixels: Pixels, threshold: float) -> tuple[Indices, Indices]:
-    """Return the flat places of the pixels over the threshold, island by island, and the bounds."""
+    """Return the flat indices of pixels over the threshold, island by island, and the bounds."""
     height, width = pixels.shape
     flat = pixels.reshape(-1)
     waiting = np.zeros(len(flat) + -len(flat) % 8, np.uint8)

@@ -12,28 +12,19 @@ from numba import uint64
 from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
-from cosfiredb.encoders.cosfire.preprocessing.islands import (
-    AREA,
-    FLUX,
-    NEAREST,
-    PEAK,
-    XX,
-    XY,
-    YY,
-    Indices,
-    X,
-    Y,
-)
-from cosfiredb.encoders.cosfire.preprocessing.resampling import FloatTable
+
+from .islands import AREA, FLUX, NEAREST, PEAK, XX, XY, YY, Indices, X, Y
+from .resampling import FloatTable
 
 Layer = NDArray[np.float32]
 
 CUES = 32
 _ROUNDS = 6
-# The log odds over which a doubtful island fades in, so that noise does not switch it on and off.
+# An island's weight rises from 0 to 1 over this range of log odds, so noise cannot make it jump.
 _FADE = 2.5
-# What an island gains while the source is under half as large as its catalogue says.
+# The log odds that an island gains while the source is under half its catalogued size.
 _CATALOGUE_ODDS = 2.0
+# The weight of a pixel at exactly 3σ.
 _AT_CLIP = 0.15
 
 
@@ -163,22 +154,38 @@ def _apply(layer: Layer, inputs: Layer, least: float) -> Layer:
 
 @kernel
 def grow(
-    points: FloatTable,
-    spans: Indices,
-    table: FloatTable,
-    size_beams: float,
-    clip: float,
-    first: Layer,
-    second: Layer,
-    last: Layer,
+    points: FloatTable, spans: Indices, table: FloatTable, size: float, clip: float, *layers: Layer
 ) -> tuple[FloatTable, float]:
-    """Return the source's rows of (x, y, faded value, value) and its peak; 0 if no island will do.
+    """Grow a source from its likeliest island, in rounds, until no other island joins.
 
-    ``size_beams`` is the catalogue's size, or 0. Islands beyond it never join. The cues do not
-    know it, so a source mostly gets the same islands with its catalogue as without. Emission fades
-    in above ``clip``, 3σ over the threshold, since what barely clears the noise is often noise.
+    Parameters
+    ----------
+    points, spans, table
+        The fields of `Islands`: lengths are in beams, and values in thresholds.
+    size
+        The catalogue's size in beams, or 0. Islands beyond it never join. The cues do not include
+        it, so a source mostly gets the same islands with its catalogue as without.
+    clip
+        3σ, in thresholds.
+    layers
+        The fields of the `Linker`.
+
+    Returns
+    -------
+    points
+        A row of (x, y, faded value, value) for each pixel of the source.
+    peak
+        The greatest value, or 0 if no island is eligible.
+
+    Notes
+    -----
+    An island with the linker's log odds L has the weight ``w = 1/2 + L / f``, kept between 0
+    and 1, where ``f = 2.5 min(1, source's flux / island's flux)``. It joins when w is 1. A pixel
+    v has the value ``w v``. What barely clears the noise is often noise, so the faded value is
+    that times ``min(0.15 + (v − clip) / (0.9 clip), 1)``.
     """
-    eligible = table[:, NEAREST] <= (0.75 * size_beams + 1 if size_beams else np.inf)
+    first, second, last = layers
+    eligible = table[:, NEAREST] <= (0.75 * size + 1 if size else np.inf)
     weights, kept = np.zeros(len(table)), np.zeros(len(table), np.bool_)
     for start in np.flatnonzero(eligible)[:1]:
         weights[start], kept[start] = 1, True
@@ -189,7 +196,7 @@ def grow(
         described, total = cues(points, spans, table, kept), np.zeros(NEAREST + 1)
         for i in np.flatnonzero(kept):
             total += table[i]
-        is_short = 2.355 * np.exp(_shape(total)[2] / 2) < size_beams / 2 - 1
+        is_short = 2.355 * np.exp(_shape(total)[2] / 2) < size / 2 - 1
         joined = False
         for i in waiting:
             odds = _apply(last, _apply(second, _apply(first, described[i], 0), 0), -np.inf)[0]

@@ -15,7 +15,7 @@ _MAX_SAMPLES_A_SIDE = 80
 def smoothness_px(pixels: Pixels) -> float:
     """Return the distance over which the direction of steepest ascent turns; 0 if nothing slopes.
 
-    No stretch of the grey levels changes a direction, so a rendering reads as its map does.
+    Stretching the grey levels changes no direction, so a picture gives the same length as its map.
     """
     lag = 2
     length = _turning_length(pixels, lag)
@@ -41,7 +41,7 @@ def _turning_length(pixels: Pixels, lag: int) -> float:
             if abs(pixels[y, x]) < np.inf:
                 low, high = min(low, pixels[y, x]), max(high, pixels[y, x])
     gentle = _GENTLE * (high - low)
-    # The step down to padding of -999 is no slope of the sky.
+    # Slopes this steep are the edges of padding such as -999, and are left out.
     cliff = -low / 2 if -low > 2 * abs(high) else np.inf
     turning = total = 0.0
     for y in range(2 * lag, height - 2 * lag, step):

@@ -8,7 +8,7 @@ from cosfiredb.images.cutout import Pixels
 
 CLIP_SIGMAS = 3.0
 _SAMPLE_SIDE = 20
-# A Gaussian's standard deviation, over its median absolute deviation and over what the clip leaves.
+# These turn a median absolute deviation, and a deviation after clipping, into a Gaussian's σ.
 _PER_MAD, _PER_CLIPPED = 1.4826, 1.0136
 
 
@@ -46,11 +46,27 @@ def _ranked(values: Pixels, rank: int) -> float:
 
 @kernel
 def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
-    """Return the background and the noise's standard deviation; 0 for an image clipped already.
+    """Estimate the background and the noise of an image that also holds sources.
 
-    Medians of a sparse sample start an iterated 3σ clip of all pixels. Where a source fills the
-    frame, that measures the source. Noise is independent beyond a beam and a source is smooth, so
-    the curvature over ``lag_px`` caps the noise, and the faintest tenth caps the background.
+    Parameters
+    ----------
+    pixels
+        Contiguous, and indexed [y, x]. NaN and infinite pixels are ignored.
+    lag_px
+        A distance d, in pixels, over which the noise is independent: a little more than a beam.
+
+    Returns
+    -------
+    level, sigma
+        In the unit of the pixels. ``sigma`` is 0 for an image that is blank or clipped already.
+
+    Notes
+    -----
+    Quantiles of a sparse sample start four rounds of the 3σ clip that the paper uses (Ndung'u et
+    al., section 3). Where a source fills the image, that would measure the source. But a source
+    is smooth, and the curvature ``c = I(x+d, y) + I(x−d, y) + I(x, y+d) + I(x, y−d) − 4 I(x, y)``
+    of noise has the variance 20σ². So if ``1.4826 median|c| / √20`` is under half the sample's
+    spread, it is taken for σ, and the faintest tenth of the pixels gives the background.
     """
     height, width = pixels.shape
     values = np.empty(4 * _SAMPLE_SIDE**2, np.float32)
@@ -77,7 +93,7 @@ def estimate_noise(pixels: Pixels, lag_px: int) -> tuple[float, float]:
         rough = _PER_MAD * _ranked(curvatures[:curved], curved // 2) / np.sqrt(20)
     if below > 2 * rough:
         return min(level, _ranked(values, found // 10) + 1.28 * rough), rough
-    if below <= above / 2:  # A rendering that starts at zero shows half of the noise.
+    if below <= above / 2:  # A picture that is black below 0 has lost the noise's lower half.
         return level, min(above, 2 * rough)
     sigma = below
     for _ in range(4):

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cosfiredb.encoders.cosfire.preprocessing.magnification import smoothness_px
-from cosfiredb.encoders.cosfire.preprocessing.noise import estimate_noise
-from cosfiredb.encoders.cosfire.preprocessing.resampling import window
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
+
+from .magnification import smoothness_px
+from .noise import estimate_noise
+from .resampling import window
 
 BEAM_PX = 3.0
 """The beam's FWHM in a frame, and in a cutout that tells nothing of its own."""
@@ -79,7 +80,21 @@ def _blank_padding(pixels: Pixels, low: float) -> bool:
 
 
 def cut_patch(cutout: Cutout, *, beam_px: float, side_px: int) -> Patch:
-    """Raises ``RejectedSourceError`` where the square is blank or constant."""
+    """Cut the square around a source, bin it to 3 to 6 pixels a beam, and measure its noise.
+
+    Parameters
+    ----------
+    cutout
+        Indexed [y, x]. Infinities, padding and what lies outside it become NaN in the patch.
+    beam_px, side_px
+        The beam's FWHM and the square's side, in the cutout's pixels. A square is binned further
+        if it would be over 320 pixels wide.
+
+    Raises
+    ------
+    RejectedSourceError
+        If the square is blank or constant.
+    """
     height, width = cutout.pixels.shape
     x, y = cutout.centre or ((width - 1) / 2, (height - 1) / 2)
     side_px = max(min(side_px, math.ceil(2 * max(x + 1, y + 1, width - x, height - y)) - 1), 1)
@@ -104,6 +119,6 @@ def cut_patch(cutout: Cutout, *, beam_px: float, side_px: int) -> Patch:
         level, sigma = low, min(sigma, _CROPPED_NOISE * (high - low))
     centre = ((x - left + 0.5) / binning - 0.5, (y - bottom + 0.5) / binning - 0.5)
     blank = np.count_nonzero(np.isnan(inner)) / inner.size if valid < pixels.size else 0.0
-    # Nothing finer than a pixel is left, whatever the beam was.
+    # Binning limits the resolution to one pixel, however fine the beam was.
     beam_px, size_px = max(beam_px / binning, 1.0), known_size(cutout.size_px) / binning
     return Patch(pixels, centre, binning, beam_px, size_px, level, sigma, high - level, blank)

@@ -7,22 +7,15 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cosfiredb.encoders.cosfire.preprocessing import resampling
-from cosfiredb.encoders.cosfire.preprocessing.islands import find_islands
-from cosfiredb.encoders.cosfire.preprocessing.isolation import CUES, Linker, grow
-from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
-from cosfiredb.encoders.cosfire.preprocessing.patch import (
-    BEAM_PX,
-    MAX_WINDOW_PX,
-    Patch,
-    beam_of,
-    cut_patch,
-    known_size,
-    window_px,
-)
-from cosfiredb.encoders.cosfire.preprocessing.resampling import FloatTable
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
+
+from . import resampling
+from .islands import find_islands
+from .isolation import CUES, Linker, grow
+from .noise import CLIP_SIGMAS
+from .patch import BEAM_PX, MAX_WINDOW_PX, Patch, beam_of, cut_patch, known_size, window_px
+from .resampling import FloatTable
 
 FRAME_PX, FITTED_PX = 112, 48
 FLOOR = 0.025
@@ -61,14 +54,14 @@ class Preparation:
     blurred_beam_px: float = 3.35
 
     def __post_init__(self) -> None:
-        # The kernels index with these shapes unchecked.
+        # The kernels do not check bounds, so a malformed model must be refused here.
         widths = [CUES, *(layer.shape[1] for layer in self.linker)]
         if [len(layer) - 1 for layer in self.linker] != widths[:-1] or widths[-1] != 1:
             raise ValueError("the linker's layers do not fit each other")
 
     def to_parts(self) -> tuple[dict[str, float], dict[str, NDArray[Any]]]:
         numbers = {name: value for name, value in vars(self).items() if name != "linker"}
-        return numbers, {f"linker/{name}": one for name, one in self.linker._asdict().items()}
+        return numbers, {f"linker/{name}": layer for name, layer in self.linker._asdict().items()}
 
     @classmethod
     def from_parts(cls, numbers: dict[str, float], arrays: dict[str, NDArray[Any]]) -> Self:
@@ -86,7 +79,7 @@ class SourceFrame(NamedTuple):
         The (x, y) of the source's given position, from the middle of ``pixels``.
     depth
         How far an unresolved source stands out of the noise, as a logarithm; 0 for a resolved one.
-        It is all that tells one point from another, and without it their order would be noise.
+        Unresolved sources all have one shape, so this is what orders them in a search.
     """
 
     pixels: Pixels
@@ -132,14 +125,57 @@ class PreparedSource(NamedTuple):
 
 
 def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
-    """Clip the noise, drop the neighbours, and draw what is left centred and on its major axis.
+    """Clip the noise, drop the neighbours, and draw the source centred and on its major axis.
 
-    Raises ``RejectedSourceError`` for a cutout that is blank or constant.
+    Parameters
+    ----------
+    cutout
+        Pixels indexed [y, x], in any unit. NaN and infinite pixels are blank: they count neither
+        as noise nor as emission.
+    settings
+        The choices that the model records.
+
+    Returns
+    -------
+    PreparedSource
+        Its frames are indexed [y, x], have a peak of 1, and hold no NaN.
+
+    Raises
+    ------
+    RejectedSourceError
+        If the cutout is blank or constant, or blank at the source's position.
+
+    Notes
+    -----
+    Ndung'u et al. [1]_ (section 3) only clip at 3σ, since their images hold one centred source.
+    The other steps bring a cutout of a survey to that state.
+
+    1. `estimate_noise` gives the background b and the noise σ. A pixel I is emission where
+       ``I − b > max(3σ, floor × peak)``.
+    2. Touching pixels of emission form islands, and `grow` picks those of the source.
+    3. `pose_of` gives their centroid, major axis and radius r.
+    4. The zoom z brings the beam to 3 pixels, or leaves it if it is between 2.2 and 3. If
+       ``e = z r − full_size_px`` is positive, z is lowered until
+       ``z r = full_size_px + h e / (h + e)``, with ``h = field_px − full_size_px``.
+    5. `draw` resamples the pixels with that pose and zoom, and smooths them to a round beam.
+
+    References
+    ----------
+    .. [1] S. Ndung'u, T. Grobler, S. J. Wijnholds and G. Azzopardi, "Content-Based Image
+       Retrieval Using COSFIRE Descriptors with application to Radio Astronomy".
+
+    Examples
+    --------
+    >>> from cosfiredb.encoders.cosfire.encoder import shipped_preparation
+    >>> y, x = np.mgrid[-40:41, -40:41]
+    >>> point = Cutout(np.exp(-(x**2 + y**2) / 3.25, dtype=np.float32), beam_px=3)
+    >>> prepare(point, shipped_preparation()).frame.pixels.shape
+    (112, 112)
     """
     beam_px, size_px = beam_of(cutout), known_size(cutout.size_px)
     side = window_px(beam_px=beam_px, size_px=size_px)
     if not size_px and max(cutout.pixels.shape) > 1.25 * side:
-        # The lobes may lie anywhere in a large cutout. A coarse look says how much of it matters.
+        # The source's size is unknown, so measure it first on a binned copy of the whole cutout.
         whole = min(max(cutout.pixels.shape), MAX_WINDOW_PX)
         wide = cut_patch(cutout, beam_px=beam_px, side_px=whole)
         reach = np.abs(_source_points(wide, settings, cutout.is_picture)[0][:, :2]).max()
@@ -159,9 +195,10 @@ def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
     pose, blurred = (x, y, angle), settings.blurred_beam_px
     pixels = resampling.draw(points, 2, pose, zoom, beam, blurred, FRAME_PX)
     fitted_zoom = min(zoom, settings.fitted_px / max(radius, 1))
-    # Shrinking averages the noise down, so this frame can keep the faintest wings unfaded.
+    # Shrinking averages the noise down, so this frame is drawn from the values before fading.
     fitted = resampling.draw(points, 3, pose, fitted_zoom, beam, blurred, FITTED_PX)
-    # A position near the centroid says nothing new, and its rounding must not change a code.
+    # The given position is moved a little towards the centroid, so that one which differs from it
+    # only by a catalogue's rounding gives the same code.
     apart = zoom * math.hypot(x, y)
     scale = zoom * max(apart - _HOST_SLACK_PX, 0) / max(apart, _HOST_SLACK_PX)
     cos, sin = scale * math.cos(angle), scale * math.sin(angle)
@@ -174,6 +211,7 @@ def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
 
 
 def _depth(snr: float, extent_beams: float) -> float:
+    """Return ln(snr / 60) for a source up to 3 beams across, falling to 0 at 6 beams."""
     unresolved = min(max(2 - extent_beams / POINT_BEAMS, 0), 1)
     return unresolved * math.log(min(max(snr, CLIP_SIGMAS), _BRIGHTEST_SNR) / _MIDDLE_SNR)
 
@@ -213,7 +251,8 @@ def _source_points(
     threshold = max(least_threshold(patch, is_picture=is_picture), settings.floor * central)
     if threshold > 0:
         points, peak = _isolate(patch, threshold, settings.linker)
-        # Bright lobes raise the floor, and with it go the sidelobes that joined them to others.
+        # The peak is in thresholds. If lobes outshine the centre, the floor rises above the
+        # threshold. A second pass then drops the sidelobes that joined them to neighbours.
         if settings.floor * peak > 1.25:
             threshold *= settings.floor * peak
             points, peak = _isolate(patch, threshold, settings.linker)
@@ -221,7 +260,7 @@ def _source_points(
             return points, peak * threshold
     if math.isnan(central):
         raise RejectedSourceError("the pixels at the source's position are blank")
-    # A catalogued source can be too faint for the clip. Its shape is then noise, so it is a point.
+    # A catalogued source that is too faint for the clip has no measurable shape: draw the beam.
     right, up = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
     values = 0.5 ** (4 * (right**2 + up**2) / patch.beam_px**2)
     return np.column_stack([right, up, values, values])[values > 0.2], max(central, 0.0)

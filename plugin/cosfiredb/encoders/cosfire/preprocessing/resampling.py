@@ -15,7 +15,22 @@ _SMOOTH = 0.3
 
 @kernel
 def pose_of(points: FloatTable) -> tuple[float, float, float, float]:
-    """Return the centroid (x, y), the major axis's angle, and the radius that holds the source."""
+    """Measure where a source is, how it is turned and how large it is.
+
+    Parameters
+    ----------
+    points
+        Rows that begin (x, y, w), with lengths in pixels and finite, positive weights w.
+
+    Returns
+    -------
+    x, y
+        The centroid. Below, ⟨⟩ is a mean weighted by w, and lengths are from the centroid.
+    angle
+        The major axis, ``atan2(2⟨xy⟩, ⟨x²⟩ − ⟨y²⟩) / 2``, in radians from +x towards +y.
+    radius
+        ``1.25 ⟨r⁸⟩^(1/8)``. It follows the outer edge, but does not jump with one faint pixel.
+    """
     total = x = y = xx = yy = xy = 0.0
     weights = points[:, 2]
     for i, weight in enumerate(weights):
@@ -30,7 +45,6 @@ def pose_of(points: FloatTable) -> tuple[float, float, float, float]:
         yy += weight * up * up
         xy += weight * right * up
         eighth += weight * (right * right + up * up) ** 4
-    # A high moment follows the outer edge, and unlike the farthest pixel it does not jump.
     return x, y, np.arctan2(2 * xy, xx - yy) / 2, 1.25 * (eighth / total) ** (1 / 8)
 
 
@@ -44,15 +58,36 @@ def draw(
     target_fwhm_px: float,
     side_px: int,
 ) -> Pixels:
-    """Spread column ``which`` of the points over a frame as small Gaussians, with a peak of 1.
+    """Resample a source by drawing each of its pixels as a small Gaussian.
 
-    The ``pose`` (x, y, angle) goes to the frame's centre and x axis. The Gaussian is what the
-    ``beam`` (major and minor FWHM, angle) lacks, after the zoom, of the round target.
+    Parameters
+    ----------
+    points, which
+        Rows that begin (x, y) in pixels, and the column that holds their values. None is NaN.
+    pose
+        The (x, y) that goes to the frame's centre, and the angle in radians that goes to its +x.
+    zoom
+        Pixels of the frame to one pixel of the points.
+    beam
+        The major and minor FWHM in pixels before the zoom, and the major axis's angle in radians.
+    target_fwhm_px, side_px
+        The round beam that the frame should have, and the frame's side.
+
+    Returns
+    -------
+    Pixels
+        Indexed [y, x], with a peak of 1. Points that fall outside the frame are left out.
+
+    Notes
+    -----
+    Along each axis of the beam, the Gaussian has the variance
+    ``(target² − (zoom × FWHM)²) / (8 ln 2)``, kept between s and 4s, where
+    ``s = 0.3 max(1, zoom²)`` is the least that hides the pixel grid.
     """
     least = _SMOOTH * max(1.0, zoom**2)
     along = max((target_fwhm_px**2 - (zoom * beam[0]) ** 2) / 2.355**2, least)
     across = max((target_fwhm_px**2 - (zoom * beam[1]) ** 2) / 2.355**2, least)
-    # A source that was shrunk to fit has a tiny beam. Making that up would only blur its detail.
+    # A source that was shrunk has a tiny beam. Smoothing it fully would only blur its detail.
     along, across = min(along, 4 * least), min(across, 4 * least)
     cos, sin = np.cos(beam[2] - pose[2]), np.sin(beam[2] - pose[2])
     xx = (cos * cos / along + sin * sin / across) / 2
@@ -68,7 +103,8 @@ def draw(
         left, bottom = int(np.floor(x + 0.5)) - reach, int(np.floor(y + 0.5)) - reach
         if min(left, bottom) < 0 or max(left, bottom) + 2 * reach >= side_px:
             continue
-        # A Gaussian's ratio from one pixel to the next is geometric, so three exponentials do.
+        # The ratios between a Gaussian's successive pixels form a geometric series, so each pixel
+        # follows from the one before by multiplication, with no exponential of its own.
         dx, dy = left - x, bottom - y
         first = points[i, which] * np.exp(-xx * dx * dx - yy * dy * dy - xy * dx * dy)
         first_step, rise = (
@@ -84,7 +120,7 @@ def draw(
             first *= rise
             rise *= bend_y
             first_step *= shear
-    # Positive floats order as their bits do, and a maximum of integers vectorises.
+    # Find the peak among the bits as integers: they sort as positive floats do, and vectorise.
     flat = frame.reshape(-1)
     bits, largest = flat.view(np.int32), np.int32(0)
     for place in range(uint64(len(flat))):
