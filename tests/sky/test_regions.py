@@ -9,8 +9,9 @@ from astropy.io import fits
 from mocpy import MOC
 
 from cosfiredb.errors import QueryError
+from cosfiredb.images.moc_files import read_moc
 from cosfiredb.sky import healpix
-from cosfiredb.sky.regions import Box, Cone, Footprint, GalacticLatitude
+from cosfiredb.sky.regions import Box, Cone, GalacticLatitude
 
 
 def whole_sky(count=20_000):
@@ -36,7 +37,7 @@ def test_cells_are_those_of_mocpy(order):
 
 
 @pytest.mark.parametrize("dec", [0, 41.8, -41.8, 60, -85, 89.999, 90, -90])
-@pytest.mark.parametrize("radius", [0.2 / 3600, 50 / 3600, 0.3, 1, 20, 120])
+@pytest.mark.parametrize("radius", [0.2 / 3600, 50 / 3600, 0.3, 1, 20, 120, 160])
 def test_cone_agrees_with_astropy_and_is_covered(dec, radius):
     rng = np.random.default_rng(1)
     for ra in (0.0, 359.99, 90.0, rng.uniform(0, 360)):
@@ -77,12 +78,12 @@ def test_galactic_latitude_agrees_with_astropy():
 
 
 @pytest.mark.parametrize("form", ["fits", "json", "ascii"])
-def test_footprint_agrees_with_mocpy(tmp_path, form):
+def test_a_moc_agrees_with_mocpy(tmp_path, form):
     moc = MOC.from_cone(1 * u.deg, 40 * u.deg, radius=25 * u.deg, max_depth=7)
     moc.save(str(tmp_path / "area"), format=form)
     ra, dec = whole_sky()
     for given in (moc, tmp_path / "area", (tmp_path / "area").read_bytes()):
-        region = Footprint.parse(given)
+        region = read_moc(given)
         assert np.array_equal(
             region.contains(ra, dec), moc.contains_lonlat(ra * u.deg, dec * u.deg)
         )
@@ -96,7 +97,7 @@ def test_footprint_agrees_with_mocpy(tmp_path, form):
 )
 def test_what_is_no_moc_is_refused(content):
     with pytest.raises(QueryError, match="not a sky MOC"):
-        Footprint.parse(content)
+        read_moc(content)
 
 
 def fits_moc(cells, form="K", **cards):
@@ -118,7 +119,7 @@ def test_every_fits_form_of_a_moc_gives_its_ranges(tmp_path):
         gzip.compress(fits_moc(overlapping)),
         fits_moc(moc.to_depth29_ranges.ravel(), ORDERING="RANGE", MOCDIM="SPACE"),
     ):
-        region = Footprint.parse(given)
+        region = read_moc(given)
         assert np.array_equal(np.c_[region.starts, region.stops], moc.to_depth29_ranges)
 
 
@@ -140,7 +141,7 @@ def test_every_fits_form_of_a_moc_gives_its_ranges(tmp_path):
 )
 def test_a_false_fits_moc_is_refused(content):
     with pytest.raises(QueryError, match="not a sky MOC"):
-        Footprint.parse(content)
+        read_moc(content)
 
 
 def test_cone_spellings():
@@ -160,3 +161,49 @@ def test_cone_spellings():
 def test_bad_cones(value):
     with pytest.raises(QueryError):
         Cone.parse(value)
+
+
+def test_cells_on_borders_are_those_that_databases_hold():
+    ra = np.array([0, 180, 45, 90, 11.25, 360, 180, 270, 0, 123, 22.5, 0], float)
+    dec = np.array([0, 0, 0, 30, -30, 30, 45, -60, 90, -90, 0, -30], float)
+    assert healpix.index_cells(ra, dec).tolist() == [
+        1185589930, 1722460842, 1521134250, 1600826026, 2343217834, 1332390570,
+        716876459, 3095429642, 268435455, 2415919104, 1168812714, 1080732330,
+    ]  # fmt: skip
+
+
+def test_random_boxes_are_covered_to_their_corners():
+    rng = np.random.default_rng(2)
+    for _ in range(300):
+        width, height = 10 ** rng.uniform(-3, (2.55, 2.2))
+        south = rng.choice([-90, 90 - height, rng.uniform(-90, 90 - height)])
+        box = Box(rng.choice([0, rng.uniform(0, 360)]), width, south, south + height)
+        across, up = rng.uniform(-0.2, 1.2, (2, 300)).clip(0, 1)
+        assert_covered(box, (box.ra_min_deg + width * across) % 360, south + height * up)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "4/7 9-10 6/500",
+        "#MOCORDER 6\r\n4/7 9-10\r\n6/500\r\n",
+        "4/7,9-10 6/500",
+        "4/7, 9, 10;6/500",
+        "s4/7 9 10 6/500 8/",
+        '#MOCORDER 6\n{"4": [7, 9, 10], "6": [500]}',
+    ],
+)
+def test_every_text_form_of_a_moc_gives_its_cells(text):
+    region = read_moc(text.encode())
+    cells = np.c_[region.starts, region.stops] >> 2 * (healpix.MOC_ORDER - 6)
+    assert cells.tolist() == [[112, 128], [144, 176], [500, 501]]
+
+
+def test_cones_that_graze_a_pole_are_covered_to_their_rims():
+    rng = np.random.default_rng(3)
+    for ra, dec, radius in ((135, -89.816112, 0.276928), (315, -89.939206, 0.105255)):
+        centre = SkyCoord(ra, dec, unit="deg")
+        rim = centre.directional_offset_by(
+            rng.uniform(0, 360, 3000) * u.deg, 0.9999 * radius * u.deg
+        )
+        assert_covered(Cone(ra, dec, radius), rim.ra.deg, rim.dec.deg)

@@ -1,4 +1,4 @@
-"""Every place where radio software records an image's restoring beam."""
+"""The ways in which radio software records an image's restoring beam."""
 
 import math
 import re

@@ -92,7 +92,9 @@ def _filled(image: Any) -> Any:
     if pixels.dtype.kind not in "buif":
         raise TypeError("its pixels are not real numbers")
     pixels = pixels.astype(np.promote_types(pixels.dtype, np.float32), copy=False)
-    masks = [mask for part in (image, data) if np.any(mask := getattr(part, "mask", None))]
+    masks: list[Any] = [
+        mask for part in (image, data) if np.any(mask := getattr(part, "mask", None))
+    ]
     return np.where(masks[0], np.nan, pixels) if masks else pixels
 
 
@@ -108,7 +110,7 @@ def _header(image: Any, wcs: Any) -> Any:
     header = fits.Header() if wcs is None else wcs.to_header(relax=True)
     meta = getattr(image, "meta", None)
     given = meta if isinstance(meta, Mapping | fits.Header) else {}
-    beam = getattr(image, "beam", None)
+    beam: Any = getattr(image, "beam", None)
     for key, value in given.items():
         if str(key).upper() in _KEPT_CARDS:
             header[key] = value.to_value("deg") if hasattr(value, "to_value") else value

@@ -191,7 +191,7 @@ def read_projection(header: Header, axes: tuple[int, int], *, name: str) -> Proj
 
 
 def _standard_cards(header: Header, numbers: list[int], types: list[str]) -> dict[str, str]:
-    """The families of cards that place the sky axes, spelled as wcslib requires.
+    """The families of cards that describe the sky axes, spelled as wcslib requires.
 
     wcslib would pass over a number in quotes, and stumble on the type or unit of another axis.
     """

@@ -52,7 +52,7 @@ def compress_thumbnails(previews: Sequence[NDArray[np.uint8]]) -> list[bytes]:
         if height % _BLOCK_PX:
             files += map(compress_thumbnail, alike)
             continue
-        while group := [one[::-1] for one in itertools.islice(alike, _MAX_JPEG_PX // height)]:
+        while group := [grey[::-1] for grey in itertools.islice(alike, _MAX_JPEG_PX // height)]:
             header, _ = _split(_jpeg(group[0]))
             _, data = _split(_jpeg(np.vstack(group), restart_marker_rows=height // _BLOCK_PX))
             files += [header + own + _END for own in _RESTART.split(data)]

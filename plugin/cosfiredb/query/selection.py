@@ -8,13 +8,14 @@ from typing import Any, TypedDict
 import numpy as np
 
 from cosfiredb.errors import QueryError
+from cosfiredb.images.moc_files import read_moc
 from cosfiredb.query.evaluation import VAGUE, Sieve, nothing, passing, sieve
 from cosfiredb.query.exclusion import KnownObjects
 from cosfiredb.query.expressions import Condition, Constant, Field, Logic, Node
 from cosfiredb.query.filters import parse_filter
 from cosfiredb.query.units import check_units
 from cosfiredb.ranges import Indices, Mask, slices
-from cosfiredb.sky.regions import Box, Cone, Footprint, GalacticLatitude, Region
+from cosfiredb.sky.regions import Box, Cone, GalacticLatitude, Region
 from cosfiredb.storage.parallel import share
 from cosfiredb.storage.tables import key_texts
 from cosfiredb.storage.view import Picked, View, places_in
@@ -25,10 +26,10 @@ EXCLUDE_RADIUS_ARCSEC = 10.0
 
 _SLICE_ROWS = 1 << 19
 _REGIONS: dict[str, Any] = {
-    "cone": Cone,
-    "box": Box,
-    "moc": Footprint,
-    "galactic_latitude": GalacticLatitude,
+    "cone": Cone.parse,
+    "box": Box.parse,
+    "moc": read_moc,
+    "galactic_latitude": GalacticLatitude.parse,
 }
 
 
@@ -103,7 +104,7 @@ class Selection:
         if self._where is not None:
             check_units(self._where, list(view.manifest.surveys))
         self._regions: list[Region] = [
-            kind.parse(given[name]) for name, kind in _REGIONS.items() if name in given
+            parse(given[name]) for name, parse in _REGIONS.items() if name in given
         ]
         self._covers = [np.array(region.cover(), np.uint32).T for region in self._regions]
         self._known = None

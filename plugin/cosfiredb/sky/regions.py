@@ -1,7 +1,6 @@
 """Regions of the sky. Each has a coarse step, its HEALPix cells, and an exact one."""
 
 import math
-import os
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -59,15 +58,7 @@ class Cone:
         return separation_deg(ra_deg, dec_deg, self.ra_deg, self.dec_deg) <= self.radius_deg
 
     def cover(self) -> tuple[Indices, Indices]:
-        dec, radius, half_width = self.dec_deg, self.radius_deg, 180.0
-        if abs(dec) + radius < 90:
-            ratio = math.sin(math.radians(radius)) / math.cos(math.radians(dec))
-            half_width = math.degrees(math.asin(min(ratio, 1)))
-        grid = healpix.grid_over(
-            self.ra_deg, half_width, max(dec - radius, -90), min(dec + radius, 90)
-        )
-        apart = separation_deg(grid.ra_deg, grid.dec_deg, self.ra_deg, dec)
-        return joined(*grid.ranges(apart <= radius + grid.reach_deg))
+        return healpix.cover(self.ra_deg, self.dec_deg, self.radius_deg)
 
 
 @dataclass(frozen=True)
@@ -100,9 +91,18 @@ class Box:
         return inside
 
     def cover(self) -> tuple[Indices, Indices]:
-        half = self.width_deg / 2
-        grid = healpix.grid_over(self.ra_min_deg + half, half, self.dec_min_deg, self.dec_max_deg)
-        return joined(*grid.ranges())
+        half, edges = self.width_deg / 2, np.array([self.dec_min_deg, self.dec_max_deg])
+        middle = self.ra_min_deg + half, float(edges.mean())
+        # A corner is the farthest point from the middle, unless the box goes far round the sky.
+        radius = separation_deg(*middle, self.ra_min_deg, edges).max() if half <= 90 else 180
+
+        def is_near(ra_deg: Degrees, dec_deg: Degrees, margin_deg: float) -> Mask:
+            beyond_deg = np.abs((ra_deg - middle[0] + 180) % 360 - 180) - half
+            across = np.cos(np.radians(dec_deg)) * np.sin(np.radians(beyond_deg.clip(0, 90)))
+            in_dec = np.abs(dec_deg - middle[1]) <= np.ptp(edges) / 2 + margin_deg
+            return np.asarray(in_dec & (across <= math.radians(margin_deg)))
+
+        return healpix.cover(*middle, float(radius), is_near)
 
 
 @dataclass(frozen=True)
@@ -129,28 +129,15 @@ class GalacticLatitude:
         return (latitude >= self.min_deg - margin_deg) & (latitude <= self.max_deg + margin_deg)
 
     def cover(self) -> tuple[Indices, Indices]:
-        grid = healpix.grid_over(180, 180, -90, 90)
-        return joined(*grid.ranges(self.contains(grid.ra_deg, grid.dec_deg, grid.reach_deg)))
+        return healpix.cover(0, 0, 180, self.contains)
 
 
 @dataclass(frozen=True, eq=False)
-class Footprint:
+class Moc:
     """An IVOA multi-order coverage map (MOC), as sorted ranges of cells of order 29."""
 
     starts: Indices
     stops: Indices
-
-    @classmethod
-    def parse(cls, value: Any) -> "Footprint":
-        """Read a ``mocpy.MOC``, or the path or the bytes of its FITS, JSON or ASCII form."""
-        if isinstance(value, bytes | str | os.PathLike):
-            from cosfiredb.sky.moc_files import read_moc
-
-            return cls(*read_moc(value))
-        if not hasattr(value, "contains_lonlat"):
-            raise QueryError("moc is not a sky footprint. Give a MOC file or a mocpy.MOC.")
-        ranges = np.asarray(value.to_depth29_ranges, np.int64).reshape(-1, 2)
-        return cls(ranges[:, 0].copy(), ranges[:, 1].copy())
 
     def contains(self, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
         inside: Mask = np.isfinite(ra_deg + dec_deg)

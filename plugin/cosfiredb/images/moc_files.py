@@ -4,6 +4,8 @@ mocpy reads the text forms. Its FITS reader trusts the header, and a false one a
 """
 
 import os
+import re
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +14,19 @@ from cosfiredb.images.files import InputFile
 from cosfiredb.images.hdus import FITS_MAGIC, scan_hdus
 from cosfiredb.ranges import Indices, joined
 from cosfiredb.sky.healpix import MOC_ORDER
+from cosfiredb.sky.regions import Moc
 
 MAX_MOC_BYTES = 256 << 20
 
 _DEEPEST_ORDER = {2: 5, 4: 13, 8: MOC_ORDER}  # that integers of so many bytes can hold
 
 
-def read_moc(source: bytes | str | os.PathLike[str]) -> tuple[Indices, Indices]:
-    """Return sorted, separate ranges from the FITS, JSON or ASCII form of a MOC."""
+def read_moc(source: Any) -> Moc:
+    """Read a ``mocpy.MOC``, or the path or the bytes of its FITS, JSON or ASCII form."""
+    if hasattr(source, "contains_lonlat"):
+        return Moc(*np.array(source.to_depth29_ranges, np.int64).reshape(-1, 2).T.copy())
+    if not isinstance(source, bytes | str | os.PathLike):
+        raise QueryError("moc is not a sky footprint. Give a MOC file or a mocpy.MOC.")
     name = "The MOC" if isinstance(source, bytes) else os.fspath(source)
     try:
         with InputFile(source, name=name, max_unpacked_bytes=MAX_MOC_BYTES) as file:
@@ -38,14 +45,17 @@ def read_moc(source: bytes | str | os.PathLike[str]) -> tuple[Indices, Indices]:
         raise QueryError(
             f"{name} is not a sky MOC ({cause:.80}). Give one in FITS, JSON or ASCII form."
         ) from error
-    return joined(starts, np.maximum.accumulate(stops))
+    return Moc(*joined(starts, np.maximum.accumulate(stops)))
 
 
 def _from_text(content: bytes) -> Indices:
     from mocpy import MOC
 
-    text = content.decode("utf-8-sig").strip()
-    moc = MOC.from_string(text, format="json" if text.startswith("{") else "ascii")
+    text = re.sub("#.*", "", content.decode("utf-8-sig")).strip()  # Aladin writes comments
+    if text.startswith("{"):
+        moc = MOC.from_string(text, format="json")
+    else:  # MOC 1.0 parts cells with commas, and 2.0 may mark space with an s
+        moc = MOC.from_string(re.sub("[,;]", " ", text.removeprefix("s")), format="ascii")
     return np.asarray(moc.to_depth29_ranges, np.int64).reshape(-1, 2)
 
 
