@@ -120,6 +120,7 @@ def test_galactic_axes_without_a_projection_are_linear():
     "changes",
     [
         {"EPOCH": 1979.9},
+        {"A_0_0": "none", "AP_ORDER": 10**9, "WAT1_001": "wtype=tan axtype=ra"},
         {"EPOCH": 2015.37},
         {"EPOCH": "2019-03-01"},
         {"CRVAL1": "205.0", "CDELT2": f"{PIXEL_DEG}"},

@@ -17,8 +17,11 @@ from cosfiredb.sky.geometry import separation_deg, unit_vectors
 
 _LONGITUDE = re.compile(r"(RA|[GES]LON)(-.*)?")
 _LATITUDE = re.compile(r"(DEC|[GES]LAT)(-.*)?")
-_NUMERIC_CARDS = ("CRVAL", "CRPIX", "CROTA", "CD", "PC", "PV", "PROJP", "LONPOLE", "LATPOLE")
-_DISTORTION_CARDS = ("A_", "B_", "AP_", "BP_", "WAT", "CPDIS", "CQDIS")
+_WCS_CARD = re.compile(
+    r"C(RVAL|RPIX|ROTA|DELT)[1-9]|(CD|PC)(0?[1-9]_0?[1-9]|00[1-9]00[1-9])|PV[1-9]_[1-3]?[0-9]"
+    r"|PROJP[0-9]|LONPOLE|LATPOLE|[AB]_[0-9]_[0-9]"
+)
+_SIP_CARDS = ("A_", "B_")
 _SCAMP_CARD = re.compile(r"PV[12]_([5-9]|[1-9][0-9])")
 _OTHER_FRAMES = {"GLON": "galactic", "SLON": "supergalactic"}
 _STANDARD_EQUINOXES = (1875, 1900, 1950, 1975, 2000)
@@ -69,6 +72,8 @@ class Projection:
         self.frame = _frame(header, types[self._lon])
         cards = _standard_cards(header, numbers, types)
         try:
+            if types[0][5:8] in ("TAB", "TNX", "ZPX") or {"CPDIS1", "CQDIS1"} & header.keys():
+                raise ValueError("its distortion is not given as SIP or PV cards")
             self._core = _parse(cards, numbers)
             if any(f"CRVAL{n}" not in cards for n in numbers):
                 self._fault = "CRVAL is missing"
@@ -85,7 +90,7 @@ class Projection:
             core.ctype[0][4:] in ("-SIN", "-TAN")
             and (core.lonpole == 180 or abs(core.crval[lat]) == 90)
             and all(axis == lat + 1 or not value for axis, _, value in core.get_pv())
-            and not any(key.startswith(_DISTORTION_CARDS) for key in cards)
+            and not any(key.startswith(_SIP_CARDS) for key in cards)
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -191,23 +196,20 @@ def read_projection(header: Header, axes: tuple[int, int], *, name: str) -> Proj
 
 
 def _standard_cards(header: Header, numbers: list[int], types: list[str]) -> dict[str, str]:
-    """The families of cards that describe the sky axes, spelled as wcslib requires.
+    """The cards that describe the sky axes, spelled as wcslib requires.
 
-    wcslib would pass over a number in quotes, and stumble on the type or unit of another axis.
+    wcslib passes over a number in quotes, stumbles on another axis's type or unit, and can crash
+    on a malformed distortion card. So it is given nothing but finite numbers under standard names.
     """
-    cards, families = {}, _NUMERIC_CARDS + _DISTORTION_CARDS
-    for key in [key for key in header if key.startswith(families)]:
-        if key.startswith(_DISTORTION_CARDS):
-            cards[key] = header[key]
-        elif not math.isnan(number := header.number(key)):
-            cards[key] = f" {number!r}"
+    values = {key: header.number(key) for key in filter(_WCS_CARD.fullmatch, header)}
+    cards = {key: f" {value!r}" for key, value in values.items() if not math.isnan(value)}
     if any(key.startswith("CD") and key[2:3].isdigit() for key in cards) and not all(
         f"CDELT{n}" in cards for n in numbers
     ):  # a PC matrix would come first, and has no scale without CDELT
         cards = {key: text for key, text in cards.items() if not key.startswith("PC")}
     # SCAMP gives its polynomial as PV cards of TAN. Of that and SIP's, the CTYPE picks one.
     if types[0][5:8] in ("TAN", "TPV") and any(map(_SCAMP_CARD.fullmatch, cards)):
-        unused = ("PV",) if types[0].endswith("-SIP") else _DISTORTION_CARDS
+        unused = ("PV",) if types[0].endswith("-SIP") else _SIP_CARDS
         cards = {key: text for key, text in cards.items() if not key.startswith(unused)}
         types = [re.sub("-TAN$", "-TPV", kind) for kind in types]
     for n, kind in zip(numbers, types, strict=True):
