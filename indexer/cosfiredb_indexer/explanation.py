@@ -14,6 +14,7 @@ from cosfiredb.database import Database
 from cosfiredb.encoders.cosfire.shared_filters import shared_filters
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.opening import ImageSource
 from cosfiredb.images.reading import is_image_name, read_cutout
 from cosfiredb.results.explanation import draw_explanation, save_figure
 from cosfiredb.results.text import printable
@@ -58,8 +59,8 @@ class _ComparedSource(NamedTuple):
 
 def explain(
     db: Database | PathLike,
-    a: PathLike,
-    b: PathLike,
+    a: ImageSource,
+    b: ImageSource,
     *,
     output: PathLike | None = None,
     filters: int = 4,
@@ -75,7 +76,7 @@ def explain(
     db
         A database, open or by its path. Its model must be of the default recipe.
     a, b
-        Each is an id in the database or, failing that, an image file.
+        Each is an id in the database or, failing that, an image as `read_cutout` takes it.
     output
         A .png, .pdf or .svg file to save the figure in.
     filters
@@ -83,7 +84,7 @@ def explain(
     survey
         The survey that holds the ids, or a pair: that of ``a`` and that of ``b``.
     plane, beam_arcsec
-        For image files: the plane of a cube, and the beam's FWHM in place of the header's.
+        For images: the plane of a cube, and the beam's FWHM in place of the header's.
     log
         Told if a source's image has gone, so that it is drawn roughly from its thumbnail.
 
@@ -116,13 +117,11 @@ def explain(
     if surveys[2:]:
         raise OptionError("Name one survey, or two: that of A and then that of B.")
     with nullcontext(db) if isinstance(db, Database) else cosfiredb.open(as_path("db", db)) as db:
-        if output and output_path("output", output, [a, b]).resolve().is_relative_to(
-            db.path.resolve()
-        ):
+        if output and db.path.resolve() in output_path("output", output, [a, b]).resolve().parents:
             raise OptionError("`output` is inside the database's folder. Write somewhere else.")
         model, reading = db.model, {"plane": plane, "beam_arcsec": beam_arcsec}
-        first = _source(db, str(a), surveys[0], reading, log)
-        second = _source(db, str(b), surveys[-1], reading, log)
+        first = _source(db, a, surveys[0], reading, log)
+        second = _source(db, b, surveys[-1], reading, log)
     prepared, shared = shared_filters(model, [first.cutout, second.cutout], count=filters)
     distance = int(hamming(first.code, second.code).item())
     title = f"Hamming distance {distance} of {model.layout.bits}"
@@ -135,13 +134,19 @@ def explain(
 
 
 def _source(
-    db: Database, name: str, survey: str | None, reading: dict[str, Any], log: Callable[[str], None]
+    db: Database,
+    given: ImageSource,
+    survey: str | None,
+    reading: dict[str, Any],
+    log: Callable[[str], None],
 ) -> _ComparedSource:
     """Look for an id before a file, since ids are often the names of files."""
+    is_name = isinstance(given, str | os.PathLike)
+    name = str(given) if is_name else "the image"
     stored = db.lookup([name], survey=survey, columns=["likely_class"])
     is_file = os.path.isfile(name) or is_image_name(name)  # noqa: PTH113 - Path raises on odd ids
-    if is_file and not len(stored):
-        cutout = read_cutout(name, **reading)
+    if not is_name or (is_file and not len(stored)):
+        cutout = read_cutout(given, **reading)
         encoded = db.model.encode([cutout])
         for reason in encoded.rejected.values():
             raise RejectedSourceError(f"{name} cannot be described: {reason}. Choose another.")

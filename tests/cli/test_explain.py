@@ -7,6 +7,7 @@ import cosfiredb
 from cosfiredb.encoders.cosfire.shared_filters import shared_filters
 from cosfiredb.encoders.model import load_model
 from cosfiredb.images.cutout import Cutout
+from cosfiredb_indexer.explanation import explain
 from cosfiredb_indexer.ingest import ingest
 from cosfiredb_indexer.ingest.recutting import recut
 from cosfiredb_indexer.simulation import draw_source, write_field
@@ -94,3 +95,11 @@ def test_explain_names_what_is_wrong(survey, cli, tmp_path):
         assert result.exit_code == 1
         assert cause in result.stderr
         assert not (tmp_path / output).exists()
+
+
+def test_the_function_takes_an_open_database_and_an_array(survey):
+    db, ids, _ = survey
+    pixels = draw_source("FRII", np.random.default_rng(0))
+    explanation = explain(db, ids[0], pixels, filters=2)
+    assert explanation.distance == dict(db.search(image=pixels).iterrows("id", "distance"))[ids[0]]
+    assert len(explanation.figure.axes) == 6

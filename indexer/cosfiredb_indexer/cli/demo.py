@@ -7,9 +7,8 @@ from pathlib import Path
 
 import click
 
-from cosfiredb_indexer.cli.labelled_inputs import say
+from cosfiredb_indexer.cli.labelled_inputs import running, say
 from cosfiredb_indexer.cli.output import Output
-from cosfiredb_indexer.cli.progress import progress_bars
 from cosfiredb_indexer.demo import CENTRE_DEG, WARNING, demo, free_path
 
 _SHOWN = ("query", "rank", "id", "distance", "flux_mjy", "likely_class", "label")
@@ -28,7 +27,7 @@ def command(folder: Path) -> None:
 
     It overwrites nothing. Where a name is taken by another file, it uses a numbered one.
     """
-    with progress_bars() as report:
+    with running() as report:
         made = demo(folder, report=report, log=say)
     Output(columns=_SHOWN).show(made.hits[made.hits["rank"] <= 3][_SHOWN])
 

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from cosfiredb_indexer.cli.labelled_inputs import labelled_inputs, print_section, say, usage_errors
-from cosfiredb_indexer.cli.progress import progress_bars
+from cosfiredb_indexer.cli.labelled_inputs import labelled_inputs, print_section, running, say
 from cosfiredb_indexer.evaluation.evaluator import QUERY_SPLITS, SHIPPED, evaluate
 from cosfiredb_indexer.evaluation.leaks import LEAK_RADIUS_ARCSEC
 
@@ -62,7 +61,7 @@ def command(**options: Any) -> None:
       cosfiredb evaluate classes/ --model mine.model --model default
       cosfiredb evaluate labelled.db
     """
-    with usage_errors(), progress_bars() as report:
+    with running() as report:
         evaluation = evaluate(**options, report=report, log=say)
     for section in evaluation.sections:
         print_section(section.title, section.header, section.rows)

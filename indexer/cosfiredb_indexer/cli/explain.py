@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from cosfiredb_indexer.cli.catalogue_options import image_options
-from cosfiredb_indexer.cli.labelled_inputs import say, usage_errors
+from cosfiredb_indexer.cli.labelled_inputs import running, say
 from cosfiredb_indexer.explanation import explain
 
 
@@ -41,6 +41,6 @@ def command(db: Path, sources: tuple[str, str], output: Path, **options: Any) ->
     Example:
       cosfiredb explain lotss.db ILTJ134033.75+545434.4 source.fits -o why.png
     """
-    with usage_errors():
+    with running():
         explanation = explain(db, *sources, output=output, **options, log=say)
     click.echo(f"{explanation.title}. Wrote {output}.")

@@ -1,10 +1,11 @@
-"""What the commands that train, evaluate and explain share: inputs, errors and printing."""
+"""What train, evaluate, explain and demo share: inputs, errors and printing."""
 
 import math
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cosfiredb.progress import Report
 from cosfiredb.results.terminal import printable
 from cosfiredb_indexer.arguments import OptionError
 from cosfiredb_indexer.cli.catalogue_options import catalogue_options, image_options
+from cosfiredb_indexer.cli.progress import progress_bars
 
 _WIDEST_TABLE = 1000
 
@@ -36,15 +39,21 @@ def labelled_inputs(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextmanager
-def usage_errors() -> Iterator[None]:
-    """Report a wrong argument as a wrong option: `preset="paper"` becomes --preset paper."""
+def running() -> Iterator[Report]:
+    """Yield a report that shows bars, and tell of a wrong argument as of a wrong option.
+
+    So `preset="paper"` in a message becomes --preset paper.
+    """
 
     def as_option(argument: re.Match[str]) -> str:
         name = argument[1].removesuffix("_arcsec").replace("settings", "set").replace("_", "-")
         return f"{'-' if name == 'k' else '--'}{name} {argument[2]}".rstrip()
 
     try:
-        yield
+        with ExitStack() as stack:
+            # Bars that start only with the work leave no empty line above an early error.
+            bars = cache(lambda: stack.enter_context(progress_bars()))
+            yield lambda *progress: bars()(*progress)
     except OptionError as error:
         message = re.sub(r'`(\w+)[ ="]*([\w-]*)"?`', as_option, str(error))
         raise click.UsageError(printable(message)) from error

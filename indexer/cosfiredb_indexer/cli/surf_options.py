@@ -1,13 +1,10 @@
 """The options of ``train --encoder surf-freak``."""
 
-import functools
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any
 
 import click
 
-from cosfiredb.errors import InputError
 from cosfiredb_indexer.training.surf_freak.options import (
     PAPER_PERCENTS,
     PAPER_SURF_WEIGHT,
@@ -49,18 +46,7 @@ _OPTIONS = (
 
 
 def surf_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options, and pass them on as ``surf_freak``: None if the user gave none of them."""
-
-    @functools.wraps(command)
-    def gathered(*arguments: Any, **options: Any) -> Any:
-        values = {field.name: options.pop(field.name) for field in fields(SurfFreakOptions)}
-        given = {name: value for name, value in values.items() if value is not None}
-        try:
-            surf = SurfFreakOptions(**given) if given else None
-        except InputError as error:
-            raise click.UsageError(str(error)) from error
-        return command(*arguments, surf_freak=surf, **options)
-
+    """Add the options. They arrive under the names of the fields of `SurfFreakOptions`."""
     for option in reversed(_OPTIONS):
-        option(gathered)
-    return gathered
+        option(command)
+    return command

@@ -1,16 +1,17 @@
 """cosfiredb train"""
 
+from dataclasses import fields
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cosfiredb_indexer.cli.labelled_inputs import labelled_inputs, print_section, say, usage_errors
+from cosfiredb_indexer.cli.labelled_inputs import labelled_inputs, print_section, running, say
 from cosfiredb_indexer.cli.paper_options import paper_options
-from cosfiredb_indexer.cli.progress import progress_bars
 from cosfiredb_indexer.cli.surf_options import surf_options
 from cosfiredb_indexer.datasets.examples import MAX_SOURCES
+from cosfiredb_indexer.training import SurfFreakOptions
 from cosfiredb_indexer.training.trainer import ENCODERS, PRESETS, train
 
 _NOTES = {
@@ -76,7 +77,10 @@ def command(output: Path, no_labels: bool, bits: int | None, **options: Any) -> 
     """
     if bits is not None:
         options["settings"]["bits"] = bits
-    with usage_errors(), progress_bars() as report:
+    surf = {field.name: options.pop(field.name) for field in fields(SurfFreakOptions)}
+    surf = {name: value for name, value in surf.items() if value is not None}
+    with running() as report:
+        options["surf_freak"] = SurfFreakOptions(**surf) if surf else None
         model = train(**options, output=output, use_labels=not no_labels, report=report, log=say)
     if "grid_search" in model.about:
         _print_search(**model.about["grid_search"])

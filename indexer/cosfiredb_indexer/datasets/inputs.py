@@ -40,9 +40,10 @@ class LabelledInputs:
         beam_arcsec: float | None = None,
     ) -> None:
         check_type("options", options, CatalogueOptions | None, "a CatalogueOptions")
-        self.images, self.catalogue, self.options = as_list(images), catalogue, options
+        self.images = images if isinstance(images, list | tuple) else as_list(images)
+        self.catalogue, self.options = catalogue, options
         self.plane, self.beam_arcsec = plane, beam_arcsec
-        self.given = self.images if catalogue is None else [catalogue, *self.images]
+        self.given = [item for item in (catalogue, *self.images) if item is not None]
         self.paths = [Path(image) for image in self.images if isinstance(image, str | os.PathLike)]
         if not self.given:
             raise OptionError("Name images or a folder, a `catalogue`, or both.")

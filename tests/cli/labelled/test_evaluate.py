@@ -73,3 +73,4 @@ def test_bad_input(labelled, cli, folder, options, message):
     result = cli("evaluate", labelled.with_name("images") / folder, *options)
     assert result.exit_code == 1
     assert message in result.stderr.splitlines()[-1]
+    assert not result.stderr.startswith("\n")

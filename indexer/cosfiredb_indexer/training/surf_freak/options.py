@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cosfiredb.errors import InputError
+from cosfiredb_indexer.arguments import OptionError, Range
 
 VARIANTS = ("words-fusion", "feature-fusion", "weighted-fusion", "surf", "freak")
 PAPER_WORDS = (20, 50, 100, 200, 400, 600, 800, 1000, 1200)
@@ -40,17 +40,13 @@ class SurfFreakOptions:
 
     def __post_init__(self) -> None:
         if self.variant not in VARIANTS:
-            raise InputError(f"There is no variant {self.variant!r}. Use {', '.join(VARIANTS)}.")
-        if not 2 <= self.words <= MAX_WORDS:
-            raise InputError(f"A dictionary has 2 to {MAX_WORDS} words, not {self.words}.")
-        if not 1 <= self.feature_percent <= 100:
-            raise InputError(
-                f"The feature percentage runs from 1 to 100, not {self.feature_percent:g}."
-            )
-        if self.surf_weight is not None and self.variant != "weighted-fusion":
-            raise InputError("A SURF weight needs the variant weighted-fusion.")
-        if self.surf_weight is not None and not 0 <= self.surf_weight <= 1:
-            raise InputError(f"The SURF weight runs from 0 to 1, not {self.surf_weight:g}.")
+            raise OptionError(f"There is no variant {self.variant!r}. Use {', '.join(VARIANTS)}.")
+        Range(2, MAX_WORDS).check("words", self.words)
+        Range(1.0, 100).check("feature_percent", self.feature_percent)
+        if self.surf_weight is not None:
+            if self.variant != "weighted-fusion":
+                raise OptionError("A SURF weight needs the variant weighted-fusion.")
+            Range(0.0, 1).check("surf_weight", self.surf_weight)
 
     @property
     def paired_weight(self) -> float:
