@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 import cosfiredb
+from cosfiredb.database import Database
 from cosfiredb.errors import QueryError, require
+from cosfiredb.query.methods import QueryMethods
 from cosfiredb.query.tables import hit_columns
 from cosfiredb.results.chunks import to_arrow
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-    from cosfiredb.database import Database
     from cosfiredb.results.table import Lender
 
 # The macro's arguments and their SQL types. The first two need no name.
@@ -49,18 +50,11 @@ _ARGUMENTS = {
 # Python's names for these are reserved words in SQL.
 _IN_PYTHON = {"filter": "where", "likes": "like", "unlikes": "unlike", "skip": "offset"}
 _EXAMPLES = {"id", "position", "image", "code", "like"}
-_SQL_TYPES = {
-    pa.bool_(): "BOOLEAN",
-    pa.int64(): "BIGINT",
-    pa.float32(): "FLOAT",
-    pa.float64(): "DOUBLE",
-    pa.string(): "VARCHAR",
-}
 
 
 def register(
     connection: "DuckDBPyConnection",
-    db: "Database | str | os.PathLike[str]",
+    db: Database | str | os.PathLike[str],
     *,
     name: str = "sources",
     columns: Iterable[str] | None = None,
@@ -87,22 +81,20 @@ def register(
     duckdb = require("duckdb", extra="duckdb")
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise QueryError(f"{name!r:.60} is not a SQL name. Use letters, digits and underscores.")
-    if isinstance(db, str | os.PathLike):
-        source = _Source(partial(nullcontext, cosfiredb.open(db)), columns)
-    else:
-        source = _Source(db.lender(), columns)
+    lend = db.lender() if isinstance(db, QueryMethods) else partial(nullcontext, cosfiredb.open(db))
+    source = _Source(lend, columns)
     connection.register(name, source)
 
     # Python cannot give DuckDB a table function, but a macro can unnest a function's list.
     function = f"_cosfiredb_{name.lower()}"
     with suppress(duckdb.InvalidInputException):
         connection.remove_function(function)
-    hit = duckdb.struct_type({field.name: _SQL_TYPES[field.type] for field in source.hit_schema})
+    hit = connection.from_arrow(source.hit_schema.empty_table())
     connection.create_function(
         function,
         source.search,
         [duckdb.struct_type(_ARGUMENTS), duckdb.sqltype("BOOLEAN")],
-        duckdb.list_type(hit),
+        duckdb.list_type(duckdb.struct_type(dict(zip(hit.columns, hit.types, strict=True)))),
         type=require("duckdb.func", extra="duckdb").PythonUDFType.ARROW,
         side_effects=True,
     )
@@ -136,9 +128,8 @@ class _Source:
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         with self._lend() as db:
             chunks = db.scan(columns=self._schema.names)
-        batches = (
-            batch for chunk in chunks for batch in self._conformed(chunk, self._schema).to_batches()
-        )
+        tables = (self._conformed(chunk, self._schema) for chunk in chunks)
+        batches = (batch for table in tables for batch in table.to_batches())
         reader = pa.RecordBatchReader.from_batches(self._schema, batches)
         return reader.__arrow_c_stream__(requested_schema)
 
@@ -150,7 +141,7 @@ class _Source:
         structs = pa.StructArray.from_arrays(columns, fields=self.hit_schema)
         return pa.ListArray.from_arrays([0, *accumulate(map(len, found))], structs)
 
-    def _hits(self, db: "Database", call: dict[str, Any], may_read_files: bool) -> pa.Table:
+    def _hits(self, db: Database, call: dict[str, Any], may_read_files: bool) -> pa.Table:
         given = {_IN_PYTHON.get(key, key): arg for key, arg in call.items() if arg is not None}
         if not may_read_files and given.keys() & {"image", "moc"}:
             raise QueryError("This connection may not open files. Set enable_external_access.")

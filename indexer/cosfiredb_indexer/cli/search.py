@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
     from cosfiredb.database import Database
 
-_DEFAULT_HITS = 10
 _ERRORS_SHOWN = 20
 
 
@@ -125,8 +124,6 @@ def command(
         raise click.UsageError("Give one of --image, --id, --position, --code or --like.")
     if options["nprobe"] and not options["approximate"]:
         raise click.UsageError("--nprobe tunes an approximate search. Add --approximate.")
-    if options["k"] is None and options["max_distance"] is None:
-        options["k"] = _DEFAULT_HITS
 
     with cosfiredb.open(db) as database:
         if positions:

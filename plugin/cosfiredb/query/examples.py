@@ -122,9 +122,10 @@ def _previews(model: "Model", images: list[Any], reader: "CutoutReader") -> dict
     return dict(zip(names, encoded.thumbnails or (), strict=False))
 
 
-def nearest_address(view: View, position: Any, radius_arcsec: float, survey: Any) -> int:
+def nearest_address(view: View, position: Any, radius: float, survey: Any) -> int:
+    """Return the address of the nearest source within ``radius`` arcseconds."""
     ra, dec = as_position(position)
-    radius = number("The matching radius", radius_arcsec)
+    radius = number("The matching radius", radius)
     cone = (ra, dec, max(radius / 3600, 1e-12))
     addresses = Selection(view, {"cone": cone, "survey": survey}).places()
     if not len(addresses):
@@ -167,9 +168,7 @@ def _code_rows(code: Any, width: int) -> Any:
         try:
             given = bytes.fromhex(given) if isinstance(given, str) else given
         except ValueError:
-            raise QueryError(
-                f"{given!r:.40} is not a code. Write its bytes in hexadecimal."
-            ) from None
+            raise QueryError(f"{given!r:.40} is not a code. Write it in hexadecimal.") from None
         return np.frombuffer(given, np.uint8) if isinstance(given, bytes) else given
 
     rows = [row(given) for given in code] if isinstance(code, list | tuple) else row(code)
@@ -219,9 +218,7 @@ class ExampleReader:
         self.skipped |= skipped
         self.measures = encoded.columns
         self._images += _listed(image)
-        return [
-            Example(*fields) for fields in zip(names, encoded.codes, encoded.vectors, strict=True)
-        ]
+        return list(map(Example, names, encoded.codes, encoded.vectors))
 
     def previews(self) -> Callable[[], dict[str, bytes]] | None:
         """Return a function that draws the query images, for when hits are shown as a gallery."""
@@ -231,28 +228,22 @@ class ExampleReader:
         return self._stored(locate_named(self.view, ids, self.survey))
 
     def positions(self, position: Any) -> list[Example]:
-        addresses = [
-            nearest_address(self.view, point, self.radius_arcsec, self.survey)
-            for point in _positions(position)
-        ]
-        return self._stored(np.array(addresses, np.int64))
+        find = partial(nearest_address, self.view, radius=self.radius_arcsec, survey=self.survey)
+        return self._stored(np.array([find(point) for point in _positions(position)], np.int64))
 
     def _stored(self, addresses: Indices) -> list[Example]:
         picked = self.view.split(addresses)
         names = picked.texts(self.view.columns["id"])
-        rows = zip(names, picked.codes(), picked.vectors(), addresses.tolist(), strict=True)
-        return [Example(*row) for row in rows]
+        return list(map(Example, names, picked.codes(), picked.vectors(), addresses.tolist()))
 
     def codes(self, code: Any, vector: Any) -> list[Example]:
-        layout = self.view.layout
-        codes = _code_rows(code, layout.bits // 8)
+        codes = _code_rows(code, self.view.layout.bits // 8)
         vectors: Any = [None] * len(codes)
         if vector is not None:
-            vectors = byte_rows(
-                _as_rows(vector), "vectors", len(codes), layout.vector_bytes, np.int8
-            )
+            width = self.view.layout.vector_bytes
+            vectors = byte_rows(_as_rows(vector), "vectors", len(codes), width, np.int8)
         names = ["code"] if len(codes) == 1 else [f"code-{n + 1}" for n in range(len(codes))]
-        return [Example(*fields) for fields in zip(names, codes, vectors, strict=True)]
+        return list(map(Example, names, codes, vectors))
 
     def mixed(self, examples: Any) -> list[Example]:
         """Read ids and images. Text is always an id, so a service can pass it on unchecked."""

@@ -65,22 +65,18 @@ class KnownObjects:
                 if surveys is not None:  # only a survey of this database can rule a match out
                     others = view.manifest.surveys.keys() - {survey}
                     rows = rows[[name not in others for name in surveys[rows]]]
-                apart = separation_deg(
-                    ra[rows], dec[rows], *view.split(addresses[rows]).coordinates()
-                )
-                found.append(addresses[rows][~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
-        self._addresses = np.unique(np.concatenate(found))
+                same_id = view.split(addresses[rows])
+                apart = separation_deg(ra[rows], dec[rows], *same_id.coordinates())
+                found.append(same_id.places[~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
+        self._by_id = np.unique(np.concatenate(found))
 
-    def matches(self, addresses: Indices, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
-        known: Mask = self._addresses.searchsorted(
-            addresses, "right"
-        ) > self._addresses.searchsorted(addresses)
+    def matches(self, rows: Indices, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+        known: Mask = self._by_id.searchsorted(rows, "right") > self._by_id.searchsorted(rows)
         if self._tree is not None:
             on_sky = np.isfinite(ra_deg + dec_deg)
             points = unit_vectors(ra_deg[on_sky], dec_deg[on_sky])
-            known[on_sky] |= np.isfinite(
-                self._tree.query(points, distance_upper_bound=self._chord)[0]
-            )
+            chords = self._tree.query(points, distance_upper_bound=self._chord)[0]
+            known[on_sky] |= np.isfinite(chords)
         return known
 
 

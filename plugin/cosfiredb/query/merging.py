@@ -31,11 +31,8 @@ class Candidates(NamedTuple):
         return Candidates(self.addresses[which], self.sort_keys[which], self.hashes[which])
 
 
-_NONE = Candidates(np.empty(0, np.int64), np.empty(0, np.uint64), np.empty(0, np.uint64))
-
-
 def _joined(parts: Sequence[Candidates]) -> Candidates:
-    return Candidates(*map(np.concatenate, zip(*parts, strict=True))) if parts else _NONE
+    return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def merge(parts: Sequence[Candidates], count: int) -> Candidates:
@@ -65,7 +62,7 @@ class Best:
         self._selection, self._need, self.limit = selection, need, limit
         self._cut = np.uint64(2**64 - 1)
         self._lock = threading.Lock()
-        self.found: list[Candidates] = []
+        self.found = [Candidates(np.empty(0, np.int64), *np.empty((2, 0), np.uint64))]
         self._unsorted = 0
         self.is_full = False
 

@@ -23,7 +23,7 @@ from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.searching import Options, whole_number
 from cosfiredb.query.selection import Filters, Selection
 from cosfiredb.query.tables import arrow_schema, chosen_columns, to_arrow, to_astropy
-from cosfiredb.ranges import Indices, slices
+from cosfiredb.ranges import Indices
 from cosfiredb.storage.schema import Column
 from cosfiredb.storage.tables import key_texts
 from cosfiredb.storage.view import MISSING, Picked, View
@@ -272,19 +272,9 @@ class QueryMethods(ABC):
         names = view.manifest.surveys if surveys is None else key_texts(surveys, "survey").tolist()
         schema = arrow_schema(view, shown, names)
 
-        def pieces() -> Iterator[Indices]:
-            waiting, is_first = np.empty(0, np.int64), True
-            for addresses in selection.in_order():
-                waiting = np.concatenate([waiting, addresses])
-                whole = len(waiting) - len(waiting) % step
-                yield from (waiting[part] for part in slices(whole, step))
-                waiting, is_first = waiting[whole:], is_first and not whole
-            if is_first or len(waiting):
-                yield waiting
-
         def tables() -> Iterator[tuple[Picked, pa.Table]]:
             with self._viewing(view):
-                for picked in map(view.split, pieces()):
+                for picked in map(view.split, selection.in_chunks(step)):
                     yield picked, to_arrow(picked, shown, schema)
 
         return tables()

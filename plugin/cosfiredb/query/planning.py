@@ -1,6 +1,7 @@
 """Choose for each segment between scanning it, gathering the rows that pass, and probing lists."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -83,20 +84,14 @@ class Plan:
 
     def _gather(self, scorer: Scorer, need: int) -> Best:
         best = Best(self._selection, need, scorer.worst_score)
-        share(
-            lambda addresses: scanning.gather(self._view, addresses, scorer, best),
-            self._gathered,
-            worthwhile=len(self._gathered) > 2,
-        )
+        work = partial(scanning.gather, self._view, scorer=scorer, best=best)
+        share(work, self._gathered, worthwhile=len(self._gathered) > 2)
         return best
 
     def _scan(self, left: Indices, scorer: Scorer, best: Best) -> None:
         """Scan the likeliest runs first, in growing stages, skipping those that cannot compete."""
         runs, examples = AllRuns.of(self._view), len(scorer.codes)
-
-        def work(task: Task) -> None:
-            scanning.scan(self._view, task, scorer, best, self._sieves)
-
+        work = partial(scanning.scan, self._view, scorer=scorer, best=best, sieves=self._sieves)
         if runs.sizes[left].sum() * examples <= AT_ONCE_ROWS:
             if len(left):
                 work(Task(0, 0, runs.starts[left], runs.stops[left]))
@@ -142,6 +137,5 @@ class Plan:
         if not len(ends):
             return 0.0
         sample = _spread(int(ends[-1]))
-        return self._passing(
-            sample + (runs.stops[chosen] - ends)[ends.searchsorted(sample, "right")]
-        )
+        shifts = runs.stops[chosen] - ends
+        return self._passing(sample + shifts[ends.searchsorted(sample, "right")])

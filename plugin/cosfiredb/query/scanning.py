@@ -18,7 +18,7 @@ from cosfiredb.query.scoring import Scorer
 from cosfiredb.ranges import Indices, expand, joined
 from cosfiredb.storage import hamming
 from cosfiredb.storage.building import probe_bytes
-from cosfiredb.storage.grouping import class_part
+from cosfiredb.storage.grouping import Runs, class_part
 from cosfiredb.storage.hamming import Distances
 from cosfiredb.storage.view import POSITION, View
 
@@ -57,17 +57,12 @@ class AllRuns:
         self.stops = np.concatenate([own.starts[1:] for own in runs]) + first_addresses
         self.sizes = self.stops - self.starts
         self._class_bits = view.layout.class_bits
-        self._centres = np.concatenate([own.centres for own in runs])
-        self._class_centres = class_part(self._centres, self._class_bits)
-        self._class_radii = np.concatenate([own.class_radii for own in runs])
-        self._shape_radii = np.concatenate([own.shape_radii for own in runs])
+        self._all = every = Runs(*map(np.concatenate, zip(*runs, strict=True)))
+        self._class_centres = class_part(every.centres, self._class_bits)
         self._first_centres = np.cumsum([0] + [len(own.centres) for own in runs[:-1]])
-        cells = np.concatenate([own.cells for own in runs])
-        self._cells = cells + self._first_centres[self.segments]
-        is_listed = [
-            bool(lists and segment.entry.lists_id == lists.id) for segment in view.segments
-        ]
-        self.lists = np.where(np.array(is_listed)[self.segments], cells, -1).astype(np.int64)
+        self._cells = every.cells + self._first_centres[self.segments]
+        is_listed = np.array([bool(lists and s.entry.lists_id == lists.id) for s in view.segments])
+        self.lists = np.where(is_listed[self.segments], every.cells, -1).astype(np.int64)
 
     @classmethod
     def of(cls, view: View) -> "AllRuns":
@@ -87,11 +82,11 @@ class AllRuns:
         It is also no nearer to any other centre, so its distance is at least half of how much
         farther its centre is than the query's nearest.
         """
-        to_centres = hamming.distances(code, self._centres)[0]
+        to_centres = hamming.distances(code, self._all.centres)[0]
         to_classes = hamming.distances(class_part(code, self._class_bits), self._class_centres)[0]
         apart, apart_in_class = to_centres.take(self._cells), to_classes.take(self._cells)
-        in_class = np.maximum(apart_in_class - self._class_radii, 0)
-        in_shape = np.maximum(apart - apart_in_class - self._shape_radii, 0)
+        in_class = np.maximum(apart_in_class - self._all.class_radii, 0)
+        in_shape = np.maximum(apart - apart_in_class - self._all.shape_radii, 0)
         nearest = np.minimum.reduceat(to_centres, self._first_centres).take(self.segments)
         return Bounds(np.maximum(in_class + in_shape, (apart - nearest + 1) >> 1), in_class, apart)
 

@@ -1,7 +1,6 @@
 """What one query looks for, and how far a stored source is from it."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,7 @@ from cosfiredb.storage import hamming
 from cosfiredb.storage.hamming import Distances
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(NamedTuple):
     """One image, code or stored source. Only the last has an ``address``, to skip as a hit."""
 
     name: str
@@ -36,11 +34,9 @@ class Scorer:
         examples = liked + unliked
         self.liked, self.is_single = len(liked), len(examples) == 1
         self.name = "+".join(example.name for example in liked[:3]) + ("+..." if liked[3:] else "")
-        self.codes = hamming.pad(np.array([example.code for example in examples]))
-        self.own_addresses = [
-            example.address for example in examples if example.address is not None
-        ]
-        vectors = [example.vector for example in examples]
+        _, codes, vectors, addresses = zip(*examples, strict=True)
+        self.codes = hamming.pad(np.array(codes))
+        self.own_addresses = [address for address in addresses if address is not None]
         has_vectors = all(vector is not None and vector.size for vector in vectors)
         self.vectors = np.array(vectors, np.float32) if has_vectors else None
         self._max_distance = layout.bits if limit is None else min(limit, layout.bits)

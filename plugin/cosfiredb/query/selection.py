@@ -95,12 +95,9 @@ class Selection:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         given = {name: value for name, value in filters.items() if value is not None}
         self.view = view
-        conditions = [
-            parse_filter(given["where"], view.columns) if "where" in given else None,
-            _survey_condition(view, given["survey"]) if "survey" in given else None,
-        ]
-        present = tuple(node for node in conditions if node is not None)
-        self._where = Logic("and", present) if present[1:] else next(iter(present), None)
+        where = parse_filter(given["where"], view.columns) if "where" in given else None
+        survey = _survey_condition(view, given["survey"]) if "survey" in given else None
+        self._where = Logic("and", (where, survey)) if where and survey else where or survey
         if self._where is not None:
             check_units(self._where, list(view.manifest.surveys))
         self._regions: list[Region] = [
@@ -110,10 +107,9 @@ class Selection:
         self._known = None
         if "exclude" in given:
             radius = given.get("exclude_radius_arcsec", EXCLUDE_RADIUS_ARCSEC)
-            self._known = KnownObjects(
-                view, given["exclude"], number("exclude_radius_arcsec", radius)
-            )
-        self.narrows = bool(present or self._regions)
+            radius = number("exclude_radius_arcsec", radius)
+            self._known = KnownObjects(view, given["exclude"], radius)
+        self.narrows = bool(self._where or self._regions)
 
     def accepted(self, picked: Picked) -> Mask | None:
         """Test rows exactly. None means that all pass."""
@@ -179,6 +175,17 @@ class Selection:
                 pairs |= row_offsets.astype(np.uint64)
                 pairs.sort()
                 yield places_in(index, pairs.astype(np.uint32).astype(np.int64))
+
+    def in_chunks(self, size: int) -> Iterator[Indices]:
+        """Like `in_order`, with ``size`` rows in all but the last. There is always a first."""
+        waiting, is_first = np.empty(0, np.int64), True
+        for addresses in self.in_order():
+            waiting = np.concatenate([waiting, addresses])
+            whole = len(waiting) - len(waiting) % size
+            yield from (waiting[part] for part in slices(whole, size))
+            waiting, is_first = waiting[whole:], is_first and not whole
+        if is_first or len(waiting):
+            yield waiting
 
     def places(self, limit: int | None = None) -> Indices:
         found = [np.empty(0, np.int64)]

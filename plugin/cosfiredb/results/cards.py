@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +14,8 @@ from cosfiredb.results.writers import json_rows
 if TYPE_CHECKING:
     from astropy.table import Table
 
+Sources = Any  # A Database. It imports this package, which therefore cannot name its type.
+
 _MOST_EXAMPLES = 32
 _MOST_SKIPPED = 5
 _ORDINARY = 5
@@ -23,18 +24,6 @@ _CARD_COLUMNS = (
     *("id", "survey", "rank", "distance", "score", "likely_class", "label"),
     *("flux_mjy", "size_arcsec", "ra", "dec", "percentile", "given", "flag"),
 )
-
-
-class Sources(Protocol):
-    """What a gallery reads from a database."""
-
-    path: Path
-
-    @property
-    def surveys(self) -> Mapping[str, int]: ...
-    def thumbnails(self, ids: Any, *, survey: Any) -> list[bytes | None]: ...
-    def lookup(self, ids: Any, *, survey: Any, columns: Sequence[str] = ()) -> Any: ...
-    def ordinary_neighbours(self, ids: Any, *, survey: Any, k: int) -> "Table": ...
 
 
 def cards_of(table: "Table", db: Sources, *, badge: str = "") -> list[Card]:
@@ -98,8 +87,7 @@ def gallery_of(
     elif title is None:
         subject = liked[0]["query"] if len(liked) == 1 else f"{len(liked):,} queries"
         title = f"Sources like {subject if leads else 'the examples'}"
-    summary = f"{counted(len(table), 'hit' if is_search else 'source')} from {db.path.name}"
-    notes = [" · ".join([summary, *_provenance(table.meta)]), *notes, *_remarks(table.meta)]
+    notes = [_summary(table, db, "hit" if is_search else "source"), *notes, *_remarks(table.meta)]
     return Gallery(title, rows, notes, len(groups) - len(counts))
 
 
@@ -108,19 +96,17 @@ def _ranking_gallery(
 ) -> Gallery:
     shown = table[: max(max_cards // (_ORDINARY + 1), 1)]
     leads = cards_of(shown, db)
-    ids, surveys = shown["id"].tolist(), shown["survey"].tolist()
-    here = db.lookup(ids, survey=surveys)["place"].to_pylist()  # Some may have been removed since.
+    # Some may have been removed since they were ranked.
+    here = db.lookup(shown["id"], survey=shown["survey"])["place"].to_pylist()
     asked = shown[np.array(here, int)]
-    near = db.ordinary_neighbours(
-        asked["id"].tolist(), survey=asked["survey"].tolist(), k=_ORDINARY
-    )
+    near = db.ordinary_neighbours(asked["id"], survey=asked["survey"], k=_ORDINARY)
     near.remove_column("rank")
     cards, each = cards_of(near, db), len(near) // max(len(here), 1)
     beside = {index: cards[n * each : (n + 1) * each] for n, index in enumerate(here)}
     rows = [Row(lead, beside.get(index, [])) for index, lead in enumerate(leads)]
     heading = _RANKING_TITLES.get(table.meta["ranking"], "Anomalies")
-    summary = [f"{counted(len(table), 'source')} from {db.path.name}", *_provenance(table.meta)]
-    notes = [" · ".join(summary), *notes, "Beside each are the ordinary sources most like it."]
+    beside_note = "Beside each are the ordinary sources most like it."
+    notes = [_summary(table, db, "source"), *notes, beside_note]
     return Gallery(title or f"{heading} in {db.path.name}", rows, notes, len(table) - len(shown))
 
 
@@ -140,9 +126,11 @@ def _groups(table: "Table") -> dict[tuple[str, int], list[int]]:
     return dict(groups)
 
 
-def _provenance(meta: Mapping[str, Any]) -> list[str]:
+def _summary(table: "Table", db: Sources, noun: str) -> str:
+    meta = table.meta
     names = {"project": "project", "database_version": "version", "model": "model"}
-    return [f"{name} {meta[key]}" for key, name in names.items() if meta.get(key) is not None]
+    facts = [f"{name} {meta[key]}" for key, name in names.items() if meta.get(key) is not None]
+    return " · ".join([f"{counted(len(table), noun)} from {db.path.name}", *facts])
 
 
 def _remarks(meta: Mapping[str, Any]) -> list[str]:

@@ -156,9 +156,7 @@ def rewrite(values: pa.Array, pattern: str, change: Callable[[str], str]) -> pa.
 
 def change_texts(batch: pa.RecordBatch, pattern: str, change: Callable[[str], str]) -> Any:
     """``rewrite`` every text column of a batch."""
-    columns = [
-        rewrite(array, pattern, change) if array.type == pa.string() else array for array in batch
-    ]
+    columns = [rewrite(col, pattern, change) if col.type == pa.string() else col for col in batch]
     return pa.record_batch(columns, schema=batch.schema)
 
 

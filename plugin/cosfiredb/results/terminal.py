@@ -44,10 +44,8 @@ def text_table(
     for name in names:
         if name in cells or (headings is not None and name == "query"):
             continue
-        pair = (
-            [axis for axis in ("ra", "dec") if axis in names] if name in ("ra", "dec") else [name]
-        )
-        laid = {axis: _column(axis, columns[axis], for_people) for axis in pair}
+        pair = ("ra", "dec") if name in ("ra", "dec") else (name,)
+        laid = {key: _column(key, columns[key], for_people) for key in pair if key in names}
         needed = sum(_width(texts[0]) + len(gap) for texts in laid.values())
         if needed <= room + len(gap) or name in _IDENTITY + _MEASURES:
             cells |= laid

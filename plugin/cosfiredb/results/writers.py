@@ -75,20 +75,14 @@ def write_table(
         return write_stream(table, file, name, meta=meta, scratch=str(Path(path).parent))
 
 
-def table_bytes(
-    table: Any,
-    format: str,
-    *,
-    meta: Mapping[str, Any] | None = None,
-    ucds: Mapping[str, str] | None = None,
-    **options: Any,
-) -> bytes:
+def table_bytes(table: Any, format: str, **options: Any) -> bytes:
     """Return a table as a file's content. ``format`` is a key of ``MEDIA_TYPES``.
 
-    ``ucds`` replaces the UCDs of some columns. JSON takes the option ``rows_key``.
+    The option ``meta`` adds to the table's own, and ``ucds`` replaces the UCDs of some columns.
+    JSON also takes ``rows_key``.
     """
     buffer = io.BytesIO()
-    write_stream(table, buffer, format, meta=meta, ucds=ucds, **options)
+    write_stream(table, buffer, format, **options)
     return buffer.getvalue()
 
 

@@ -30,7 +30,7 @@ STANDARD_UNITS = {
     "peak_mjy": "mJy",
     "size_arcsec": "arcsec",
 }
-EXACT_IN_FLOAT = 2**53
+_EXACT_IN_FLOAT = 2**53
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
@@ -94,7 +94,7 @@ class Column:
             return self
         kind, is_long = kind_of(values), self.has_long_integers
         if kind == "int":
-            is_long |= any(abs(end) > EXACT_IN_FLOAT for end in pc.min_max(values).as_py().values())
+            is_long |= max(map(abs, pc.min_max(values).as_py().values())) > _EXACT_IN_FLOAT
         kinds: set[Kind] = {self.kind, kind} - {"empty"}
         if len(kinds) > 1:
             kinds.discard("bool")
@@ -138,7 +138,7 @@ def widen(values: pa.Array, kind: Kind) -> pa.Array:
     singles = doubles.cast(pa.float32(), safe=False)
     is_single = pc.equal(singles.cast(pa.float64()), doubles)
     numbers = doubles.to_numpy(zero_copy_only=False)
-    is_whole = (np.abs(numbers) <= EXACT_IN_FLOAT) & (numbers == np.floor(numbers))
+    is_whole = (np.abs(numbers) <= _EXACT_IN_FLOAT) & (numbers == np.floor(numbers))
     integers = pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(wanted)
     fractions = pc.if_else(is_single, singles.cast(wanted), doubles.cast(wanted))
     return pc.if_else(pa.array(is_whole), integers, fractions)

@@ -61,6 +61,9 @@ class Segment:
         for file in self.files.values():
             file.verify()
 
+    def is_dead(self, row_offsets: Indices) -> Mask:
+        return np.zeros(len(row_offsets), bool) if self.dead is None else self.dead[row_offsets]
+
     def alive(self, row_offsets: Indices) -> Indices:
         return row_offsets if self.dead is None else row_offsets[~self.dead[row_offsets]]
 
@@ -71,9 +74,8 @@ class Segment:
         """Return a column, or None if it is null in every row here."""
         if name not in self._columns:
             file = self.files[self.entry.overlays.get(name, self.entry.file).name]
-            self._columns[name] = (
-                StoredColumn(file, name) if name in file.notes["columns"] else None
-            )
+            is_here = name in file.notes["columns"]
+            self._columns[name] = StoredColumn(file, name) if is_here else None
         return self._columns[name]
 
     def read(self, column: Column, which: Which) -> pa.Array:

@@ -85,9 +85,7 @@ class View:
             if not len(which):
                 return
             at = order[which]
-            same = segment.hashes[row_offsets] == wanted[at]
-            if segment.dead is not None:
-                same &= ~segment.dead[row_offsets]
+            same = (segment.hashes[row_offsets] == wanted[at]) & ~segment.is_dead(row_offsets)
             if same.any():
                 at, row_offsets = at[same], row_offsets[same]
                 same = segment.has_keys(row_offsets, surveys, ids, at)
@@ -198,9 +196,7 @@ class Picked:
         """Say which rows have been removed, or return None if none can have been."""
         if all(segment.dead is None for segment, _ in self.groups):
             return None
-        return self._gather(
-            lambda own, at: np.zeros(len(at), bool) if own.dead is None else own.dead[at], bool
-        )
+        return self._gather(Segment.is_dead, bool)
 
     def codes(self) -> Codes:
         width = self.view.layout.bits // 8

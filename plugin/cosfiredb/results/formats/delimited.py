@@ -49,9 +49,7 @@ def write_ecsv(chunks: Chunks, file: BinaryIO) -> int:
 
 
 def _lines(batch: pa.RecordBatch, quoting: str) -> bytes:
-    columns = [
-        pc.if_else(cells, "True", "False") if cells.type == pa.bool_() else cells for cells in batch
-    ]
+    columns = [pc.if_else(col, "True", "False") if col.type == pa.bool_() else col for col in batch]
     if len(columns) == 1 and columns[0].null_count:
         # Readers skip an empty line, so a lone null is written as "".
         columns, quoting = [columns[0].cast(pa.string()).fill_null("")], "needed"
