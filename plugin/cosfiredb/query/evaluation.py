@@ -38,7 +38,7 @@ _FUNCTIONS = {
     "abs": "abs",
     "negate": "negate",
 }
-_LONG_INTEGER, _DECIMAL = r"^[+-]?[0-9]{16,38}$", pa.decimal128(38)
+_LONG_INTEGER, _DECIMAL = "[0-9]{16,38}", pa.decimal128(38)
 _INT, _FLOAT, _TEXT = ARROW_TYPES["int"], ARROW_TYPES["float"], ARROW_TYPES["text"]
 
 

@@ -31,7 +31,7 @@ STANDARD_UNITS = {
     "size_arcsec": "arcsec",
 }
 _EXACT_IN_FLOAT = 2**53
-_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 
 
 @dataclass(frozen=True)
@@ -145,9 +145,9 @@ def widen(values: pa.Array, kind: Kind) -> pa.Array:
 
 
 def numbers_in(texts: pa.Array, pattern: str = _NUMBER, type_: Any = ARROW_TYPES["float"]) -> Any:
-    """Return the number in each text that matches ``pattern``, and null for the others."""
-    numbers = pc.if_else(pc.match_substring_regex(texts, pattern), texts, None)
-    return pc.utf8_ltrim(numbers, "+").cast(type_)
+    """Return the number in each text that is a sign and ``pattern``, and null for the others."""
+    matches = pc.extract_regex(texts, f"^(?P<number>[+-]?{pattern})$")
+    return pc.utf8_ltrim(pc.struct_field(matches, "number"), "+").cast(type_)
 
 
 def converted(values: pa.Array, unit: str, wanted: str) -> pa.Array:
