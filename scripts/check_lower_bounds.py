@@ -19,7 +19,7 @@ import click
 ROOT = Path(__file__).parent.parent
 TEST_TOOLS = [
     *("httpx", "hypothesis", "playwright", "psutil"),
-    *("pytest", "pytest-xdist", "pyvo", "schemathesis"),
+    *("pytest", "pytest-xdist", "pyvo", "schemathesis>=4"),
 ]
 TOOL_EXTRAS = {"all", "dev", "bench", "docs"}
 
