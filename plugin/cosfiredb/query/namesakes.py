@@ -22,10 +22,10 @@ _MOST_LISTED = 5
 def _notes(view: View, surveys: pa.Array, ids: pa.Array) -> Iterator[str]:
     """Yield a sentence for each id that has namesakes in its survey."""
     hashes = short_hashes(surveys, ids)
-    spans = [
-        (segment, *(segment.namesakes[0].searchsorted(hashes, side) for side in ("left", "right")))
-        for segment in view.segments
-    ]
+    spans = []
+    for segment in view.segments:
+        known = segment.namesakes[0]
+        spans.append((segment, known.searchsorted(hashes), known.searchsorted(hashes, "right")))
     for row in np.flatnonzero(sum(stops - starts for _, starts, stops in spans)).tolist():
         others = []
         for segment, starts, stops in spans:
@@ -41,9 +41,9 @@ def _notes(view: View, surveys: pa.Array, ids: pa.Array) -> Iterator[str]:
 
 def locate_named(view: View, ids: Any, survey: Any = None, *, missing_ok: bool = False) -> Indices:
     """Like `View.locate`, and warn of namesakes: ``7@J1019+29`` or ``7~2`` where 7 is asked for."""
-    ids = key_texts(ids, "id")
     if not any(len(segment.namesakes[0]) for segment in view.segments):
         return view.locate(ids, survey, missing_ok=missing_ok)
+    ids = key_texts(ids, "id")
     try:
         addresses = view.locate(ids, survey, missing_ok=missing_ok)
     except NotFoundError as error:

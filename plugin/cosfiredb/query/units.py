@@ -23,7 +23,8 @@ def _conflict(column: Column, units: dict[str, str]) -> str | None:
 def result_unit(column: Column, surveys: Iterable[str]) -> str | None:
     """Return a column's unit in the rows of some surveys. Warn if they have several."""
     unit = column.unit_in(surveys)
-    if unit is None and (conflict := _conflict(column, column.units_in(surveys))):
+    may_conflict = unit is None and len(column.units) > 1 and any(column.units.values())
+    if may_conflict and (conflict := _conflict(column, column.units_in(surveys))):
         warn(f"{conflict} Each survey's values are in its own unit.")
     return unit
 

@@ -177,7 +177,7 @@ class _Spooled:
 
     def __iter__(self) -> Iterator[pa.RecordBatch]:
         self.file.seek(0)
-        return iter(pa.ipc.open_stream(self.file))
+        yield from pa.ipc.open_stream(self.file)
 
 
 @contextmanager

@@ -156,6 +156,12 @@ class StoredColumn:
         wrapped = [None if part is None else pa.py_buffer(part) for part in buffers]
         return pa.Array.from_buffers(ARROW_TYPES[self.kind], count, wrapped)
 
+    def encoded(self, which: Which) -> pa.DictionaryArray:
+        """Return text as indices into a list of words, without making a string for each row."""
+        if self.indices is None:
+            return self.read(which).dictionary_encode()
+        return pa.DictionaryArray.from_arrays(self.indices[which], self.words)
+
     @lazy
     def _word_objects(self) -> NDArray[np.object_]:
         objects: NDArray[np.object_] = self.words.to_numpy(zero_copy_only=False)

@@ -63,9 +63,9 @@ class Column:
     @property
     def conversions(self) -> dict[str, tuple[str, str]]:
         """The stored and the shown unit of each survey in which they differ."""
-        if len(units := tuple(dict.fromkeys(self.units.values()))) < 2:
+        if len(self.units) < 2 or len(set(self.units.values())) < 2:
             return {}
-        shown = shown_units(units)
+        shown = shown_units(tuple(dict.fromkeys(self.units.values())))
         return {
             survey: (unit, shown[unit])
             for survey, unit in self.units.items()
@@ -85,6 +85,8 @@ class Column:
     def unit_in(self, surveys: Iterable[str]) -> str | None:
         if self.name in STANDARD_UNITS:
             return STANDARD_UNITS[self.name]
+        if not any(self.units.values()):
+            return None
         unit, *others = self.units_in(surveys) or [None]
         return None if others or unit in UNKNOWN else unit
 
@@ -160,13 +162,14 @@ def converted(values: pa.Array, unit: str, wanted: str) -> pa.Array:
 
 
 def converted_by_survey(
-    values: pa.Array, surveys: pa.Array, conversions: Mapping[str, tuple[str, str]]
+    values: pa.Array, surveys: pa.DictionaryArray, conversions: Mapping[str, tuple[str, str]]
 ) -> pa.Array:
     """Convert the rows of each survey in ``conversions`` from its first unit to its second."""
     for pair in set(conversions.values()):
         names = pa.array([name for name in conversions if conversions[name] == pair])
         other = converted(values, *pair)
-        values = pc.if_else(pc.is_in(surveys, names), other, widen(values, kind_of(other)))
+        is_named = pc.is_in(surveys.dictionary, names).take(surveys.indices)
+        values = pc.if_else(is_named, other, widen(values, kind_of(other)))
     return values
 
 

@@ -88,9 +88,13 @@ class Segment:
 
     @lazy
     def _surveys(self) -> set[str]:
+        return set(self._survey_column.encoded(ALL).dictionary.to_pylist())
+
+    @property
+    def _survey_column(self) -> StoredColumn:
         stored = self.stored("survey")
         assert stored is not None
-        return set((stored.read(ALL) if stored.indices is None else stored.words).to_pylist())
+        return stored
 
     def conversions(self, column: Column) -> dict[str, tuple[str, str]]:
         """Return those of a column's conversions that some row here needs."""
@@ -100,7 +104,7 @@ class Segment:
         """Like `read`, in the unit that queries show."""
         values = self.read(column, which)
         if conversions := self.conversions(column):
-            values = converted_by_survey(values, self.read(SURVEY, which), conversions)
+            values = converted_by_survey(values, self._survey_column.encoded(which), conversions)
         return values
 
     @lazy
