@@ -4,7 +4,7 @@ import pytest
 
 from cosfiredb.errors import IncompleteError, InputError
 from cosfiredb_indexer.catalogues import CatalogueOptions, open_catalogue, read_table
-from cosfiredb_indexer.catalogues.formats import splitting
+from cosfiredb_indexer.catalogues.readers import rows as splitting
 
 
 def test_ids_stay_as_typed(read, tmp_path):
@@ -55,7 +55,7 @@ def test_repeats_are_found_across_chunks(tmp_path, rows):
 
 
 def test_types_are_the_same_in_every_chunk(tmp_path, monkeypatch):
-    monkeypatch.setattr(splitting, "BLOCK_CHARS", 200)
+    monkeypatch.setattr(splitting, "BLOCK_BYTES", 200)
     rows = [f"{n},0,1,1,,1,true,1\n" for n in range(100)] + ["100,0,1.5,x,7,007,NaN,n/a\n"]
     (tmp_path / "a.csv").write_text("ra,dec,a,b,c,d,e,f\n" + "".join(rows))
     with open_catalogue(tmp_path / "a.csv") as catalogue:

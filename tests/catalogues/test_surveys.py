@@ -125,6 +125,14 @@ SURVEYS = {
     "col_flux_int,col_maj_axis\ni,a,187.5,-0.5,2,4,9",
     "TGSS": "Source_name\tRA\tDEC\tTotal_flux\tPeak_flux\tMaj\tSource_code\tMosaic_name\n"
     "a\t187.5\t-0.5\t4\t2\t9\tS\tR1",
+    "MGCLS": "Src_name,RA_deg,Dec_deg,Stot_mJy,Speak_mJyb,smax_asec\na,187.5,-0.5,4,2,9",
+    "LoTSS at VizieR": "Source,RAJ2000,DEJ2000,Speak,SpeakTot,Maj\na,187.5,-0.5,2,4,9",
+    "LoTSS value-added": "Source_Name,RA,DEC,Total_flux,Peak_flux,S_Code,Mosaic_ID,Maj,optRA,LAS\n"
+    "a,187.5,-0.5,4,2,S,P1,9,187.6,2",
+    "GLEAM's semi-axis": "#Column\tawide\t(F3.1)\tSemi-major axis\n"
+    "GLEAM|ra|dec|Fintwide|Fpwide|awide\na|187.5|-0.5|0.004|0.002|9",
+    "a beam in a description": "#Column\tS150\t(F3.1)\tTotal flux, with a 25 arcsec beam\n"
+    "ra|dec|S150|peak|size\ndeg|deg|mJy|mJy|arcsec\n187.5|-0.5|4|2|9",
     "MIGHTEE": "NAME,RA,DEC,S_INT,S_PEAK,IM_MAJ\n,deg,deg,Jy,Jy/b,deg\na,187.5,-.5,.004,.002,.0025",
     "units in names": "RA [deg];Dec [deg];Flux (µJy);peak_jy;Size (arcmin)\n"
     "187,5;-0,5;4000;0,002;0,15",
@@ -138,7 +146,7 @@ def test_each_surveys_usual_columns(read, survey):
     values = got.ra + got.dec + got.flux_mjy + got.peak_mjy + got.size_arcsec
     assert values == pytest.approx([187.5, -0.5, 4, 2, 9])
     assert got.id[0] in ("a", "(0001,00)", "J123000.000-003000.00")
-    assert (got.rejected, got.messages) == ([], "")
+    assert (got.rejected, bool(got.messages)) == ([], "S150" in got.columns)
     assert not any(name.startswith("_") for name in list(got.columns)[:-1])
 
 

@@ -1,21 +1,22 @@
 """A catalogue, streamed as rows with our columns first and its own after."""
 
-import os
+import functools
+import itertools
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cosfiredb.images.files import InputFile
 from cosfiredb_indexer.catalogues.cells import Numbers, is_missing, to_numbers, to_text
 from cosfiredb_indexer.catalogues.columns import Columns
-from cosfiredb_indexer.catalogues.formats.raw import Batch
 from cosfiredb_indexer.catalogues.ids import UniqueIds, ids_from_paths, ids_from_positions
-from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, CatalogueOptions
+from cosfiredb_indexer.catalogues.options import CatalogueOptions
+from cosfiredb_indexer.catalogues.readers.raw import Batch, RawTable
 from cosfiredb_indexer.catalogues.recognition import recognise
 from cosfiredb_indexer.catalogues.tables import (
     CHUNK_ROWS,
@@ -35,7 +36,6 @@ _UNITS = {
     "size_arcsec": "arcsec",
 }
 _RESERVED = ("id", *_UNITS, "survey", "path", "label")
-_STAND_INS = (-99.0, -999.0, -9999.0, -99.99, -999.9, -999.99)  # for a value that is missing
 _SAMPLE_ROWS = 1000
 
 
@@ -65,14 +65,19 @@ class Catalogue:
     schema
         id, ra, dec, flux_mjy, peak_mjy, size_arcsec; path and label if it has them; its other
         columns, with any unit in the field's metadata; and _row.
+    unfinished_row
+        The `_row` of a text table's last row if that has no line end, and so may have been cut
+        short. It is known once its chunk has been read, and is otherwise None.
     """
 
-    def __init__(self, file: InputFile, options: CatalogueOptions) -> None:
-        self._file, self.name = file, file.name
-        self._table = table = open_table(file, decimal=DECIMAL_MARKS.get(options.decimal or ""))
+    def __init__(
+        self, name: str, table: RawTable, options: CatalogueOptions, held: ExitStack
+    ) -> None:
+        self.name, self._table, self._held = name, table, held
+        self.unfinished_row: int | None = None
         first = next(bounded_batches(table, _SAMPLE_ROWS), None)
         sample = first.columns if first else [pa.array([], field.kind) for field in table.fields]
-        self._roles, self.recognised = recognise(Columns(file.name, table, sample, options))
+        self._roles, self.recognised = recognise(Columns(name, table, sample, options))
         self._standing_messages = list(self.recognised.messages)
         self._others = [place for place in range(len(table.fields)) if not self._is_ours(place)]
         own = [table.fields[place] for place in self._others]
@@ -100,14 +105,28 @@ class Catalogue:
     def chunks(self, rows: int = CHUNK_ROWS) -> Iterator[Chunk]:
         """The rows from the top, at most so many at a time, and fewer if they are wide."""
         unique, unread, done = UniqueIds(), _Unread(), 0
-        for batch in bounded_batches(self._table, rows):
-            yield self._convert(batch, done, unique, unread)
+        for count, batch in enumerate(bounded_batches(self._table, rows)):
+            converted, reasons = self._convert(batch, done, unread)
+            earlier = functools.partial(self._usable_rows, rows, count)
+            ids, repeats = unique.settle(reasons.usable(converted), earlier)
+            repeated = np.zeros(len(batch), bool)
+            repeated[reasons.clear] = repeats
+            reasons.add(repeated, "repeats an earlier row")
+            numbers = pa.array(np.arange(done + 1, done + len(batch) + 1))
             done += len(batch)
+            self.unfinished_row = done if batch.unfinished else None
+            kept = reasons.usable(converted.append_column("_row", numbers)).columns[1:]
+            rejected = REJECTED_SCHEMA.empty_table()
+            if not reasons.clear.all():
+                shown = pc.utf8_slice_codeunits(converted["id"], 0, MAX_ID_CHARS)
+                every = pa.table([numbers, shown, reasons.text], schema=REJECTED_SCHEMA)
+                rejected = every.filter(~reasons.clear)
+            yield Chunk(pa.table([ids.filter(~repeats), *kept], schema=self.schema), rejected)
         self.recognised.rows = done
         messages = unread.messages()
         if unique.renamed:
             messages.append(
-                f"{unique.renamed:,} of its rows have the id of another source above them, and "
+                f"{unique.renamed:,} of its rows differ from an earlier row with the same id, and "
                 f"are kept under ids like {unique.example!r}. Choose other ids with --id-column."
             )
         self.recognised.messages = self._standing_messages + [f"{self.name}: {m}" for m in messages]
@@ -120,11 +139,19 @@ class Catalogue:
             pa.concat_tables(chunk.rejected for chunk in chunks),
         )
 
-    def _convert(self, batch: Batch, done: int, unique: UniqueIds, unread: "_Unread") -> Chunk:
+    def _usable_rows(self, rows: int, batches: int) -> Iterator[pa.RecordBatch]:
+        """The first so many batches again."""
+        for batch in itertools.islice(bounded_batches(self._table, rows), batches):
+            converted, reasons = self._convert(batch, 0, _Unread())
+            yield reasons.usable(converted)
+
+    def _convert(
+        self, batch: Batch, done: int, unread: "_Unread"
+    ) -> tuple[pa.RecordBatch, "_Reasons"]:
+        """Every row with our columns but `_row`, and why any of them cannot be used."""
         table, count = self._table, len(batch)
-        numbers = np.arange(done + 1, done + count + 1)
         typed = {
-            place: typed_cells(self._file, table, table.fields[place], batch.columns[place])
+            place: typed_cells(self.name, table, table.fields[place], batch.columns[place])
             for place in self._others
         }
         texts = {ours: to_text(batch.columns[place]) for ours, place in self._roles.texts.items()}
@@ -137,27 +164,12 @@ class Catalogue:
         ids = self._read_ids(batch, ra, dec, texts.get("path"))
         too_long = np.asarray(pc.greater(pc.utf8_length(ids), MAX_ID_CHARS).fill_null(False))
         reasons.add(too_long & reasons.clear, f"has an id of over {MAX_ID_CHARS} characters")
-        clear = reasons.clear.copy()
-        paths = texts["path"].filter(clear) if "path" in texts else None
-        settled, repeats = unique.settle(ids.filter(clear), ra[clear], dec[clear], paths)
-        repeated = np.zeros(count, bool)
-        repeated[clear] = repeats
-        reasons.add(repeated, "repeats an earlier row")
-
         measures = [
             self._measure(ours, batch, typed, unread, done) for ours in self._roles.measures
         ]
         columns = [pa.array(values, from_pandas=True) for values in (ra, dec, *measures)]
-        columns += [*texts.values(), *typed.values(), pa.array(numbers)]
-        if reasons.clear.all():
-            rows = pa.table([settled, *columns], schema=self.schema)
-            return Chunk(rows, REJECTED_SCHEMA.empty_table())
-        kept = [settled.filter(~repeats), *(cells.filter(reasons.clear) for cells in columns)]
-        rejected = [numbers, pc.utf8_slice_codeunits(ids, 0, MAX_ID_CHARS), reasons.text]
-        return Chunk(
-            pa.table(kept, schema=self.schema),
-            pa.table(rejected, schema=REJECTED_SCHEMA).filter(~reasons.clear),
-        )
+        columns = [ids, *columns, *texts.values(), *typed.values()]
+        return pa.record_batch(columns, names=self.schema.names[:-1]), reasons
 
     def _read_positions(
         self, batch: Batch, paths: pa.Array | None, reasons: "_Reasons"
@@ -196,19 +208,19 @@ class Catalogue:
         for measure in self._roles.measures[ours]:
             place = measure.place
             field, cells = self._table.fields[place], batch.columns[place]
-            source = cells if field.kind == pa.string() else typed.get(place, cells)
-            values = to_numbers(source, self._table.decimal, either_mark=True)
-            if cells.type == pa.string() and (gaps := np.flatnonzero(np.isnan(values))).size:
-                for row in (wrong := gaps[~is_missing(cells.take(gaps))])[:1]:
+            is_parsed = cells.type == pa.string() and field.kind != pa.string()
+            source = typed.get(place, cells) if is_parsed else cells
+            written, values = measure.read(source, self._table.decimal)
+            if cells.type == pa.string() and (gaps := np.flatnonzero(np.isnan(written))).size:
+                left = cells.take(gaps)
+                wrong = gaps[~is_missing(left) & np.isnan(to_numbers(left, self._table.decimal))]
+                for row in wrong[:1]:
                     unread.add(ours, field.name, len(wrong), done + row + 1, cells[row].as_py())
-            absent = values <= 0 if ours == "size_arcsec" else np.isin(values, _STAND_INS)
-            with np.errstate(over="ignore"):
-                values = values * measure.factor
-            result = np.where(np.isnan(result) & ~absent & np.isfinite(values), values, result)
-        return result
+            result = np.fmax(result, values)
+        return np.where(result > 0, result, np.nan) if ours == "size_arcsec" else result
 
     def close(self) -> None:
-        self._file.close()
+        self._held.close()
 
     def __enter__(self) -> Self:
         return self
@@ -230,6 +242,9 @@ class _Reasons:
             self.text = pc.replace_with_mask(self.text, pa.array(rows), reasons)
             self.clear &= ~rows
 
+    def usable(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        return rows if self.clear.all() else rows.filter(pa.array(self.clear))
+
 
 class _Unread:
     """Counts the fluxes and sizes that were written, but not as numbers."""
@@ -250,19 +265,36 @@ class _Unread:
 
 
 def open_catalogue(
-    path: str | os.PathLike[str], options: CatalogueOptions | None = None
+    path: Any, options: CatalogueOptions | None = None, *, name: str | None = None
 ) -> Catalogue:
-    """Open a catalogue in any of the formats, and recognise its columns. Close it, or use `with`.
+    """Open a catalogue and recognise its columns. Close it, or use `with`.
+
+    Parameters
+    ----------
+    path
+        A file in any of the formats, or a table in memory: an astropy Table or QTable, a SkyCoord,
+        a DataFrame, an Arrow table, a FITS table HDU, a structured array or a dict of columns.
+    options
+        Columns, units and a frame, where they cannot be recognised.
+    name
+        What messages call it. By default its path, or "the table".
 
     Raises
     ------
     InputError
-        If it cannot be read, or has neither positions nor paths. `IncompleteError` if it ends
-        early, and `LimitError` if it is past a limit. Reading its chunks can raise these too.
+        If it cannot be read, has neither positions nor paths, or an option cannot apply to it.
+        `IncompleteError` if it ends early, and `LimitError` if it is past a limit. Reading its
+        chunks can raise these too.
+
+    Examples
+    --------
+    >>> with open_catalogue({"RA": [187.5], "Dec": [-0.5], "Flux (Jy)": [0.2]}) as catalogue:
+    ...     catalogue.read().rows.select(["id", "flux_mjy"]).to_pylist()
+    [{'id': 'J123000.000-003000.00', 'flux_mjy': 200.0}]
     """
-    file = InputFile(path)
-    try:
-        return Catalogue(file, options or CatalogueOptions())
-    except BaseException:
-        file.close()
-        raise
+    options = options or CatalogueOptions()
+    with ExitStack() as stack:
+        held = stack.enter_context(ExitStack())
+        catalogue = Catalogue(*held.enter_context(open_table(path, options, name)), options, held)
+        stack.pop_all()
+        return catalogue

@@ -22,11 +22,14 @@ _INTEGER = r"^[+-]?(?:0|[1-9]\d{0,17})$"
 _CODE = r"^\+?(?:0\d+|\d{19,})$"
 _TRUE, _FALSE = ("true", "t", "1"), ("false", "f", "0")
 _TRIAL_CELLS = 32
+_NUMPY_FILL = 1e20  # what NumPy writes in place of a masked float
 
 
 def tidy(cells: pa.Array) -> pa.Array:
     """Text without padding, and null where nothing is left."""
-    cells = pc.utf8_trim(cells, _BLANKS)
+    letters = np.frombuffer(cells.buffers()[2] or b"", np.int8)
+    if letters.min(initial=127) <= ord(" "):  # the bytes of all but ASCII are negative
+        cells = pc.utf8_trim(cells, _BLANKS)
     empty = pc.equal(pc.binary_length(cells), 0)
     return pc.if_else(empty, _NO_TEXT, cells) if pc.any(empty).as_py() else cells
 
@@ -39,6 +42,29 @@ def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:
 def keep(cells: pa.Array, where: NDArray[np.bool_]) -> pa.Array:
     """The same cells, null but where wanted."""
     return cells if where.all() else pc.if_else(where, cells, pa.scalar(None, cells.type))
+
+
+def without_value(cells: pa.Array, kind: pa.DataType, null: str | None) -> pa.Array:
+    """The same cells, null where they hold the value that their file declares to mean so."""
+    if not null:
+        return cells
+    if pa.types.is_floating(kind):
+        number = to_numbers(pa.array([null]))[0]
+        return keep(cells, ~np.isclose(to_numbers(cells), number, rtol=1e-7, atol=0))
+    return keep(cells, np.asarray(pc.not_equal(to_text(cells), null.strip()).fill_null(True)))
+
+
+def as_written(values: Numbers, kind: type[np.floating[Any]]) -> Numbers:
+    """Values without the last digits that a float type, or one product in it, added to them.
+
+    So 0.005 Jy from a column of float32 is 5 mJy, and not 4.99999989.
+    """
+    with np.errstate(all="ignore"):
+        places = (6 if kind is np.float32 else 12) - np.floor(np.log10(np.abs(values)))
+        scale = 10.0**places
+        short = np.rint(values * scale) / scale
+        slack = 0 if kind is np.float32 else 2 * np.finfo(kind).eps * np.abs(values)
+        return np.where(np.abs(short.astype(kind) - values) <= slack, short, values)
 
 
 def is_missing(cells: pa.Array) -> NDArray[np.bool_]:
@@ -133,13 +159,19 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
 
 
 def conform(cells: pa.Array, kind: pa.DataType, decimal: str = ".") -> pa.Array:
-    """Cells as one of the plain types, with null for NaN."""
+    """Cells as one of the plain types, with null for NaN and for NumPy's fill value."""
     if kind == pa.string():
         return to_text(cells)
     if pa.types.is_floating(kind):
+        if cells.type == kind and np.abs(np.asarray(cells)).max(initial=0) < _NUMPY_FILL / 2:
+            return cells
+        values = to_numbers(cells, decimal)
+        # It is no fill in a column, such as one of luminosities, with other values of its size.
+        filled = (values == _NUMPY_FILL) | (values == float(np.float32(_NUMPY_FILL)))
+        if filled.any() and not (values[~filled] > _NUMPY_FILL / 1e6).any():
+            values[filled] = np.nan
         with np.errstate(over="ignore"):
-            values = to_numbers(cells, decimal).astype(f"f{kind.byte_width}", copy=False)
-        return pa.array(values, from_pandas=True)
+            return pa.array(values.astype(f"f{kind.byte_width}", copy=False), from_pandas=True)
     if not pa.types.is_string(cells.type):
         return cells.cast(kind)
     if kind == pa.bool_():

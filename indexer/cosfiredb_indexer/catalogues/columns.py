@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.catalogues.cells import to_numbers
-from cosfiredb_indexer.catalogues.dialects import Dialect, matching_dialects
-from cosfiredb_indexer.catalogues.formats.raw import RawTable
-from cosfiredb_indexer.catalogues.names import SIZES, name_key, split_name
+from cosfiredb_indexer.catalogues.cells import matches, to_numbers
+from cosfiredb_indexer.catalogues.dialects.surveys import Dialect, matching_dialects
+from cosfiredb_indexer.catalogues.names import LOCATORS, SIZES, join_tag, name_key, split_name
 from cosfiredb_indexer.catalogues.options import NO_COLUMN, CatalogueOptions
+from cosfiredb_indexer.catalogues.readers.raw import RawTable
 from cosfiredb_indexer.catalogues.units import bare_unit
 
 _LISTED = 15
@@ -25,7 +25,20 @@ class Columns:
     ) -> None:
         self.name, self.table, self.sample, self.options = name, table, sample, options
         self.fields = table.fields
-        self.keys = [name_key(field.name) for field in table.fields]
+        self.messages = list(table.messages)
+        self.counterpart: set[int] = set()  # in a cross-match, the other catalogue's columns
+        # A tag such as _1 is from a cross-match only if a position has it too.
+        split = [join_tag(field.name) for field in table.fields]
+        joined = {tag for name, tag in split if name_key(name) in LOCATORS}
+        self.tags = [tag if tag in joined else "" for _, tag in split]
+        self._names = [
+            name if tag in joined else field.name
+            for (name, tag), field in zip(split, table.fields, strict=True)
+        ]
+        self.keys = [name_key(name) for name in self._names]
+        self._places: dict[str, list[int]] = {}
+        for place in sorted(range(len(self.keys)), key=lambda place: bool(self.tags[place])):
+            self._places.setdefault(self.keys[place], []).append(place)
         self.dialect = self._find_dialect()
 
     def _find_dialect(self) -> Dialect | None:
@@ -39,15 +52,26 @@ class Columns:
         return None
 
     def named(self, keys: Iterable[str]) -> list[int]:
-        """The columns with these keys, in the order of the keys."""
-        return [place for key in keys if key for place, ours in enumerate(self.keys) if ours == key]
+        """The columns with these keys, in the order of the keys, but a counterpart's last."""
+        places = [place for key in keys if key for place in self._places.get(key, ())]
+        return sorted(places, key=self.counterpart.__contains__)
 
     def first(self, keys: Iterable[str]) -> int | None:
         return next(iter(self.named(keys)), None)
 
     def with_ucd(self, *words: str) -> list[int]:
-        ucds = [set(field.ucd.lower().split(";")) for field in self.fields]
-        return [at for at, ucd in enumerate(ucds) if ucd >= {*words} and "stat.error" not in ucd]
+        ucds = ((at, {*f.ucd.lower().split(";")}) for at, f in enumerate(self.fields) if f.ucd)
+        return [at for at, ucd in ucds if ucd >= {*words} and "stat.error" not in ucd]
+
+    def with_role(self, role: str) -> list[int]:
+        return [place for place, field in enumerate(self.fields) if field.role == role]
+
+    def refusal(self, option: str, cause: str, remedy: str = "Leave it out") -> InputError:
+        return InputError(f"--{option} cannot apply to {self.name}: {cause}. {remedy}.")
+
+    def is_sexagesimal(self, place: int) -> bool:
+        cells = self.sample[place]
+        return cells.type == pa.string() and bool(matches(cells, r"\d[:h ] ?\d").any())
 
     def choose(self, role: str, likely: int | None) -> int | None:
         """The column that a role's option names, or else the likely one."""
@@ -66,8 +90,7 @@ class Columns:
 
     def unit(self, place: int) -> str:
         """The unit that the file gives a column, in its own field or in its name."""
-        field = self.fields[place]
-        return bare_unit(field.unit) or split_name(field.name)[1]
+        return bare_unit(self.fields[place].unit) or split_name(self._names[place])[1]
 
     def varies(self, place: int) -> bool:
         """Whether most of the first rows differ, as ids do and the names of fields do not."""

@@ -1,6 +1,7 @@
 """Ids for rows that have none, and for rows whose id an earlier row has."""
 
 import re
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cosfiredb.images.reading import IMAGE_SUFFIXES
-from cosfiredb_indexer.catalogues.cells import Numbers, keep
+from cosfiredb_indexer.catalogues.cells import Numbers, keep, to_numbers
 
 Hashes = NDArray[np.int64]
 
@@ -59,29 +60,48 @@ class _Seen:
 
 
 def _hashes(cells: pa.Array) -> Hashes:
+    if pa.types.is_floating(cells.type):
+        return np.nan_to_num(to_numbers(cells), nan=np.inf).view(np.int64)
+    if pa.types.is_integer(cells.type):
+        return np.asarray(cells.fill_null(-(2**63)))
     return np.fromiter(map(hash, cells.to_numpy(zero_copy_only=False)), np.int64, len(cells))
+
+
+def _row_hashes(rows: pa.RecordBatch) -> Hashes:
+    hashes = np.zeros(len(rows), np.int64)
+    for cells in rows.columns:
+        hashes = hashes ^ _hashes(cells.cast(pa.int64()) if cells.type == pa.bool_() else cells)
+        for _ in range(2):
+            hashes = (hashes ^ (hashes.view(np.uint64) >> 29).view(np.int64)) * 0x5851F42D4C957F2D
+    return hashes
 
 
 class UniqueIds:
     """Keeps the ids of one pass over a catalogue distinct, without losing a source."""
 
     def __init__(self) -> None:
-        self._ids, self._sources = _Seen(), _Seen()
+        self._ids = _Seen()
+        self._rows: _Seen | None = None
         self._uses: dict[str, int] = {}
         self.renamed = 0
         self.example = ""
 
     def settle(
-        self, ids: pa.Array, ra_deg: Numbers, dec_deg: Numbers, paths: pa.Array | None
+        self, rows: pa.RecordBatch, earlier: Callable[[], Iterable[pa.RecordBatch]]
     ) -> tuple[pa.Array, NDArray[np.bool_]]:
-        """The ids to use, and which rows only repeat an earlier one's id, position and path."""
-        hashes = source = _hashes(ids)
-        parts = [np.nan_to_num(angle, nan=999).view(np.int64) for angle in (ra_deg, dec_deg)]
-        for part in parts + ([_hashes(paths)] if paths is not None else []):
-            source = (source ^ part) * 0x5851F42D4C957F2D
-            source ^= source >> 29
-        repeats = self._sources.add(source)
-        clashes = self._ids.add(hashes) & ~repeats
+        """The ids to use, and which rows are wholly equal to an earlier one.
+
+        Most catalogues repeat no id. So whole rows are compared only from the first id that does
+        repeat, when `earlier` gives the rows of the calls before this one again.
+        """
+        ids = rows["id"]
+        clashes = self._ids.add(_hashes(ids))
+        if self._rows is None and clashes.any():
+            self._rows = _Seen()
+            for before in earlier():
+                self._rows.add(_row_hashes(before))
+        repeats = self._rows.add(_row_hashes(rows)) if self._rows else clashes.copy()
+        clashes &= ~repeats
         if not clashes.any():
             return ids, repeats
         typed = ids.filter(clashes).to_pylist()

@@ -1,7 +1,6 @@
 """Whether a file is an image, a catalogue or neither, from its first bytes."""
 
 import os
-from pathlib import Path
 from typing import Literal
 
 from cosfiredb.errors import InputError
@@ -9,22 +8,35 @@ from cosfiredb.images.files import InputFile, plain_name
 from cosfiredb.images.hdus import FITS_MAGIC, scan_hdus
 from cosfiredb.images.pictures import PICTURE_MAGIC, has_picture_ending
 from cosfiredb.images.reading import is_image_name, open_image
-from cosfiredb_indexer.catalogues.formats.fits import is_source_table
-from cosfiredb_indexer.catalogues.formats.layout import find_layout
-from cosfiredb_indexer.catalogues.formats.parquet import PARQUET_MAGIC, check_parquet_whole
-from cosfiredb_indexer.catalogues.formats.published import published_format
-from cosfiredb_indexer.catalogues.formats.text import first_lines
-from cosfiredb_indexer.catalogues.formats.votable import check_votable_whole, is_votable
+from cosfiredb_indexer.catalogues.dialects.headers import read_header
+from cosfiredb_indexer.catalogues.dialects.sky_models import is_tigger_page
 from cosfiredb_indexer.catalogues.names import KNOWN, name_key
+from cosfiredb_indexer.catalogues.readers.fits import is_source_table
+from cosfiredb_indexer.catalogues.readers.parquet import PARQUET_MAGIC, check_parquet_whole
+from cosfiredb_indexer.catalogues.readers.published import published_format
+from cosfiredb_indexer.catalogues.readers.text import first_lines
+from cosfiredb_indexer.catalogues.readers.votable import check_votable_whole, is_votable
 from cosfiredb_indexer.catalogues.tables import SNIFF_BYTES
 
 Kind = Literal["image", "catalogue"]
 
 _TABLE_SUFFIXES = (
     ".csv", ".tsv", ".psv", ".ecsv", ".parquet", ".parq", ".pq", ".vot", ".votable", ".vo",
-    ".srl", ".gaul", ".tab", ".tbl", ".mrt", ".ipac",
+    ".srl", ".gaul", ".tab", ".tbl", ".mrt", ".ipac", ".skymodel", ".lsm", ".lsm.html",
 )  # fmt: skip
-_SHARED_SUFFIXES = (".fits", ".fit", ".fts", ".xml", ".txt", ".dat", ".cat", ".ascii", ".asc")
+_SHARED_SUFFIXES = (
+    ".fits",
+    ".fit",
+    ".fts",
+    ".xml",
+    ".txt",
+    ".dat",
+    ".cat",
+    ".ascii",
+    ".asc",
+    ".sky",
+    ".bbs",
+)
 
 
 def is_catalogue_name(path: str | os.PathLike[str]) -> bool:
@@ -56,13 +68,15 @@ def file_kind(path: str | os.PathLike[str]) -> Kind | None:
         if is_votable(start):
             check_votable_whole(file)
             return "catalogue"
+        if is_tigger_page(start):
+            return "catalogue"
         if not (is_image_name(path) or is_catalogue_name(path)):
             return None
         if not start.strip(b"\0"):
             raise file.incomplete("it is empty")
         if is_image_name(path):
             return "image"
-        named_so = Path(plain_name(path)).suffix.lower() in _TABLE_SUFFIXES
+        named_so = plain_name(path).lower().endswith(_TABLE_SUFFIXES)
         return "catalogue" if named_so or _looks_like_sources(file) else None
 
 
@@ -81,7 +95,8 @@ def _looks_like_sources(file: InputFile) -> bool:
         lines = first_lines(file)
         if published_format("\n".join(lines)):
             return True
-        names = find_layout(lines, file.name).names
+        layout = read_header(lines, file.name)
     except InputError:
         return False
-    return len({name_key(name) for name in names} & KNOWN) >= min(2, len(names))
+    keys = {name_key(field.name) for field in layout.fields}
+    return bool(layout.format) or len(keys & KNOWN) >= min(2, len(layout.fields))

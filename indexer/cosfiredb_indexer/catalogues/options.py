@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.catalogues.units import arcsec_per, mjy_per
+from cosfiredb_indexer.catalogues.units import arcsec_per, mjy_per, scale_of
 
 FRAMES = ("icrs", "j2000", "b1950", "galactic")
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -14,6 +14,8 @@ NO_COLUMN = "none"
 class CatalogueOptions:
     """Each option that is set overrides both the file and what would have been recognised.
 
+    One that cannot apply to a catalogue is an `InputError` when that is opened.
+
     Attributes
     ----------
     id_column, ra_column, dec_column, flux_column, peak_column, size_column
@@ -23,11 +25,13 @@ class CatalogueOptions:
     ra_unit
         Of a right ascension written as one number: deg, hour or rad. Dec follows it into radians.
     flux_unit, peak_unit, size_unit
-        Such as Jy, mJy, arcsec or deg. `flux_unit` also serves a peak that has no unit of its own.
+        Such as Jy, log(mJy) or arcsec. `flux_unit` also serves a peak that has no unit of its own.
     frame
         icrs, j2000, b1950 or galactic.
     decimal
         point or comma: the decimal mark of a text file.
+    table
+        Which of a file's several tables to read: its name, or its number counted from 1.
     """
 
     id_column: str | None = None
@@ -44,13 +48,19 @@ class CatalogueOptions:
     size_unit: str | None = None
     frame: str | None = None
     decimal: str | None = None
+    table: str | int | None = None
+
+    @property
+    def column_names(self) -> list[str]:
+        """The columns that the options name."""
+        return [name for key, name in vars(self).items() if key.endswith("_column") and name]
 
     def __post_init__(self) -> None:
         for name, is_known, choices in (
             ("ra_unit", arcsec_per, "deg, hour or rad"),
-            ("flux_unit", mjy_per, "Jy, mJy or uJy"),
-            ("peak_unit", mjy_per, "Jy, mJy or uJy"),
-            ("size_unit", arcsec_per, "arcsec, arcmin or deg"),
+            ("flux_unit", lambda unit: scale_of(unit, mjy_per), "Jy, mJy or uJy"),
+            ("peak_unit", lambda unit: scale_of(unit, mjy_per), "Jy, mJy or uJy"),
+            ("size_unit", lambda unit: scale_of(unit, arcsec_per), "arcsec, arcmin or deg"),
             ("frame", FRAMES.count, ", ".join(FRAMES)),
             ("decimal", DECIMAL_MARKS.get, "point or comma"),
         ):

@@ -47,9 +47,7 @@ class Positions:
             lon = to_degrees(cells[0], decimal, self.degrees_per[0], in_hours=self.in_hours)
             lat = to_degrees(cells[1], decimal, self.degrees_per[1], in_hours=False)
         elif self.form == "split":
-            lon = 15 * _add_up(*(to_numbers(part, decimal) for part in cells[:3]))
-            lat = _add_up(*(to_numbers(part, decimal) for part in cells[4:]))
-            lat = np.where(matches(to_text(cells[3]), "^[-−]"), -lat, lat)
+            lon, lat = _from_parts(cells, decimal)
         else:
             lon, lat = (from_names if self.form == "name" else _from_whole)(to_text(cells[0]))
         # -99 is a common stand-in for no value, and would otherwise wrap round to 261.
@@ -63,7 +61,8 @@ class Positions:
 
     def explain(self, columns: list[pa.Array], rows: NDArray[np.bool_]) -> pa.Array:
         """Why each of these rows has no valid position."""
-        shown = [to_text(columns[place].filter(rows)).fill_null("blank") for place in self.places]
+        places = sorted(self.places) if self.form == "split" else self.places
+        shown = [to_text(columns[place].filter(rows)).fill_null("blank") for place in places]
         text = pc.utf8_slice_codeunits(pc.binary_join_element_wise(*shown, ", "), 0, 80)
         text = pc.replace_substring_regex(text, r"\p{C}", "?")
         why = "no position to the arcsecond in its name" if self.form == "name" else "bad position"
@@ -84,14 +83,30 @@ def to_degrees(cells: pa.Array, decimal: str, degrees_per: float, *, in_hours: b
         values = to_numbers(rest, decimal, either_mark=True) * degrees_per
         if (unread := np.isnan(values)).any():
             values[unread] = _from_sexagesimal(rest.filter(unread), in_hours)
+        for unit, size in (("deg", 1), ("rad", 180 / np.pi)) if np.isnan(values).any() else ():
+            number = pc.extract_regex(rest, rf"^(?P<number>\S+?) ?{unit}$").flatten()[0]
+            values = np.where(np.isnan(values), to_numbers(number, decimal) * size, values)
         degrees[~regular] = values
     return degrees
 
 
 def _add_up(whole: Numbers, minutes: Numbers, seconds: Numbers) -> Numbers:
     # Catalogues round 59.996 seconds up to 60.00, so 60 itself passes.
-    valid = (minutes <= 60) & (seconds <= 60)
+    valid = (minutes <= 60) & (seconds <= 60) & (minutes >= 0) & (seconds >= 0)
     return np.where(valid, whole + minutes / 60 + seconds / 3600, np.nan)
+
+
+def _from_parts(cells: list[pa.Array], decimal: str) -> tuple[Numbers, Numbers]:
+    """Six columns of numbers. The sign of Dec is on its degrees, in a seventh column, or both."""
+    hours, minutes, seconds, degrees, *rest = (to_numbers(part, decimal) for part in cells[:6])
+    dec, is_south = _add_up(np.abs(degrees), *rest), np.signbit(degrees)
+    for sign in map(to_text, cells[6:]):
+        is_minus = matches(sign, "^(?:[-−–—‐‑]1?|[sS])$")
+        is_plus = matches(sign, r"^(?:\+1?|1|[nN])$") & ~is_south
+        dec = np.where(is_minus | is_plus | np.asarray(sign.is_null()), dec, np.nan)
+        is_south |= is_minus
+    ra = 15 * _add_up(np.where(hours < 0, np.nan, hours), minutes, seconds)
+    return ra, np.where(is_south, -dec, dec)
 
 
 def _from_colons(cells: pa.Array) -> Numbers:
@@ -103,7 +118,7 @@ def _from_colons(cells: pa.Array) -> Numbers:
 def _from_sexagesimal(cells: pa.Array, in_hours: bool) -> Numbers:
     # CASA writes a declination as +11.29.59.89.
     cells = pc.replace_substring_regex(
-        cells, r"^([+-]?\d+)\.(\d\d)\.(\d\d(?:\.\d*)?)$", r"\1d\2m\3"
+        cells, r"^([+-]?\d+)\.(\d\d?)\.(\d\d?(?:\.\d*)?)$", r"\1d\2m\3"
     )
     sign, whole, mark, minutes, seconds = pc.extract_regex(cells, _SEXAGESIMAL).flatten()
     has_seconds = matches(seconds, ".")

@@ -5,6 +5,8 @@ astropy's parsers each accept one standard. Catalogues mix them all, and add JY/
 
 import math
 import re
+from collections.abc import Callable
+from typing import NamedTuple
 
 _MJY_PER = {
     name: mjy
@@ -30,9 +32,13 @@ _ARCSEC_PER = {
     for name in names.split()
 }
 _PER_BEAM = re.compile(
-    r"(?:/|_?per_?|_)(?:beam|bm)|/b$|\.?beam(?:\*\*|\^)?\(?-1\)?\.?", re.IGNORECASE
+    r"(?:/|_?per_?|_|(?<=jy))(?:beam|bm)|(?:/|(?<=jy))b$|\.?beam(?:\*\*|\^)?\(?-1\)?\.?",
+    re.IGNORECASE,
 )
 _POWER = re.compile(r"(?:1e|10\*\*|10\^|10(?=[+-]))\(?([+-]?[0-9]{1,2})\)?[.*]?")
+_LOGARITHM = re.compile(r"(?i)(log10|log|lg|dex|ln|mag|db) ?[(\[ ](.+?)[)\]]?")
+_BASES = {"ln": math.e, "mag": 10**-0.4, "db": 10**0.1}
+_AB_ZERO_MJY = 10 ** (16.4 / 2.5)
 _OTHER_UNITS = re.compile(
     r"[hd]+:?m+:?s+(\.s+)?|[kmg]?hz|k?m/s|[km]?pc|mag|pix(el)?s?|j2000|icrs|%|k|s|w/hz",
     re.IGNORECASE,
@@ -65,5 +71,27 @@ def arcsec_per(unit: str) -> float | None:
     return _scaled(bare_unit(unit).replace(" ", ""), _ARCSEC_PER)
 
 
+def is_per_beam(unit: str) -> bool:
+    return _PER_BEAM.search(bare_unit(unit).replace(" ", "")) is not None
+
+
+class Scale(NamedTuple):
+    """How a value becomes mJy or arcsec: `factor * value`, or `factor * base**value`."""
+
+    factor: float
+    base: float | None = None
+
+
+def scale_of(unit: str, per: Callable[[str], float | None]) -> Scale | None:
+    """The scale of a plain or logarithmic unit, by `mjy_per` or `arcsec_per`."""
+    unit, base = bare_unit(unit), None
+    if re.fullmatch(r"(?i)ab ?mag|mag ?\(?ab\)?", unit):
+        return Scale(_AB_ZERO_MJY, _BASES["mag"]) if per is mjy_per else None
+    if found := _LOGARITHM.fullmatch(unit):
+        unit, base = found[2], _BASES.get(found[1].lower(), 10.0)
+    return Scale(factor, base) if (factor := per(unit)) else None
+
+
 def is_unit(text: str) -> bool:
-    return bool(mjy_per(text) or arcsec_per(text) or _OTHER_UNITS.fullmatch(bare_unit(text)))
+    is_known = scale_of(text, mjy_per) or scale_of(text, arcsec_per)
+    return bool(is_known or _OTHER_UNITS.fullmatch(bare_unit(text)))

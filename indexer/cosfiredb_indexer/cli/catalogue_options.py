@@ -62,6 +62,11 @@ def catalogue_options(command: Command) -> Command:
             type=click.Choice(list(DECIMAL_MARKS), case_sensitive=False),
             help="The decimal mark of a text catalogue.",
         ),
+        click.option(
+            "--table",
+            metavar="NAME|N",
+            help="Which of the catalogue file's tables to read, by name or counted from 1.",
+        ),
     ]
     decorated: Command = gathered
     for decorator in reversed(decorators):

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cosfiredb.errors import InputError
-from cosfiredb_indexer.catalogues.formats import splitting
+from cosfiredb_indexer.catalogues.readers import rows as splitting
 
 fuzz = settings(max_examples=200, deadline=None, derandomize=True, database=None)
 
@@ -48,10 +48,10 @@ rows = st.lists(
     ),
     between=st.sampled_from(["", "\n", "  \n", "# checked\n"]),
     order=st.permutations(range(5)),
-    block_chars=st.sampled_from([30, 2**22]),
+    block_bytes=st.sampled_from([30, 2**22]),
 )
 def test_a_table_means_the_same_however_it_is_saved(
-    read, rows, separator, decimal, line_end, quoting, case, above, between, order, block_chars
+    read, rows, separator, decimal, line_end, quoting, case, above, between, order, block_bytes
 ):
     def cell(value):
         return f"{value:.4f}".replace(".", decimal) if isinstance(value, float) else value
@@ -64,7 +64,7 @@ def test_a_table_means_the_same_however_it_is_saved(
     writer.writerow(case(NAMES[place]) for place in order)
     writer.writerows([cell(row[place]) for place in order] for row in rows)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(splitting, "BLOCK_CHARS", block_chars)
+        patch.setattr(splitting, "BLOCK_BYTES", block_bytes)
         got = read(text.getvalue().replace("\n", line_end))
     notes = got.columns[case("note")]
     assert list(zip(got.id, got.ra, got.dec, got.flux_mjy, notes, strict=True)) == rows
@@ -131,9 +131,9 @@ def test_other_layouts(read, text):
     assert (got.id, got.ra, got.dec, got.rejected) == (["a b"], [1.5], [2], [])
 
 
-@pytest.mark.parametrize("block_chars", [5, 2**22])
-def test_a_quoted_cell_may_run_over_lines(read, monkeypatch, block_chars):
-    monkeypatch.setattr(splitting, "BLOCK_CHARS", block_chars)
+@pytest.mark.parametrize("block_bytes", [5, 2**22])
+def test_a_quoted_cell_may_run_over_lines(read, monkeypatch, block_bytes):
+    monkeypatch.setattr(splitting, "BLOCK_BYTES", block_bytes)
     got = read('ra,dec,note\n1,2,"one\n\n# two ""2"""\n3,4,x\n')
     assert got.columns["note"] == ['one\n\n# two "2"', "x"]
 

@@ -28,9 +28,14 @@ class Dialect:
 
 _PYBDSF = "totalflux peakflux maj dcmaj"
 _LOTSS = f"{_PYBDSF} las lgzsize compositesize"
+_LOTSS_AT_VIZIER = "speak speaktot sint maj dcmaj las lgzsize"
 _RACS = "totalflux totalfluxsource totalfluxgaussian peakflux majaxis"
+_GLEAM = "intfluxwide peakfluxwide fintwide fpwide awide"
 DIALECTS = (
     Dialect("LoTSS", "sourcename mosaicid totalflux scode", "mJy", "arcsec", _LOTSS),
+    Dialect("LoTSS", "speak speaktot", "mJy", "arcsec", _LOTSS_AT_VIZIER),
+    Dialect("LoTSS", "speak sint scode mosaic", "mJy", "arcsec", _LOTSS_AT_VIZIER),
+    Dialect("MGCLS", "stot speak smax smin", "mJy", "arcsec", "stot speak smax"),
     Dialect("VLASS", "componentname duplicateflag totalflux", "mJy", "arcsec", _PYBDSF),
     Dialect("TGSS", "sourcename mosaicname sourcecode totalflux", "mJy", "arcsec", _PYBDSF),
     Dialect("RACS", "tileid totalfluxsource majaxis", "mJy", "arcsec", _RACS),
@@ -61,17 +66,8 @@ DIALECTS = (
         "intflux peakflux a",
         size_key="a",
     ),
-    Dialect(
-        "GLEAM",
-        "intfluxwide peakfluxwide awide",
-        "Jy",
-        "arcsec",
-        "intfluxwide peakfluxwide awide",
-        size_key="awide",
-    ),
-    Dialect(
-        "GLEAM", "fintwide fpwide awide", "Jy", "arcsec", "fintwide fpwide awide", size_key="awide"
-    ),
+    Dialect("GLEAM", "intfluxwide awide", "Jy", "arcsec", _GLEAM, size_key="awide"),
+    Dialect("GLEAM", "fintwide awide", "Jy", "arcsec", _GLEAM, size_key="awide"),
     Dialect("FIRST", "fint fpeak fittedmajor", "mJy", "arcsec", "fint fpeak fittedmajor"),
     Dialect("FIRST", "fint fpeak fmaj", "mJy", "arcsec", "fint fpeak fmaj"),
     Dialect("NVSS", "nvss s14", "mJy", "arcsec", "s14 majaxis"),

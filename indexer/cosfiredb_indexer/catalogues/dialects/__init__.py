@@ -1,0 +1,1 @@
+"""What particular surveys and programs write: their headers, their columns and their units."""
