@@ -217,3 +217,8 @@ def test_what_is_missing_is_listed_with_what_was_found(read):
         "flux_mjy     Flux (Jy) (Jy)",
         "left empty   peak_mjy, size_arcsec (see --peak-column, --size-column)",
     ]
+
+
+@pytest.mark.parametrize("unit", ["mJy beam-1", "beam-1 mJy", "mJy.beam**-1", "MJY/BEAM", "mJyb"])
+def test_spellings_of_a_brightness(read, unit):
+    assert read(votable({"ra": "", "dec": "", "x": f'unit="{unit}"'}, [1, 2, 3])).peak_mjy == [3]

@@ -93,7 +93,7 @@ def test_a_query_that_overflowed_or_failed_says_so(read):
 
 @pytest.mark.parametrize("form", ["tabledata", "binary", "binary2"])
 def test_votable_rows_may_straddle_blocks(read, monkeypatch, form):
-    monkeypatch.setattr(votable, "BLOCK_BYTES", 37)
+    monkeypatch.setattr(votable, "STREAM_BYTES", 37)
     names = np.array(["é" * (n % 3) + f"<{n}" for n in range(20)], object)
     table = Table(
         {"id": names, "ra": np.arange(20.0), "dec": np.ones(20), "odd": np.arange(20) % 2 > 0}

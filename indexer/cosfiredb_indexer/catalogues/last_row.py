@@ -1,9 +1,7 @@
 """The last row of a text table, which may hold totals or be where a download broke off."""
 
-import itertools
 import re
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -14,25 +12,20 @@ from cosfiredb_indexer.catalogues.readers.raw import Batch
 
 _TOTALS = r"(?i)^(?:grand )?(?:totals?|sum):?$"
 _FRACTION = re.compile(r"[+-]?\d*((?:[.,: ]\d*)*(?:[eE][+-]?\d*)?)")
-_ROWS_COMPARED = 1000
 
 
-def check_last_row(file: InputFile, batches: Iterator[Batch]) -> Iterator[Batch]:
-    """The same batches, with the last row made a fault if it is no source."""
-    column: deque[str | None] = deque(maxlen=_ROWS_COMPARED)  # the end of the last column
-    for batch, following in itertools.pairwise(itertools.chain(batches, [None])):
-        if batch is None:
-            return
-        column.extend(batch.columns[-1][-_ROWS_COMPARED:].to_pylist())
-        if following is None and (fault := _fault(file, batch, *column)):
-            last = len(batch) - 1
-            columns = [keep(cells, np.arange(len(batch)) < last) for cells in batch.columns]
-            yield replace(batch, columns=columns, faults=batch.faults | {last: fault})
-        else:
-            yield batch
+def check_last_row(file: InputFile, batch: Batch, column: Iterable[str | None]) -> Batch:
+    """A table's last batch, with its last row made a fault if that is no source.
+
+    `column` is the end of the table's last column.
+    """
+    if not (fault := _fault(file, batch, column)):
+        return batch
+    columns = [keep(cells, np.arange(len(batch)) < len(batch) - 1) for cells in batch.columns]
+    return replace(batch, columns=columns, faults=batch.faults | {len(batch) - 1: fault})
 
 
-def _fault(file: InputFile, last: Batch, *column: str | None) -> str | None:
+def _fault(file: InputFile, last: Batch, column: Iterable[str | None]) -> str | None:
     *above, cell = column
     if above and any(matches(cells[-1:], _TOTALS)[0] for cells in last.columns[:2]):
         return "is a row of totals"

@@ -32,8 +32,7 @@ _ARCSEC_PER = {
     for name in names.split()
 }
 _PER_BEAM = re.compile(
-    r"(?:/|_?per_?|_|(?<=jy))(?:beam|bm)|(?:/|(?<=jy))b$|\.?beam(?:\*\*|\^)?\(?-1\)?\.?",
-    re.IGNORECASE,
+    r"(?i)\.?beam(?:\*\*|\^)?\(?-1\)?\.?|(?:/|_?per_?|_|(?<=jy))(?:beam|bm)|(?:/|(?<=jy))b$"
 )
 _POWER = re.compile(r"(?:1e|10\*\*|10\^|10(?=[+-]))\(?([+-]?[0-9]{1,2})\)?[.*]?")
 _LOGARITHM = re.compile(r"(?i)(log10|log|lg|dex|ln|mag|db) ?[(\[ ](.+?)[)\]]?")

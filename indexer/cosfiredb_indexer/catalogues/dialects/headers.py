@@ -67,7 +67,9 @@ def read_header(lines: list[str], name: str, hints: Collection[str] = ()) -> Lay
         for field in layout.fields
     ]
     equinox = re.search(r"(?m)^# Equinox *: *(\S+)", above)  # PyBDSF's
-    return replace(layout, fields=fields, frame=named_frame("", equinox[1] if equinox else ""))
+    frame = named_frame("", equinox[1] if equinox else "")
+    title = re.search(r"(?m)^#Name: *(.+)\n#Title.*\n#Column", above)
+    return replace(layout, fields=fields, name=title[1] if title else "", frame=frame)
 
 
 def vizier_sections(file: InputFile, lines: list[str]) -> tuple[list[Span], bool]:

@@ -1,6 +1,5 @@
 """The YAML in which astropy describes the columns of an ECSV, Parquet or FITS table."""
 
-from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -22,11 +21,10 @@ def describe_columns(name: str, text: str) -> tuple[list[Field], str]:
         objects = meta.get("__serialized_columns__", {})
         fields = []
         for column in header["datatype"]:
-            label, datatype, *notes = (
-                _text(column, key) for key in ("name", "datatype", "unit", "description")
-            )
-            field = Field(label, _kind(datatype), *notes, _text(column.get("meta"), "ucd"))
-            fields.append(replace(field, frame=_frame(objects.get(label.rpartition(".")[0]))))
+            label, unit, note = (_text(column, key) for key in ("name", "unit", "description"))
+            frame = _frame(objects.get(label.rpartition(".")[0]))
+            kind, ucd = _kind(_text(column, "datatype")), _text(column.get("meta"), "ucd")
+            fields.append(Field(label, kind, unit, note, ucd, frame))
         return fields, _text(header, "delimiter")[:1] or " "
     except (yaml.YAMLError, RecursionError, LookupError, TypeError, AttributeError, ValueError):
         raise InputError(

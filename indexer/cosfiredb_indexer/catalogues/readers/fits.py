@@ -24,6 +24,7 @@ from cosfiredb_indexer.catalogues.readers.raw import Batch, Field, RawTable, fro
 
 # Tables that imaging software attaches to images, and that list no sources.
 _ATTACHMENTS = ("BEAMS", "AIPS CC", "AIPS HI", "HISTORY", "WCS-TAB", "LDAC_IMHEAD")
+_CARDS = ("TTYPE", "TUNIT", "TCOMM", "TUCD")
 
 
 def is_source_table(hdu: Hdu) -> bool:
@@ -95,13 +96,11 @@ def _table(file: InputFile, hdu: Hdu, primary: Header) -> RawTable:
         described = {field.name: field.frame for field in describe_columns(file.name, text)[0]}
     fields = []
     for number, empty in zip(record.names, read(0, 0), strict=True):
-        name, form, *notes = (
-            header.text(key + number) for key in ("TTYPE", "TFORM", "TUNIT", "TCOMM", "TUCD")
-        )
-        kind = pa.int64() if is_text and form[0] in "Ii" else plain_type(empty.type)
-        fields.append(
-            Field(name, kind, *notes, described.get(name) or column_frame(header, number))
-        )
+        name, unit, note, ucd = (header.text(key + number) for key in _CARDS)
+        is_whole = is_text and header.text(f"TFORM{number}")[0] in "Ii"
+        frame = described.get(name) or column_frame(header, number)
+        kind = pa.int64() if is_whole else plain_type(empty.type)
+        fields.append(Field(name, kind, unit, note, ucd, frame))
     frame, messages = table_frame(header, primary)
     name = header.text("EXTNAME")
     return RawTable("FITS", fields, batches, count, name, frame=frame, messages=messages)

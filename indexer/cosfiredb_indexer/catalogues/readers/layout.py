@@ -29,6 +29,7 @@ class Layout:
     fields: list[Field]
     first_line: int  # of the rows, counted from 0
     format: str = ""
+    name: str = ""
     frame: Frame | None = None
     # For rows that no separator splits. It gives no cells for a line that is not a row.
     splitter: Callable[[str], list[str]] | None = None
@@ -85,16 +86,11 @@ def find_layout(lines: list[str], name: str, hints: Collection[str] = ()) -> Lay
     """
     content = [n for n, line in enumerate(lines) if is_content(line)][: 2 * MAX_LINES_ABOVE]
     # Of the comments, only those just above a row, or at the end, can be the names.
-    near = {
-        n for row in content[:MAX_LINES_ABOVE] or [len(lines)] for n in range(row - 20, row + 1)
-    }
-    starts = [n for n in sorted(near) if 0 <= n < len(lines) and not is_filler(lines[n])]
-    known = KNOWN | {name_key(hint) for hint in hints}
-    found = (
-        c
-        for mark in (*SEPARATORS, ONE_COLUMN)
-        for c in _headers(lines, starts, content, mark, known)
-    )
+    tops = content[:MAX_LINES_ABOVE] or [len(lines) - 1]
+    near = {n for top in tops for n in range(max(0, top - 20), top + 1)}
+    starts = [n for n in sorted(near) if not is_filler(lines[n])]
+    known, marks = KNOWN | {name_key(hint) for hint in hints}, (*SEPARATORS, ONE_COLUMN)
+    found = (header for mark in marks for header in _headers(lines, starts, content, mark, known))
     if not (best := max(found, key=lambda candidate: candidate[0], default=None)):
         raise InputError(
             f"{name} has no line of column names above its rows. Add one, such as: id,ra,dec"
@@ -116,6 +112,7 @@ def _headers(
 ) -> Iterator[tuple[tuple[float, ...], Layout, int]]:
     """Each line that could be names: its rank, its layout, and the rows' length if they differ."""
     is_single, is_marked = mark == ONE_COLUMN, mark not in (SPACES, ONE_COLUMN)
+    has_names = False
     for n in starts:
         line, commented = lines[n], n not in content
         if (is_marked and mark not in line) or (is_single and len(line) > 200):
@@ -124,6 +121,8 @@ def _headers(
         names = split_line(re.sub(r"^\s*#+", " ", line), mark)[: MAX_COLUMNS + 1]
         words = [name for name in names if name and not NUMERIC.fullmatch(name)]
         numeric = sum(map(bool, names)) - len(words)
+        if numeric and has_names:  # a row below good names, whatever words it holds
+            continue
         known = len({name_key(word) for word in words} & known_keys)
         if (numeric > 3 * known and known < 2) or len(words) + numeric < 2 - is_single:
             continue
@@ -132,13 +131,8 @@ def _headers(
         if mark == SPACES and name_key(line) in known_keys - {"radec"}:  # as "Source Name" is
             continue
         below = [lines[row] for row in content if row > n][:_SAMPLE_LINES]
-        if (
-            commented
-            and not names[0]
-            and below
-            and len(split_line(below[0], mark)) == len(names) - 1
-        ):
-            names = names[1:]
+        if commented and below and not names[0]:
+            names = names[1:] if len(split_line(below[0], mark)) == len(names) - 1 else names
         layout = Layout(mark, [Field(name) for name in names], n + 1 + line.count("\n"))
         if mark == SPACES and not _fits(layout, below, 0.5):
             joined = replace(layout, splitter=_joining_position(names))
@@ -148,6 +142,7 @@ def _headers(
             continue
         # Blanks split any line into something, so they count for less than a real separator.
         score = known * (1 + is_marked) * (1 if fits else 0.45) if known > 1 else 0
+        has_names |= fits and known > 1
         rank = (
             *(score, fits and (known > 0 or not is_single), not numeric, not commented),
             *(known, is_marked, not is_single, 2 * len(set(words)) > len(names)),

@@ -1,6 +1,6 @@
 """Tables that are already in memory: astropy's, Arrow's, pandas's, NumPy's and plain columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from cosfiredb_indexer.catalogues.readers.votable import read_votable
 
 def plain_cells(cells: pa.Array) -> pa.Array:
     """Any Arrow column as numbers, truth values or tidy text."""
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if plain_type(cells.type) != pa.string():
@@ -38,11 +39,10 @@ def arrow_fields(name: str, schema: pa.Schema) -> list[Field]:
             described = read_votable(votable)[0].fields
     by_name = {field.name: field for field in described}
     for stored in schema:
-        own = [
-            (stored.metadata or {}).get(k, b"").decode() for k in (b"unit", b"description", b"ucd")
-        ]
-        field = by_name.get(stored.name) or Field(stored.name, stored.type, own[0], own[1], own[2])
-        fields.append(replace(field, kind=plain_type(stored.type), unit=field.unit or own[0]))
+        notes = stored.metadata or {}
+        unit, about, ucd = (notes.get(k, b"").decode() for k in (b"unit", b"description", b"ucd"))
+        field = by_name.get(stored.name) or Field(stored.name, stored.type, unit, about, ucd)
+        fields.append(replace(field, kind=plain_type(stored.type), unit=field.unit or unit))
     return fields
 
 
@@ -52,11 +52,9 @@ def read_memory(source: Any, name: str) -> RawTable:
         if hasattr(source, "__arrow_c_stream__") and not hasattr(source, "reset_index"):
             table = pa.table(source)
             fields = arrow_fields(name, table.schema)
-            columns = [plain_cells(cells.combine_chunks()) for cells in table.columns]
+            columns = [plain_cells(cells) for cells in table.columns]
         else:
-            read = [
-                part for key, values in _named_columns(source) for part in _read(str(key), values)
-            ]
+            read = [part for column in _named_columns(source) for part in _read(*column)]
             fields = [replace(field, kind=plain_type(cells.type)) for field, cells in read]
             columns = [cells for _, cells in read]
         if len({len(cells) for cells in columns}) > 1:
@@ -66,20 +64,18 @@ def read_memory(source: Any, name: str) -> RawTable:
             f"{name} cannot be read as a table ({error}). Give a file's path, an astropy or Arrow "
             "table, a DataFrame, a FITS table, a structured array or a dict of columns."
         ) from error
-
-    def batches(rows: int) -> Iterator[Batch]:
-        yield Batch(columns)
-
     meta = source.meta.items() if hasattr(source, "colnames") else ()
     frame = stated_frame(Header({str(key).upper(): str(value) for key, value in meta}))
     rows = len(columns[0]) if columns else 0
-    return RawTable(type(source).__name__, fields, batches, rows, frame=frame)
+    return RawTable(
+        type(source).__name__, fields, lambda _: iter([Batch(columns)]), rows, frame=frame
+    )
 
 
 def _named_columns(source: Any) -> list[tuple[Any, Any]]:
     if hasattr(source, "reset_index"):  # an index counts if it has a name, or is made of text
-        has_names = source.index.dtype.kind == "O" and source.index.name is None
-        is_kept = (has_names or any(source.index.names)) and source.index.name not in source
+        index = source.index
+        is_kept = (index.dtype.kind == "O" or any(index.names)) and index.name not in source
         return list((source.reset_index() if is_kept else source).items())
     if isinstance(source, Mapping) or hasattr(source, "colnames"):
         return list(source.items())
@@ -90,35 +86,26 @@ def _named_columns(source: Any) -> list[tuple[Any, Any]]:
     raise TypeError(f"it is of type {type(source).__name__}")
 
 
-def _read(name: str, values: Any) -> list[tuple[Field, pa.Array]]:
+def _read(key: object, values: Any) -> list[tuple[Field, pa.Array]]:
+    field = Field(name := str(key))
     if hasattr(values, "transform_to"):  # a SkyCoord
         icrs = values.icrs.spherical
-        ra, dec = _read(f"{name}.ra", icrs.lon.to("deg")) + _read(f"{name}.dec", icrs.lat.to("deg"))
-        return [(replace(field, frame=Frame()), cells) for field, cells in (ra, dec)]
+        parts = _read(f"{name}.ra", icrs.lon.to("deg")) + _read(f"{name}.dec", icrs.lat.to("deg"))
+        return [(replace(part, frame=Frame()), cells) for part, cells in parts]
+    values = values.isot if hasattr(type(values), "jd1") else values  # a Time
     if isinstance(values, str) or not np.iterable(values):
         raise TypeError(f"{name!r} is a single value, not a column")
-    if not isinstance(values, np.ndarray | list | tuple) and hasattr(values, "jd1"):  # a Time
-        values = values.isot
-    field = Field(name)
-    if isinstance(values, np.ndarray) and hasattr(values, "info"):  # a Column or a Quantity
-        info = values.info
-        ucd = str((info.meta or {}).get("ucd", ""))
-        field = Field(name, unit=str(info.unit or ""), description=info.description or "", ucd=ucd)
     if isinstance(values, np.ndarray):
-        mask = np.ma.getmaskarray(values) if isinstance(values, np.ma.MaskedArray) else None
-        mask, values = getattr(values, "mask", None) if mask is None else mask, np.asarray(values)
+        if info := getattr(values, "info", None):  # a Column or a Quantity
+            unit, ucd = str(info.unit or ""), str((info.meta or {}).get("ucd", ""))
+            field = Field(name, unit=unit, description=info.description or "", ucd=ucd)
+        mask = np.broadcast_to(getattr(values, "mask", False), values.shape)
+        values = np.array(values)
         if values.dtype.kind != "O":
             return [(field, plain_cells(from_numpy(values, mask)))]
-        values = values if mask is None else np.where(mask, None, values)
+        values[mask] = None
     try:
         cells = pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # a mix of numbers and text
         cells = pa.array([None if v is None or str(v) == "nan" else str(v) for v in values])
-    return [
-        (
-            field,
-            plain_cells(
-                pa.chunked_array(cells if hasattr(cells, "chunks") else [cells]).combine_chunks()
-            ),
-        )
-    ]
+    return [(field, plain_cells(cells))]

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from cosfiredb.errors import InputError
 from cosfiredb.images.files import InputFile
 from cosfiredb_indexer.catalogues.cells import matches, tidy
+from cosfiredb_indexer.catalogues.last_row import check_last_row
 from cosfiredb_indexer.catalogues.names import KNOWN, name_key
 from cosfiredb_indexer.catalogues.readers import raw
 from cosfiredb_indexer.catalogues.readers.layout import NUMERIC, SPACES, Layout, is_filler
@@ -56,16 +57,17 @@ def row_pattern(marks: str, *, padding: str = "", after: str = "") -> str:
 def split_rows(file: InputFile, span: raw.Span, layout: Layout) -> Iterator[Batch]:
     """Every row but blank ones, comments and repeats of the names."""
     blocks = filter(None, text_blocks(file, span, BLOCK_BYTES))
-    pending, above = b"", layout.first_line
+    pending, above, column = b"", layout.first_line, list[str | None]()
     for block, following in itertools.pairwise(itertools.chain(blocks, [""])):
         *skipped, data = (pending + block.encode()).split(b"\n", above)
         above -= len(skipped)
         unfinished = not following and not data.endswith(b"\n")
         lines, odd, pending = _lines(file, data + b"\n" * unfinished, layout, bool(following))
         for first in range(0, len(lines), step := raw.BATCH_CELLS // len(layout.fields)):
-            some, is_last = slice(first, first + step), first + step >= len(lines)
+            some, is_last = slice(first, first + step), not following and first + step >= len(lines)
             if batch := _split(file, lines[some], odd[some], layout, unfinished and is_last):
-                yield batch
+                column = column[-1000:] + batch.columns[-1][-1000:].to_pylist()
+                yield check_last_row(file, batch, column) if is_last else batch
 
 
 def _lines(
@@ -118,7 +120,7 @@ def _split(
     source[plain[np.asarray(pc.is_in(pc.ascii_lower(first), pa.array(names)))]] = -1
     if not (others := np.flatnonzero(source < 0)).size:
         return Batch(columns, unfinished=is_open)
-    rows, faults, is_row = [], {}, source >= 0
+    rows, faults, is_row = list[list[str]](), {}, source >= 0
     for at, line in zip(others.tolist(), lines.take(others).to_pylist(), strict=True):
         cells = _by_hand(file, line.removesuffix("\n"), layout, names)
         is_row[at] = bool(cells)

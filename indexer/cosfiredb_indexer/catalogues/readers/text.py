@@ -10,13 +10,8 @@ from cosfiredb.errors import InputError, LimitError
 from cosfiredb.images.files import InputFile
 from cosfiredb_indexer.catalogues.cells import matches, widen_type
 from cosfiredb_indexer.catalogues.dialects.headers import read_header, vizier_sections
-from cosfiredb_indexer.catalogues.last_row import check_last_row
 from cosfiredb_indexer.catalogues.readers import raw
-from cosfiredb_indexer.catalogues.readers.layout import (
-    MAX_LINES_ABOVE,
-    SEPARATORS,
-    is_content,
-)
+from cosfiredb_indexer.catalogues.readers.layout import MAX_LINES_ABOVE, SEPARATORS, is_content
 from cosfiredb_indexer.catalogues.readers.published import published_format, read_published
 from cosfiredb_indexer.catalogues.readers.raw import Batch, RawTable, Span
 from cosfiredb_indexer.catalogues.readers.rows import row_pattern, split_rows, text_blocks
@@ -60,9 +55,8 @@ def read_text(file: InputFile, decimal: str | None, hints: Collection[str]) -> l
     if form := published_format("\n".join(lines)):
         return [read_published(file, form)]
     spans, is_partial = vizier_sections(file, lines)
-    heads = [
-        (span, head) for span in spans if any(map(is_content, head := first_lines(file, span)))
-    ]
+    parts = [(span, first_lines(file, span)) for span in spans]
+    heads = [(span, head) for span, head in parts if any(map(is_content, head))]
     tables = [_table(file, *head, decimal, hints) for head in heads or [(WHOLE_FILE, lines)]]
     return [replace(table, is_partial=is_partial) for table in tables]
 
@@ -71,16 +65,12 @@ def _table(
     file: InputFile, span: Span, lines: list[str], decimal: str | None, hints: Collection[str]
 ) -> RawTable:
     layout = read_header(lines, file.name, hints)
-
-    def split(rows: int = 0) -> Iterator[Batch]:
-        return check_last_row(file, split_rows(file, span, layout))
-
     if layout.format == "ECSV":
-        return RawTable("ECSV", layout.fields, split)
+        return RawTable("ECSV", layout.fields, lambda rows: split_rows(file, span, layout))
     # A first pass settles each column's type, so that it is the same in every batch.
-    kinds, count, kept, swallowed = [pa.null()] * len(layout.fields), 0, [], 0
+    kinds, count, kept, swallowed = [pa.null()] * len(layout.fields), 0, list[Batch](), 0
     is_small = file.size(KEPT_BYTES + 1) <= KEPT_BYTES
-    for batch in split():
+    for batch in split_rows(file, span, layout):
         decimal = decimal or _decimal_mark(file, batch)
         kinds = [widen_type(*pair, decimal) for pair in zip(kinds, batch.columns, strict=True)]
         swallowed += _rows_in_quotes(batch, kinds, layout.separator)
@@ -88,41 +78,27 @@ def _table(
         is_small = is_small and count * len(kinds) <= KEPT_BYTES
         kept = [*kept, batch] if is_small else []
     # A separator at the start or end of each line makes a column with neither name nor values.
-    fields = {
-        at: replace(
-            field, kind=kind if kind != pa.null() else pa.float64() if field.unit else pa.string()
-        )
-        for at, (field, kind) in enumerate(zip(layout.fields, kinds, strict=True))
-        if field.name or kind != pa.null()
-    }
+    fields = {}
+    for at, (field, kind) in enumerate(zip(layout.fields, kinds, strict=True)):
+        if field.name or kind != pa.null():
+            if_empty = pa.float64() if field.unit else pa.string()
+            fields[at] = replace(field, kind=if_empty if kind == pa.null() else kind)
 
     def batches(rows: int) -> Iterator[Batch]:
         file.check_unshrunk()
         seen = 0
-        for batch in kept or split():
+        for batch in kept or split_rows(file, span, layout):
             seen += len(batch)
             yield replace(batch, columns=[batch.columns[at] for at in fields])
         if seen != count:
             raise file.incomplete("it changed while it was being read")
 
     how = f"separated by {word}" if (word := SEPARATORS.get(layout.separator)) else "one column"
-    preamble = "\n".join(lines[: layout.first_line])
-    name = re.search(r"(?m)^#Name: *(.+)\n#Title.*\n#Column", preamble)
-    doubt = (
-        f"{swallowed:,} of its quoted cells hold lines that look like rows. They are read as "
-        "text. If they are rows, remove the stray quotes."
-    )
-    return RawTable(
-        (layout.format or f"text, {how}") + (", decimal commas" if decimal == "," else ""),
-        list(fields.values()),
-        batches,
-        count,
-        name[1] if name else "",
-        preamble,
-        layout.frame,
-        decimal or ".",
-        (doubt,) if swallowed else (),
-    )
+    form = (layout.format or f"text, {how}") + (", decimal commas" if decimal == "," else "")
+    doubt = f"{swallowed:,} of its quoted cells hold lines that look like rows. Check its quotes."
+    above = "\n".join(lines[: layout.first_line])
+    table = RawTable(form, [*fields.values()], batches, count, layout.name, above, layout.frame)
+    return replace(table, decimal=decimal or ".", messages=(doubt,) if swallowed else ())
 
 
 def _rows_in_quotes(batch: Batch, kinds: list[pa.DataType], separator: str) -> int:

@@ -1,6 +1,6 @@
-"""VOTables. ElementTree parses the document without its rows, and then the rows a block at a time.
+"""VOTables. ElementTree parses the document without its rows, and astropy's parser streams those.
 
-astropy's reader holds a whole table in memory, and follows links out of the file.
+astropy's table reader holds a whole table in memory, and follows links out of the file.
 """
 
 import binascii
@@ -8,6 +8,8 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
@@ -21,7 +23,7 @@ from cosfiredb_indexer.catalogues.frames import named_frame
 from cosfiredb_indexer.catalogues.readers import raw
 from cosfiredb_indexer.catalogues.readers.raw import Batch, Field, RawTable, Span
 
-BLOCK_BYTES = 2**22
+STREAM_BYTES = 2**22
 _TYPES = {
     "boolean": "S1", "bit": "u1", "unsignedByte": "u1", "short": ">i2", "int": ">i4",
     "long": ">i8", "float": ">f4", "double": ">f8", "unicodeChar": "S2", "floatComplex": ">c8",
@@ -43,15 +45,6 @@ def _invalid(file: InputFile, cause: object) -> InputError:
     return InputError(f"{file.name} is not a valid VOTable ({cause}). Write it again.")
 
 
-def _parse(file: InputFile, xml: bytes) -> Element:
-    if b"<!ENTITY" in xml:
-        raise InputError(f"{file.name} declares XML entities. Save it without them.")
-    try:
-        return fromstring(xml)
-    except (ParseError, ValueError, LookupError) as error:
-        raise _invalid(file, error) from error
-
-
 def _outline(file: InputFile) -> Element:
     """The document, in which each table's rows are replaced by the span where they lie."""
     outline, kept, at = b"", 0, 0
@@ -65,12 +58,17 @@ def _outline(file: InputFile) -> Element:
         tag = file.read(opening[0] + 1, opening[1] - opening[0] - 1).split()[0].rstrip(b">")
         ending = {b"!--": b"-->", b"![CDATA[": rb"\]\]>"}.get(tag, b"</" + tag)
         if not (closing := raw.find(file, ending, opening[1])):
-            next(_row_blocks(file, (opening[1], file.size())), None)  # one endless row says so
-            raise _invalid(file, "an element is not closed")
+            is_long = file.size() - opening[1] > raw.MAX_ROW_BYTES
+            raise raw.row_too_long(file) if is_long else _invalid(file, "an element has no end")
         if not tag.startswith(b"!"):
             outline, kept = up_to(opening[1]) + b"%d %d" % (opening[1], closing[0]), closing[0]
         at = closing[1]
-    return _parse(file, up_to(file.size()))
+    if b"<!ENTITY" in (outline := up_to(file.size())):
+        raise InputError(f"{file.name} declares XML entities. Save it without them.")
+    try:
+        return fromstring(outline)
+    except (ParseError, ValueError, LookupError) as error:
+        raise _invalid(file, error) from error
 
 
 def read_votable(file: InputFile) -> list[RawTable]:
@@ -143,11 +141,11 @@ def _table(
     found = re.fullmatch(r"(\d+) (\d+)", "" if holder is None else holder.text or "")
     span = (int(found[1]), int(found[2])) if found else (0, 0)
 
+    read = partial(_binary, file, span, columns, form)
+    read = read if form.startswith("BINARY") else partial(_text, file, span, len(fields))
+
     def batches(rows: int) -> Iterator[Batch]:
-        is_text = form == "TABLEDATA"
-        for batch in (
-            _text(file, span, len(fields)) if is_text else _binary(file, span, columns, form)
-        ):
+        for batch in read(min(rows, raw.BATCH_CELLS // 2 // len(fields) + 1)):
             each = zip(batch.columns, fields, nulls, strict=True)
             yield Batch([without_value(c, f.kind, null) for c, f, null in each], batch.faults)
 
@@ -155,41 +153,49 @@ def _table(
     return RawTable("VOTable", fields, batches, 0 if is_empty else None, table.get("name", ""))
 
 
-def _row_blocks(file: InputFile, span: Span) -> Iterator[bytes]:
-    """Pieces of TABLEDATA that each hold whole rows."""
-    pending = b""
-    for block in raw.blocks(file, span, BLOCK_BYTES):
-        whole = re.match(rb"(?s).*</(?:\w+:)?TR\s*>|", block := pending + block)
-        pending = block[whole.end() if whole else 0 :]
-        if len(pending) > 2 * raw.MAX_ROW_BYTES:
+def _text(file: InputFile, span: Span, count: int, most: int) -> Iterator[Batch]:
+    from astropy.utils.xml.iterparser import get_xml_iterator
+
+    # The declaration names the encoding.
+    pending = b"".join(re.findall(rb"<\?xml .*?\?>", file.read(0, 256))) + b"<rows>"
+    pieces, row_bytes, batch_bytes = chain(raw.blocks(file, span, 2**16), [b"</rows>"]), 0, 0
+
+    def read(size: int) -> bytes:
+        nonlocal pending, row_bytes
+        if (row_bytes := row_bytes + size) > 2 * raw.MAX_ROW_BYTES:
             raise raw.row_too_long(file)
-        yield block[: len(block) - len(pending)]
-    yield pending
+        while len(pending) < size and (piece := next(pieces, b"")):  # a short read would end it
+            pending += piece
+        data, pending = pending[:size], pending[size:]
+        return data
+
+    rows, row, faults = list[list[str]](), list[str](), dict[int, str]()
+    try:
+        with get_xml_iterator(read) as events:
+            for is_start, tag, text, _ in events:
+                if tag == "TD" and not is_start:
+                    row.append(text)
+                elif tag == "TR" and not is_start:
+                    if len(row) != count:
+                        faults[len(rows)] = f"has {len(row)} cells for {count} columns"
+                    rows.append(row if len(row) == count else [""] * count)
+                    row, row_bytes, batch_bytes = [], 0, batch_bytes + row_bytes
+                    if batch_bytes > raw.BATCH_BYTES or len(rows) >= most:
+                        yield Batch(raw.from_lists(rows, count), faults)
+                        rows, faults, batch_bytes = [], {}, 0
+    except ValueError as error:
+        raise _invalid(file, error) from error
+    yield Batch(raw.from_lists(rows, count), faults)
 
 
-def _text(file: InputFile, span: Span, count: int) -> Iterator[Batch]:
-    declared = re.search(rb"<\?xml .*?\?>", file.read(0, 256))  # which names the encoding
-    prefix = re.search(rb"<(\w+):TABLEDATA", file.read(max(0, span[0] - 64), 64))
-    opening = b'%s<rows xmlns:%s="v">' % (
-        declared[0] if declared else b"",
-        prefix[1] if prefix else b"v",
-    )
-    for block in _row_blocks(file, span):
-        rows = [[cell.text for cell in row] for row in _parse(file, opening + block + b"</rows>")]
-        for first in range(0, len(rows), step := raw.BATCH_CELLS // count):
-            some = rows[first : first + step]
-            wrong = {at: len(row) for at, row in enumerate(some) if len(row) != count}
-            some = [[None] * count if at in wrong else row for at, row in enumerate(some)]
-            faults = {at: f"has {cells} cells for {count} columns" for at, cells in wrong.items()}
-            yield Batch(raw.from_lists(some, count), faults)
-
-
-def _binary(file: InputFile, span: Span, columns: list[Element], form: str) -> Iterator[Batch]:
+def _binary(
+    file: InputFile, span: Span, columns: list[Element], form: str, most: int
+) -> Iterator[Batch]:
     flag_bytes = -(-len(columns) // 8) if form == "BINARY2" else 0  # a bit for each null cell
     widths = [(dtype.itemsize * count, varies) for dtype, count, varies in map(_shape, columns)]
     in_bits = [column.get("datatype") == "bit" for column in columns]
     letters = data = b""
-    for block in raw.blocks(file, span, BLOCK_BYTES):
+    for block in raw.blocks(file, span, STREAM_BYTES):
         letters += b"".join(block.split())
         try:
             data += binascii.a2b_base64(letters[: len(letters) // 4 * 4])
@@ -197,8 +203,8 @@ def _binary(file: InputFile, span: Span, columns: list[Element], form: str) -> I
             raise _invalid(file, error) from error
         letters = letters[len(letters) // 4 * 4 :]
         while True:
-            rows, start = [], 0
-            while len(rows) * len(columns) < raw.BATCH_CELLS:
+            rows, start = list[list[bytes]](), 0
+            while len(rows) < most:
                 row = [data[start : (at := start + flag_bytes)]]
                 for (width, varies), is_bits in zip(widths, in_bits, strict=True):
                     if varies:
