@@ -79,6 +79,7 @@ def in_process(db: cosfiredb.Database, queries: list[Query], seconds: float, thr
 @contextmanager
 def serving(path: Path) -> Iterator[tuple[int, psutil.Process]]:
     command = [sys.executable, "-m", "cosfiredb_indexer", "serve", str(path), "--port", "0"]
+    command.append("--public")  # A temporary folder is private, and would get a token.
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         assert server.stderr
         with ThreadPoolExecutor(1) as echo:

@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 
-from cosfiredb_indexer.cli import main
+from cosfiredb_indexer.cli import OWN_PROCESS, main
 
 
 def run() -> None:
@@ -16,7 +16,7 @@ def run() -> None:
         # Their workers take a core each, and a library's idle threads spin from its import on.
         os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     try:
-        main(prog_name="cosfiredb")
+        main(prog_name="cosfiredb", obj=OWN_PROCESS)
     finally:
         gc.freeze()
 

@@ -7,6 +7,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from cosfiredb.address_space import reserve_little as _reserve_little
 from cosfiredb.errors import (
     CorruptError,
     CosfireError,
@@ -43,6 +44,8 @@ __all__ = [
     "load_model",
     "open",
 ]
+
+_reserve_little()
 
 if not TYPE_CHECKING:
 

@@ -306,7 +306,7 @@ class Database(Discoverable):
         """Merge segments and purge removed sources. No exact result changes.
 
         ``index`` is the type to have afterwards; by default the present one. For "ivf" it trains
-        ``lists`` inverted lists and measures their recall.
+        ``lists`` inverted lists and measures their recall. Other writers get turns meanwhile.
         """
         with self._maintaining() as store:
             keeps_ivf = store.latest_manifest().lists and len(self)
@@ -323,10 +323,9 @@ class Database(Discoverable):
                 reindexing.train_lists(store, lists)
                 report("Training", 1, 1)
             reindexing.rewrite(store, report)
-            if trained := store.latest_manifest().lists:
+            if store.latest_manifest().lists:
                 report("Measuring recall", 0, 1)
-                with Draft(store) as draft:
-                    draft.edit(lists=measure_recall(store.view(), trained))
+                reindexing.record_recall(store, measure_recall)
                 report("Measuring recall", 1, 1)
 
     def snapshot(self, path: PathLike) -> int:
@@ -336,9 +335,9 @@ class Database(Discoverable):
     def check(self, *, repair: bool = False, report: Report = report_nothing) -> Findings:
         """Verify everything. ``repair`` rebuilds damaged segments, and needs ``mode="w"``."""
         if not repair:
-            return checking.check(self._store, repair=False, report=report)
+            return checking.check(self._store, report)
         with self._maintaining() as store:
-            return checking.check(store, repair=True, report=report)
+            return checking.repair(store, report)
 
 
 def _lend(handle: Callable[[], Database | None], folder: Path) -> AbstractContextManager[Database]:

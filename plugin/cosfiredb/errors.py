@@ -44,6 +44,10 @@ class LockedError(StorageError):
     """Another writer holds the database."""
 
 
+class SameProcessIdError(StorageError):
+    """A process in another container uses the database, and has this process's id."""
+
+
 class CorruptError(StorageError):
     """A database's files are damaged."""
 

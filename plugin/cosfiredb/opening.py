@@ -13,14 +13,16 @@ from cosfiredb.storage.store import Store, is_database, make_folder
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Model
 
+WAIT_S = 10.0  # A long writer gives way between its commits, which are a few seconds apart.
+
 
 def exists(path: PathLike) -> bool:
     """Say whether a folder holds a database."""
     return is_database(resolved(path))
 
 
-def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = 0.0) -> Database:
-    """Open a database. With ``mode="w"``, wait up to ``wait_s`` for another writer to close."""
+def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = WAIT_S) -> Database:
+    """Open a database. With ``mode="w"``, wait up to ``wait_s`` for another writer to give way."""
     if mode not in ("r", "w"):
         raise InputError(f"mode is {mode!r}. Give 'r' to read, or 'w' to write too.")
     return Database(Store(resolved(path), writable=mode == "w", wait_s=wait_s))
@@ -69,7 +71,7 @@ def create(
     class_dims: int = 0,
     shape_unit: int = 0,
     exist_ok: bool = False,
-    wait_s: float = 0.0,
+    wait_s: float = WAIT_S,
 ) -> Database:
     """Create a database, and return it open for writing.
 

@@ -52,13 +52,16 @@ def test_rings_rank_high_and_scores_can_be_filtered_on(rows, cli, path, tmp_path
     assert page.count("<img") == 18 and page.count(top[0]["id"]) == 2
 
 
-def test_a_busy_database_is_ranked_and_a_free_one_gets_its_scores(cli, tmp_path):
+def test_a_ranking_stores_its_scores_only_when_asked(cli, tmp_path):
     codes = np.random.default_rng(0).integers(0, 256, (30, 8), np.uint8)
     with cosfiredb.create(tmp_path / "own.db", bits=64) as db:
         db.add({"id": range(30)}, codes=codes)
-        busy = cli("anomalies", db.path)
-        assert busy.exit_code == 0 and "not stored" in busy.stderr
-    assert cli("anomalies", db.path).stdout == busy.stdout
+    before = (db.path / "data.mdb").read_bytes()
+    ranked = cli("anomalies", db.path, "--columns", "id")
+    for words in (("anomalies", "--id", "3"), ("label", "--next"), ("info",), ("check",)):
+        assert cli(words[0], db.path, *words[1:]).exit_code == 0
+    assert (db.path / "data.mdb").read_bytes() == before
+    assert cli("anomalies", db.path, "--columns", "id", "--store").stdout == ranked.stdout != ""
     with cosfiredb.open(db.path) as db:
         assert db.count(where="anomaly_score > 0") == 30
 

@@ -65,5 +65,5 @@ def test_reindex(cli, path):
     assert "index: ivf" in cli("reindex", path).stdout
     assert "index: flat" in cli("reindex", path, "--index", "flat").stdout
     with cosfiredb.open(path, "w"):
-        result = cli("reindex", path)
+        result = cli("reindex", path, "--wait", 0.05)
     assert (result.exit_code, "Another writer" in result.stderr) == (1, True)

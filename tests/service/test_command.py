@@ -24,6 +24,7 @@ def own_home(tmp_path, monkeypatch):
 def test_a_writable_server_from_start_to_stop(own_path, tmp_path, is_terminal):
     ours, theirs = pty.openpty() if is_terminal else os.pipe()
     words = ["serve", own_path, "--port", "0", "--writable", "--log-requests", "--limit", "k=7"]
+    words.append("--public")
     command = [sys.executable, "-m", "cosfiredb_indexer", *words]
     with subprocess.Popen(command, stdout=theirs, stderr=theirs) as server, os.fdopen(ours) as log:
         os.close(theirs)

@@ -6,8 +6,13 @@ from typing import Any
 
 import click
 
-from cosfiredb.errors import CosfireError
+from cosfiredb.address_space import is_out_of_memory
+from cosfiredb.errors import CosfireError, SameProcessIdError
 from cosfiredb.notices import catching_warnings
+
+OWN_PROCESS = object()  # the context's object when the command is all that this process runs
+
+_FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # The summaries stand here so that --help imports no verb.
 VERBS = {
@@ -55,13 +60,19 @@ class _Verbs(click.Group):
                     for message in caught:
                         click.echo(f"Warning: {message}", err=True)
         except CosfireError as error:
+            if isinstance(error, SameProcessIdError) and ctx.obj is OWN_PROCESS:
+                from cosfiredb_indexer.cli.relaunch import relaunch
+
+                relaunch()
             raise click.ClickException(" ".join(str(error).split())) from error
-        except OSError as error:
-            if error.errno != errno.ENOSPC:
-                raise
-            raise click.ClickException(
-                "Cannot write: the disk is full. Free some space."
-            ) from error
+        except Exception as error:
+            if is_out_of_memory(error):
+                cause = "Out of memory. Raise the limit (ulimit -v, or the job's), or ask for less."
+            elif isinstance(error, OSError) and error.errno in _FULL_DISK:
+                cause = f"Cannot write: {error.strerror}. Free some space, or write elsewhere."
+            else:
+                raise  # Click ends quietly by itself on a closed pipe.
+            raise click.ClickException(cause) from error
 
 
 @click.group(cls=_Verbs, context_settings={"help_option_names": ["-h", "--help"]})

@@ -11,7 +11,7 @@ import click
 from click.core import ParameterSource
 
 import cosfiredb
-from cosfiredb.errors import CorruptError, InputError, StorageError
+from cosfiredb.errors import InputError
 from cosfiredb.progress import Report
 from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.catalogue_options import image_options
@@ -23,6 +23,7 @@ from cosfiredb_indexer.cli.query_options import (
     match_radius_option,
     repeats_option,
 )
+from cosfiredb_indexer.cli.writer_options import open_for_writing, wait_option
 
 if TYPE_CHECKING:
     from astropy.table import Table
@@ -71,6 +72,10 @@ _FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cut
 @click.option(
     "--keep-flagged", is_flag=True, help="Let noise and sources cut by a blank edge rank high."
 )
+@click.option(
+    "--store", is_flag=True, help="First store the scores as anomaly_score, if they are due."
+)
+@wait_option
 @repeats_option(help="Leave out sources this close to a listed one. 0 keeps all repeats.")
 @filter_options
 @click.option("--image", metavar="FILE_OR_FOLDER", multiple=True, help="Look up cutouts.")
@@ -88,6 +93,8 @@ def command(
     ids: tuple[str, ...],
     positions: tuple[str, ...],
     k: int | None,
+    store: bool,
+    wait_s: float | None,
     filters: dict[str, Any],
     output: Output,
     **options: Any,
@@ -101,8 +108,8 @@ def command(
       cosfiredb anomalies lotss.db --image cutout.fits
       cosfiredb anomalies lotss.db --project rings
 
-    A lookup lists the source itself at rank 0, and then its neighbours. The scores are also
-    stored, as the column anomaly_score, for the --where of any verb.
+    A lookup lists the source itself at rank 0, and then its neighbours. It changes nothing
+    without --store. Ingestion keeps the scores in the column anomaly_score, for any --where.
     """
     is_lookup = bool(image or ids or positions)
     _check_usage(is_lookup, bool(filters))
@@ -112,6 +119,9 @@ def command(
     chosen["columns"] = None if output.is_gallery else output.columns
     with cosfiredb.open(db) as database:
         with scoring(database) as report:
+            if store and database.scores_are_due():
+                with open_for_writing(db, wait_s) as writer:
+                    writer.store_scores(report=report)
             if not is_lookup:
                 table = database.anomalies(k=k, report=report, **chosen, **filters)
         if is_lookup:
@@ -136,21 +146,13 @@ def _check_usage(is_lookup: bool, has_filters: bool) -> None:
 
 @contextmanager
 def scoring(database: "Database") -> Iterator[Report | None]:
-    """Store the scores if that is due and can be done. Yield what shows the progress of scoring."""
+    """Yield what shows the progress of scoring, where that takes a while."""
     with ExitStack() as stack:
         report = None
         if len(database) >= _WORTH_A_BAR and sys.stderr.isatty():
             from cosfiredb_indexer.cli.progress import progress_bars
 
             report = stack.enter_context(progress_bars())
-        if database.scores_are_due():
-            try:
-                with cosfiredb.open(database.path, "w") as writer:
-                    writer.store_scores(report=report)
-            except CorruptError:
-                raise
-            except StorageError:
-                say("The database is read-only or busy, so these scores are not stored.")
         yield report
 
 

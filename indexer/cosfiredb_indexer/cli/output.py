@@ -5,8 +5,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,8 +70,8 @@ class Output:
             say(f"Wrote {counted(rows, 'row')} to {self.path}")
         else:
             stdout: Any = _Terminal() if sys.stdout.isatty() else sys.stdout.buffer
-            with _printing():
-                rows = write_stream(table, stdout, self.format or "csv", meta=meta)
+            rows = write_stream(table, stdout, self.format or "csv", meta=meta)
+            sys.stdout.flush()  # so that a full disk is reported now, and not as Python exits
         if rows < total:
             say(f"Left out, for having no position: {counted(total - rows, 'row')}")
 
@@ -85,24 +84,9 @@ class Output:
             every_column=self.columns is not None,
         )
         encoding = sys.stdout.encoding or "utf-8"
-        with _printing():
-            click.echo("\n".join(text.lines).encode(encoding, "backslashreplace").decode(encoding))
+        click.echo("\n".join(text.lines).encode(encoding, "backslashreplace").decode(encoding))
         if text.left_out and len(table) and sys.stdout.isatty():
             say(f"{counted(len(text.left_out), 'more column')}: use --columns, --format or -o.")
-
-
-@contextmanager
-def _printing() -> Iterator[None]:
-    """Explain a full disk behind stdout. Click ends quietly by itself on a closed pipe."""
-    try:
-        yield
-        sys.stdout.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(
-            f"Cannot write the output: {error.strerror}. Free space or send it elsewhere."
-        ) from error
 
 
 class _Terminal:

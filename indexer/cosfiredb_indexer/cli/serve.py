@@ -4,6 +4,7 @@ import gc
 import os
 import secrets
 import socket
+import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -77,21 +78,26 @@ def command(
       cosfiredb serve lotss.db --writable      # score anomalies in the page
       cosfiredb serve lotss.db --host 0.0.0.0 --token-file lotss.token
 
-    If you give a token, reading needs it too, unless you add --public.
+    If you give a token, reading needs it too, unless you add --public. A database that other
+    local users cannot read gets a token by itself.
     """
     for module in ("uvicorn", "httptools"):
         require(module, extra="serve")
-    from cosfiredb_indexer.service import Limits, create_app
+    from cosfiredb.database import resolved
+    from cosfiredb.opening import exists
+    from cosfiredb_indexer.service import Limits, create_app, privacy
     from cosfiredb_indexer.service.access import is_loopback
     from cosfiredb_indexer.service.server import make_server
 
-    is_private = bool(token_file or os.environ.get(_TOKEN_VARIABLE))
-    if (hosts or not is_loopback(host)) and not (is_private or public):
+    has_token = bool(token_file or os.environ.get(_TOKEN_VARIABLE))
+    if (hosts or not is_loopback(host)) and not (has_token or public):
         raise click.UsageError(
             "Other machines could read the database. Give a token with --token-file FILE or "
             f"{_TOKEN_VARIABLE}, or add --public."
         )
-    if writable and not is_private:
+    is_closed = not (has_token or public) and exists(db) and privacy.is_private(resolved(db))
+    is_private = has_token or is_closed
+    if (writable or is_closed) and not has_token:
         token_file = Path(click.get_app_dir("cosfiredb"), "token")
     token = _read_token(token_file) if token_file else os.environ.get(_TOKEN_VARIABLE) or None
     app = create_app(
@@ -110,14 +116,21 @@ def command(
         readers = "anyone" if public else "those with the token" if is_private else "this machine"
         say(f"Serving {db} to {readers}{'' if writable else ', read-only'}, at {url}")
         if token:
-            say(f"The token is in {token_file or _TOKEN_VARIABLE}.")
-        if token and sys.stderr.isatty():  # A log file gets nothing that lets its reader in.
+            why = "Not every local user may read this database. " if is_closed else ""
+            say(f"{why}The token is in {token_file or _TOKEN_VARIABLE}.")
+        # A log file gets nothing that lets its reader in.
+        if token and (sys.stderr.isatty() or (is_closed and not _logs_to_shared_file())):
             say(
                 f"Or sign in with this link, which works once: {url}#in={app.state.access.invite()}"
             )
         gc.freeze()  # or each full collection walks all that is imported, and stalls every request
         with suppress(KeyboardInterrupt):
             make_server(app, log_requests=log_requests).run([listener])
+
+
+def _logs_to_shared_file() -> bool:
+    mode = os.fstat(2).st_mode
+    return stat.S_ISREG(mode) and bool(mode & (stat.S_IRGRP | stat.S_IROTH))
 
 
 def _changed_limits(settings: tuple[str, ...], names: list[str]) -> dict[str, int]:

@@ -5,13 +5,15 @@ import ipaddress
 import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from cosfiredb.errors import InputError
+from cosfiredb_indexer.service.privacy import is_own_connection
 
 SHORTEST_TOKEN = 16
 INVITATION_SECONDS = 3600
@@ -52,9 +54,15 @@ class Access:
     """Judges each request by the addresses that it really came over, whoever runs the app."""
 
     def __init__(
-        self, *, token: str | None, public: bool | None, writable: bool, hosts: Iterable[str]
+        self,
+        *,
+        token: str | None,
+        public: bool | None,
+        writable: bool,
+        hosts: Iterable[str],
+        is_private: Callable[[], bool],
     ) -> None:
-        self.writable = writable
+        self.writable, self._is_private = writable, is_private
         self._token, self._public = token, public
         self._hosts = {_host_name(one) for one in ([hosts] if isinstance(hosts, str) else hosts)}
         self._invitations: dict[str, float] = {}
@@ -90,17 +98,32 @@ class Access:
         )
 
     def may_read(self, request: Request) -> bool:
-        if self._public is None:
-            ends = map(request.scope.get, ("server", "client"))
-            return not (self._hosts or any(map(_is_remote, ends))) or self.has_token(request)
-        return self._public or self.has_token(request)
+        if self._public or self.has_token(request):
+            return True
+        return self._public is None and self._is_trusted_locally(request)
+
+    def _is_trusted_locally(self, request: Request) -> bool:
+        server: Any = request.scope.get("server")
+        client: Any = request.scope.get("client")
+        if self._hosts or _is_remote(server) or _is_remote(client):
+            return False
+        if not self._is_private():
+            return True
+        if "x-forwarded-for" in request.headers:  # uvicorn would give that as the client's address.
+            return False
+        # A Unix socket has permissions of its own, and an in-process client is this very user.
+        if not (server and _address(server[0])):
+            return True
+        return bool(client) and (not _address(client[0]) or is_own_connection(client, server))
 
     def check_read(self, request: Request) -> None:
         if self.may_read(request):
             return
         if self._token is None:
             raise HTTPException(
-                403, "This server answers only its own machine. Ask for a token or public reading."
+                403,
+                "This server answers only users of its own machine who may read its database. "
+                "Ask for a token or public reading.",
             )
         raise HTTPException(
             401, "Reading needs the token. Send it as 'Authorization: Bearer TOKEN'.", _CHALLENGE

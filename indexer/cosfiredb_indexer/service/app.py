@@ -13,12 +13,13 @@ import cosfiredb
 from cosfiredb.database import Database
 from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.endpoints import Endpoints
+from cosfiredb_indexer.service.following import Follower
 from cosfiredb_indexer.service.gate import Gate
 from cosfiredb_indexer.service.limits import Limits
 from cosfiredb_indexer.service.metrics import Metrics
 from cosfiredb_indexer.service.openapi import describe
+from cosfiredb_indexer.service.privacy import is_private
 from cosfiredb_indexer.service.routes import anomalies, cone_search, search, sources, status
-from cosfiredb_indexer.service.served import Served
 
 _WEB = Path(__file__).parent / "web"
 
@@ -43,18 +44,24 @@ def create_app(
         The secret that a request sends as ``Authorization: Bearer TOKEN``.
     public
         Who may read without the token: anyone (True), no one (False), or by default only this
-        machine, and only if ``hosts`` is empty.
+        machine, and only if ``hosts`` is empty. If the database's permissions keep some local
+        users out, the default admits only the user who runs the app.
     writable
         Whether requests that have the token may store labels.
     hosts
         The names under which a proxy on this machine offers the service; "*" for any.
     hide
-        Catalogue columns to keep back, besides those that name cutout files.
+        Catalogue columns to keep back, besides those that name files.
     """
-    access = Access(token=token, public=public, writable=writable, hosts=hosts)
-    reader = cosfiredb.open(db.path if isinstance(db, Database) else db)
-    served, metrics = Served(reader, limits or Limits(), hide), Metrics(reader)
-    endpoints = Endpoints(served, access)
+    follower = Follower(db.path if isinstance(db, Database) else db, limits or Limits(), hide)
+    access = Access(
+        token=token,
+        public=public,
+        writable=writable,
+        hosts=hosts,
+        is_private=lambda: is_private(follower.folder),
+    )
+    metrics, endpoints = Metrics(), Endpoints(follower, access)
     metrics.active.set_function(lambda: endpoints.active)
 
     app = FastAPI(
@@ -69,7 +76,7 @@ def create_app(
     for module in (search, sources, anomalies, cone_search):
         for route in module.ROUTES:
             endpoints.add(app, route)
-    status.add_routes(app, served, access, metrics)
+    status.add_routes(app, follower, access, metrics)
     _add_page(app)
     describe(app, endpoints.paths)
     return app

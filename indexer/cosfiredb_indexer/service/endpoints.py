@@ -20,6 +20,7 @@ from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.arguments import Arguments, Showing
 from cosfiredb_indexer.service.bodies import given_values, read_body
 from cosfiredb_indexer.service.failures import busy, error_reply, refusal
+from cosfiredb_indexer.service.following import Follower
 from cosfiredb_indexer.service.gate import ROUTE_KEY
 from cosfiredb_indexer.service.lanes import Lanes
 from cosfiredb_indexer.service.replies import accepted_format
@@ -49,8 +50,8 @@ class Route:
 
 
 class Endpoints:
-    def __init__(self, served: Served, access: Access) -> None:
-        self._served, self._access = served, access
+    def __init__(self, follower: Follower, access: Access) -> None:
+        self._follower, self._access = follower, access
         self._lanes = Lanes()
         self.active = 0
         self.paths: dict[str, dict[str, Any]] = {}
@@ -72,7 +73,7 @@ class Endpoints:
         self.paths.setdefault(route.path.replace(":path", ""), {})[route.method.lower()] = described
 
     async def _take_turn(self, request: Request, route: Route, model: type[Arguments]) -> Response:
-        limits = self._served.limits
+        limits = self._follower.limits
         if self.active >= limits.requests:
             raise busy("The server is answering as many requests as it may.")
         self.active += 1
@@ -95,10 +96,13 @@ class Endpoints:
         if issubclass(model, Showing):
             values.setdefault("format", accepted_format(request.headers.get("accept", "")))
         try:
+            served = self._follower.current()
+            if not route.writes:  # A private database may have come in while the request waited.
+                self._access.check_read(request)
             with catching_warnings() as caught:
-                response = route.answer(self._served, model.model_validate(values))
+                response = route.answer(served, model.model_validate(values))
             for message in caught:
                 response.headers.append("Cosfiredb-Warning", escaped(message[:_WARNING_LENGTH]))
             return response
         except (CosfireError, ValidationError) as error:
-            raise refusal(error, self._served.db.path) from error
+            raise refusal(error, self._follower.folder) from error

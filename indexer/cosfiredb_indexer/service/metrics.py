@@ -2,8 +2,6 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from cosfiredb.database import Database
-
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 _METHODS = {"GET", "HEAD", "POST", "DELETE"}
 
@@ -11,7 +9,7 @@ _METHODS = {"GET", "HEAD", "POST", "DELETE"}
 class Metrics:
     """Each app has its own registry, so that it cannot clash with a host's or another's."""
 
-    def __init__(self, db: Database) -> None:
+    def __init__(self) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._requests = Counter(
@@ -26,9 +24,8 @@ class Metrics:
         )
         self._series: dict[tuple[str, str, int], tuple[Counter, Histogram]] = {}
         self.active = Gauge("cosfiredb_active_requests", "Running or waiting", registry=registry)
-        Gauge("cosfiredb_sources", "Stored sources", registry=registry).set_function(db.__len__)
-        version = Gauge("cosfiredb_database_version", "Commits so far", registry=registry)
-        version.set_function(lambda: db.version)
+        self.sources = Gauge("cosfiredb_sources", "Stored sources", registry=registry)
+        self.version = Gauge("cosfiredb_database_version", "Commits so far", registry=registry)
 
     def record(self, route: str, method: str, status: int, seconds: float) -> None:
         key = route, method if method in _METHODS else "other", status

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from cosfiredb.database import Database
@@ -12,8 +12,8 @@ from cosfiredb.images.reading import read_cutout
 from cosfiredb.query.filters import parse_filter
 from cosfiredb.query.tokens import tokenise
 from cosfiredb.storage.schema import FIRST_COLUMNS, Column, find_column, need_column
-from cosfiredb_indexer.catalogues.names import PATHS
 from cosfiredb_indexer.service.arguments import Filtering, Reading, Upload
+from cosfiredb_indexer.service.file_columns import FileColumns
 from cosfiredb_indexer.service.limits import Limits
 
 _log = logging.getLogger("cosfiredb.serve")
@@ -28,26 +28,25 @@ def with_plus(value: Any) -> Any:
 
 
 class Served:
-    def __init__(self, db: Database, limits: Limits, hide: Iterable[str]) -> None:
+    def __init__(self, db: Database, limits: Limits, hide: Sequence[str]) -> None:
         self.db, self.limits = db, limits
-        names = [hide] if isinstance(hide, str) else list(hide)
-        self._hidden = {name.casefold() for name in names}
+        self._file_columns = FileColumns()
+        self._hidden = {name.casefold() for name in hide}
         if needed := self._hidden & {column.name for column in FIRST_COLUMNS[:4]}:
             raise QueryError(f"Every answer needs the column {min(needed)!r}. Hide another.")
         # A catalogue's `score`, for one, is stored as `score_cat`.
         self._hidden |= {f"{name}_cat" for name in self._hidden}
-        for name in names:
+        for name in hide:
             if not (find_column(db.columns, name) or find_column(db.columns, f"{name}_cat")):
                 _log.warning("There is no column %r to hide yet. Check its spelling.", name)
 
     def visible(self) -> dict[str, Column]:
-        columns = self.db.columns
-        # Ingestion keeps a cutout's file name as `path`, and under the catalogue's own heading.
-        hidden = self._hidden.union(PATHS) if find_column(columns, "path") else self._hidden
+        view = self.db._current()
+        files = self._file_columns.of(view)
         return {
             name: column
-            for name, column in columns.items()
-            if not name.startswith("_") and name.casefold() not in hidden
+            for name, column in view.columns.items()
+            if not (name.startswith("_") or name in files or name.casefold() in self._hidden)
         }
 
     def columns(self, asked: Sequence[str] | None) -> list[str]:

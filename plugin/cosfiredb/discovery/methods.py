@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Unpack
 
 from numpy.typing import ArrayLike
@@ -13,10 +13,11 @@ from cosfiredb.discovery.lookup import Anomaly, look_up
 from cosfiredb.discovery.neighbours import ordinary_neighbours
 from cosfiredb.discovery.ranking import Page, rank
 from cosfiredb.discovery.reference import METHODS, Method
+from cosfiredb.discovery.renewal import ScoreRenewal
 from cosfiredb.discovery.repeats import DISTINCT_ARCSEC
-from cosfiredb.discovery.scores import REFERENCE_BLOB, Scores, fair_reference, store_scores
+from cosfiredb.discovery.scores import REFERENCE_BLOB, Scores, fair_reference
 from cosfiredb.discovery.space import Space
-from cosfiredb.errors import QueryError, StorageError
+from cosfiredb.errors import QueryError
 from cosfiredb.progress import Report
 from cosfiredb.query.examples import MATCH_RADIUS_ARCSEC, ExampleReader
 from cosfiredb.query.methods import QueryMethods
@@ -56,9 +57,6 @@ class Discoverable(QueryMethods):
     def _scores(
         self, method: Method = "balanced", keep_flagged: bool = False, report: Report | None = None
     ) -> Scores:
-        with suppress(StorageError):  # Scores that cannot be stored are kept in memory.
-            self._store.require_writer()
-            self.store_scores(report=report)
         view, content = self._with_reference()
         Space(view.layout).require()
         sources, known = self._scored
@@ -86,13 +84,31 @@ class Discoverable(QueryMethods):
 
         From then on, sources are scored as they are added. It is due again when the database has
         changed by half, or at any change while it is small. Ingestion calls this by itself.
+        A writer that waits meanwhile gets its turn, and the sources that it adds are scored too.
         """
-        if force:
-            Space(self._current().layout).require()
-        elif not self.scores_are_due():
+        if not (force or self.scores_are_due()):
             return False
-        with self.batch() as batch:
-            return store_scores(batch, force=force, report=report)
+        with self.batch() as batch:  # Inside a caller's batch, this sees the sources that it added.
+            view = batch.draft.view()
+            Space(view.layout).require()
+            if not view.count:
+                return False
+            renewal = ScoreRenewal(self._store, view, report)
+        while not renewal.step():
+            if self._store.give_way() and not (force or self.scores_are_due()):
+                return False  # The other writer has stored them.
+        renewal.store(self)
+        return True
+
+    def renew_scores(self, *, report: Report | None = None) -> ScoreRenewal:
+        """Start the work of `store_scores`, for a caller that has other things to do meanwhile.
+
+        This handle may be a reader. Call the result's ``step()`` until it returns True, and then
+        its ``store(writer)``. Only that last call needs the writer's lock.
+        """
+        view = self._current()
+        Space(view.layout).require()
+        return ScoreRenewal(self._store, view, report)
 
     def anomalies(
         self,

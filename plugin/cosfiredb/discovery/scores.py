@@ -38,21 +38,6 @@ def fair_reference(view: View, content: bytes | None) -> Reference | None:
     return None if reference is None or reference.is_outgrown(view) else reference
 
 
-def store_scores(batch: Batch, *, force: bool, report: Report | None) -> bool:
-    """If it is due, draw a new reference and score every source against it."""
-    view = batch.draft.view()
-    if not view.count or (not force and fair_reference(view, batch.blob(REFERENCE_BLOB))):
-        return False
-    reference = Reference.draw(view)
-    scores = Scores.compute(view, reference, report=report)
-    live = [segment.alive(np.arange(len(segment))) for segment in view.segments]
-    numbers = [one.row_numbers(rows) for one, rows in zip(view.segments, live, strict=True)]
-    values = [one[rows] for one, rows in zip(scores.by_segment, live, strict=True)]
-    batch.set_scores(SCORE_COLUMN, np.concatenate(numbers), np.concatenate(values))
-    batch.put_blob(REFERENCE_BLOB, reference.to_bytes())
-    return True
-
-
 class Scores:
     """A score for each row of a view."""
 

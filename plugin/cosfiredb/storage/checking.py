@@ -119,11 +119,13 @@ def _check_entry(
     return surveys, fault
 
 
-def _open_segments(reader: Reader, manifest: Manifest) -> list[Segment | CorruptError]:
+def _open_segments(
+    store: Store, reader: Reader, manifest: Manifest
+) -> list[Segment | CorruptError]:
     opened: list[Segment | CorruptError] = []
     for entry in manifest.entries:
         try:
-            opened.append(Segment(reader.folder / SEGMENTS, entry, reader.need, None))
+            opened.append(Segment(store.folder / SEGMENTS, entry, reader.need, None))
         except CorruptError as error:
             opened.append(error)
     return opened
@@ -146,7 +148,8 @@ def _examine(store: Store, report: Report) -> tuple[Findings, dict[str, Entry]] 
     """Return the findings and the rebuildable segments, or None if a compaction got in the way."""
     with store.read() as reader:
         manifest = store.manifest(reader)
-        segments = _open_segments(reader, manifest)
+        with store.by_path():
+            segments = _open_segments(store, reader, manifest)
         is_lost = any(isinstance(segment, CorruptError) for segment in segments)
         if is_lost and store.latest_manifest().generation != manifest.generation:
             return None
@@ -174,17 +177,34 @@ def _examine(store: Store, report: Report) -> tuple[Findings, dict[str, Entry]] 
     return findings, rebuildable
 
 
-def check(store: Store, *, repair: bool, report: Report) -> Findings:
+def _diagnose(store: Store, report: Report) -> tuple[Findings, dict[str, Entry]]:
     try:
-        store.environment.verify_pages()
+        store.verify_pages()
     except CorruptError as error:
-        return Findings(problems=[str(error)])
+        return Findings(problems=[str(error)]), {}
     while (examined := _examine(store, report)) is None:
         pass
-    findings, rebuildable = examined
-    for problem, entry in rebuildable.items() if repair else ():
-        with Draft(store) as draft:
-            merge(draft, [entry], from_records=True)
-        findings.problems.remove(problem)
-        findings.repaired.append(entry.file.name)
-    return findings
+    return examined
+
+
+def check(store: Store, report: Report) -> Findings:
+    return _diagnose(store, report)[0]
+
+
+def repair(store: Store, report: Report) -> Findings:
+    """Check, and rebuild each faulty segment in a commit of its own. Other writers get turns."""
+    repaired: list[str] = []
+    while True:
+        with store.unlocked():
+            findings, rebuildable = _diagnose(store, report)
+        for problem, faulty in list(rebuildable.items()):
+            with Draft(store) as draft:
+                # Another writer may have removed some of its sources, or merged it away.
+                if entries := [now for now in draft.manifest.entries if now.file == faulty.file]:
+                    merge(draft, entries, from_records=True)
+                    repaired.append(rebuildable.pop(problem).file.name)
+                    findings.problems.remove(problem)
+            store.give_way()
+        if not rebuildable:  # Otherwise a merge may have carried the fault into a new file.
+            findings.repaired = repaired
+            return findings

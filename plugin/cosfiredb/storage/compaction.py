@@ -85,7 +85,7 @@ def merge(
 
 
 def _live_part(draft: Draft, entry: Entry) -> Part:
-    with explained(draft.store.folder):
+    with explained(draft.store.folder), draft.store.by_path():
         segment = Segment(draft.folder, entry, draft.need, None)
     segment.verify()  # or damage would be copied into a file with a good checksum
     return LivePart(segment)

@@ -78,8 +78,7 @@ class Draft:
 
     def view(self) -> View:
         if self._view is None or self._view.manifest is not self.manifest:
-            with explained(self.store.folder):
-                self._view = View(self.store.folder, self.manifest, self.need, self._view)
+            self._view = self.store.map_view(self.manifest, self.need, self._view)
         return self._view
 
     def stage(self, changes: Changes) -> None:
@@ -91,10 +90,11 @@ class Draft:
 
     def flush(self) -> None:
         if self._staged:
-            self.store.environment.write(self._staged)
+            self.store.write(self._staged)
             self._staged, self._staged_bytes = {}, 0
 
     def new_file(self, suffix: str) -> Path:
+        self.store.require_writer()
         self.folder.mkdir(exist_ok=True)
         self.edit(next_file=self.manifest.next_file + 1)
         return self.folder / f"{self.manifest.next_file - 1:08d}.{suffix}"
@@ -120,6 +120,7 @@ class Draft:
         names = {file.name for one in kept for entry in one.entries for file in entry.files}
         for path in self.folder.glob("*"):
             if path.suffix in (".segment", ".column") and path.name not in names:
+                self.store.require_writer()  # or the file might be another database's
                 path.unlink()
 
     def _sweep_records(self) -> None:
@@ -133,14 +134,14 @@ class Draft:
                 )
             }
         if stray:
-            self.store.environment.write(stray)
+            self.store.write(stray)
 
     def _commit(self) -> None:
         changes = self._staged | self.changes
         if self.manifest is not self.committed:
             old = {file for entry in self.committed.entries for file in entry.files}
             new = {file for entry in self.manifest.entries for file in entry.files} - old
-            with explained(self.store.folder):
+            with explained(self.store.folder), self.store.by_path():
                 for file in new:
                     sync(self.folder / file.name)
                 if new:
@@ -150,4 +151,4 @@ class Draft:
             self.edit(generation=self.committed.generation + 1)
             changes |= self.manifest.records()
         if changes:
-            self.store.environment.write(changes)
+            self.store.write(changes)

@@ -1,8 +1,8 @@
 """The LMDB file: one shared handle for each process, and a checksum on every value."""
 
+import errno
 import mmap
 import os
-import resource
 import threading
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,8 +13,12 @@ from typing import Any
 import lmdb
 import lmdb.verify
 
+from cosfiredb.address_space import limit_bytes
 from cosfiredb.errors import StorageError
-from cosfiredb.storage.failures import damaged_records, explained
+from cosfiredb.storage.claims import Claim, claim
+from cosfiredb.storage.failures import damaged_records, explained, moved, same_process_id
+from cosfiredb.storage.handles import handles
+from cosfiredb.storage.locking import WRITER_LOCK
 
 RECORDS = "data.mdb"
 Changes = Mapping[bytes, bytes | None]  # None deletes the key
@@ -58,47 +62,10 @@ class Reader:
         return bytes(value[4:])
 
 
-class _Process:
-    """The handles of this process. LMDB allows one for each file, and none across a fork.
-
-    Closing an inherited handle would also end the parent's transactions, so a fork waits until
-    there are none.
-    """
-
-    def __init__(self) -> None:
-        self.changed = threading.Condition()
-        self.open: dict[tuple[int, int], Environment] = {}
-        self.busy: dict[int, int] = {}  # transactions, by thread
-        self.pauses = 0
-
-    def pause(self) -> None:
-        self.changed.acquire()
-        self.pauses += 1
-        self.changed.wait_for(lambda: self.busy.keys() <= {threading.get_ident()})
-
-    def resume(self) -> None:
-        self.pauses -= 1
-        self.changed.notify_all()
-        self.changed.release()
-
-    def in_child(self) -> None:
-        self.changed, self.pauses = threading.Condition(), 0
-        for environment in list(self.open.values()):
-            environment.disconnect()
-
-
-_process = _Process()
-os.register_at_fork(
-    before=_process.pause,
-    after_in_parent=_process.resume,
-    after_in_child=_process.in_child,
-)
-
-
 def _room_bytes() -> int:
     """Return how far past the end of the file to map, which is little under ``ulimit -v``."""
-    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-    return _MAP_BYTES if limit == resource.RLIM_INFINITY else min(limit // 8, _MAP_BYTES)
+    limit = limit_bytes()
+    return _MAP_BYTES if limit is None else min(limit // 8, _MAP_BYTES)
 
 
 def _map_bytes(path: Path) -> int:
@@ -158,19 +125,24 @@ class Environment:
 
     def __init__(self, folder: Path, identity: tuple[int, int]) -> None:
         self.folder, self._identity = folder, identity
+        # While this is open, no new file can get the same inode and be taken for this one.
+        self._file = (folder / RECORDS).open("rb", buffering=0)
         self._handle: Any = None
+        self._claim: Claim | None = None
         self._users = 0
         self._can_lock = True
         self._remap_past: int | None = None
 
     @classmethod
     def acquire(cls, folder: Path) -> "Environment":
-        with explained(folder), _process.changed:
+        with explained(folder), handles.changed:
             status = (folder / RECORDS).stat()
             if status.st_size < 2 * 4096:
                 raise damaged_records(folder, "it is cut short")  # LMDB would start it afresh
             identity = status.st_dev, status.st_ino
-            environment = _process.open.setdefault(identity, cls(folder, identity))
+            if identity not in handles.open:
+                handles.open[identity] = cls(folder, identity)
+            environment = handles.open[identity]
             environment.folder = folder
             environment._users += 1
             try:
@@ -189,31 +161,59 @@ class Environment:
         return (status.st_dev, status.st_ino) == self._identity
 
     def release(self) -> None:
-        with _process.changed:
+        with handles.changed:
             self._users -= 1
             if not self._users:
                 self.disconnect()
-                _process.open.pop(self._identity, None)
+                self._drop_claim()
+                self._file.close()
+                handles.open.pop(self._identity, None)
 
     def disconnect(self) -> None:
         if self._handle is not None:
             self._handle.close()
             self._handle = None
 
+    def _drop_claim(self) -> None:
+        if self._claim is not None:
+            self._claim.release()
+            self._claim = None
+
     def unmap_if_idle(self) -> None:
         """Stop counting the pages read so far as this process's memory."""
-        with _process.changed:
-            if not _process.busy:
+        with explained(self.folder), handles.changed:
+            if not handles.busy:
                 self.disconnect()
+                self._connect()  # at once, or another container could take this process id's place
+
+    def admit_writer(self) -> None:
+        """Take note that this process has the claim to write, and so that its host is alone."""
+        if self._claim is not None:
+            self._claim.is_alone = True
+
+    def _size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
+
+    def _may_use_table(self) -> bool:
+        """Say whether to join LMDB's table of readers, which only one host at a time may do."""
+        own = self._claim
+        # A snapshot has never had a writer, and so its readers need no table.
+        if own is not None and not (own.is_alone and (self.folder / WRITER_LOCK).exists()):
+            return False
+        table = self.folder / "lock.mdb"
+        return os.access(table if table.exists() else self.folder, os.W_OK)
 
     def _connect(self) -> Any:
-        if self._handle is None:
-            records, table = self.folder / RECORDS, self.folder / "lock.mdb"
-            if not records.exists():
-                raise StorageError(f"{self.folder} has been moved or deleted. Open it again.")
-            room = _room_bytes()
-            self._remap_past = records.stat().st_size + room // 4 if room < _MAP_BYTES else None
-            self._can_lock = os.access(table if table.exists() else self.folder, os.W_OK)
+        if self._handle is not None:
+            return self._handle
+        if not self.is_in(self.folder):
+            raise moved(self.folder)
+        if self._claim is None or self._claim.is_inherited:
+            self._claim = claim(self.folder, writing=False)
+        records, room = self.folder / RECORDS, _room_bytes()
+        self._remap_past = self._size() + room // 4 if room < _MAP_BYTES else None
+        self._can_lock = self._may_use_table()
+        try:
             self._handle = _open(
                 self.folder,
                 create=False,
@@ -222,42 +222,61 @@ class Environment:
                 map_size=_map_bytes(records),
                 max_readers=_MAX_READERS,
             )
+        except lmdb.Error as error:
+            if str(error).endswith(os.strerror(errno.EAGAIN)):
+                raise same_process_id(self.folder) from error
+            raise
+        if not self.is_in(self.folder):
+            self.disconnect()
+            raise moved(self.folder)
         return self._handle
+
+    def _disconnect_if_outdated(self) -> None:
+        """Let go of a handle whose map is nearly full, or whose claim has lapsed or improved."""
+        is_lapsed = self._claim is not None and not (
+            self._claim.is_inherited or self._claim.confirm()
+        )
+        is_nearly_full = self._remap_past is not None and self._size() > self._remap_past
+        can_join = self._claim is not None and not self._can_lock and self._may_use_table()
+        if is_lapsed or is_nearly_full or can_join:
+            handles.pause()
+            try:
+                self.disconnect()
+                if is_lapsed:
+                    self._drop_claim()
+            finally:
+                handles.resume()
 
     def _check_length(self) -> None:
         """Refuse a truncated file now, since reading past its end would be a SIGBUS."""
-        path = self.folder / RECORDS
         used = _used_bytes(self._connect())
-        is_short = path.stat().st_size < used and not (self.folder / _COMMITTING).exists()
-        if is_short and path.stat().st_size < used:  # again, in case a commit has just ended
+        is_short = self._size() < used and not (self.folder / _COMMITTING).exists()
+        if is_short and self._size() < used:  # again, in case a commit has just ended
             raise damaged_records(self.folder, "it is cut short")
 
     @contextmanager
     def _in_use(self) -> Iterator[Any]:
         thread = threading.get_ident()
         with explained(self.folder):
-            may_remap = self._remap_past is not None and thread not in _process.busy
-            if may_remap and (self.folder / RECORDS).stat().st_size > (self._remap_past or 0):
-                _process.pause()
-                self.disconnect()
-                _process.resume()
-            with _process.changed:
-                while _process.pauses and thread not in _process.busy:
-                    _process.changed.wait()
+            if thread not in handles.busy and self._users:
+                self._disconnect_if_outdated()
+            with handles.changed:
+                while handles.pauses and thread not in handles.busy:
+                    handles.changed.wait()
                 if not self._users:
                     raise StorageError(f"{self.folder} is closed. Open it again.")
                 handle = self._connect()
                 self._users += 1
-                _process.busy[thread] = _process.busy.get(thread, 0) + 1
+                handles.busy[thread] = handles.busy.get(thread, 0) + 1
             try:
                 yield handle
             finally:
-                with _process.changed:
-                    if depth := _process.busy.pop(thread) - 1:
-                        _process.busy[thread] = depth
+                with handles.changed:
+                    if depth := handles.busy.pop(thread) - 1:
+                        handles.busy[thread] = depth
                     self.release()
-                    if _process.pauses:
-                        _process.changed.notify_all()
+                    if handles.pauses:
+                        handles.changed.notify_all()
 
     @contextmanager
     def read(self) -> Iterator[Reader]:
@@ -275,7 +294,8 @@ class Environment:
                     if not self._can_lock and handle.info()["last_txnid"] > transaction.id() + 1:
                         raise StorageError(
                             f"{self.folder} changed while it was being read. To read beside a "
-                            "writer, this user needs permission to write to its lock.mdb."
+                            "writer, this user needs permission to write to its lock.mdb and, on "
+                            "a network filesystem, to its folder."
                         )
 
     def verify_pages(self) -> None:
@@ -301,5 +321,6 @@ class Environment:
             marker.touch()
             with handle.begin(write=True) as transaction:
                 _apply(transaction, changes)
-            _fill_out(handle, self.folder / RECORDS)
-            marker.unlink()
+            if self.is_in(self.folder):
+                _fill_out(handle, self.folder / RECORDS)
+                marker.unlink()

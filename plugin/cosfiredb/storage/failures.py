@@ -8,7 +8,7 @@ from pathlib import Path
 
 import lmdb
 
-from cosfiredb.errors import CorruptError, StorageError
+from cosfiredb.errors import CorruptError, SameProcessIdError, StorageError
 
 _FULL = "Free some space and run it again; every finished batch is safe."
 _NO_LOCKS = "Its filesystem has no working file locks; keep the database on a local disk."
@@ -33,6 +33,14 @@ _DAMAGE = (
     lmdb.PageNotFoundError,
     lmdb.VersionMismatchError,
 )
+
+
+def same_process_id(folder: Path) -> SameProcessIdError:
+    return SameProcessIdError(
+        f"Cannot use {folder}: a process in another container has it open under the same process "
+        f"id, {os.getpid()}, and LMDB tells its readers apart by that. Let the containers share a "
+        "PID namespace (docker run --pid=container:NAME)."
+    )
 
 
 def damaged_records(folder: Path, cause: str) -> CorruptError:

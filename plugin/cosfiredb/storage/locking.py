@@ -10,6 +10,8 @@ from pathlib import Path
 from cosfiredb.errors import LockedError
 from cosfiredb.storage.failures import explained
 
+WRITER_LOCK = "writer.lock"
+
 _POLL_S = 0.02
 _open_files: "weakref.WeakSet[io.FileIO]" = weakref.WeakSet()
 
@@ -23,9 +25,14 @@ def _close_inherited() -> None:
 os.register_at_fork(after_in_child=_close_inherited)
 
 
-def _take(path: Path, deadline: float) -> io.FileIO | None:
-    file = io.FileIO(path, "a")
+def not_inherited(file: io.FileIO) -> io.FileIO:
+    """Have a file closed in every forked child."""
     _open_files.add(file)
+    return file
+
+
+def _take(path: Path, deadline: float) -> io.FileIO | None:
+    file = not_inherited(io.FileIO(path, "a"))
     try:
         while True:
             try:
@@ -47,6 +54,11 @@ def _drop(file: io.FileIO | None) -> None:
         file.close()
 
 
+def let_others_queue() -> None:
+    """Pause after giving way, so that all who were already waiting come before this writer."""
+    time.sleep(3 * _POLL_S)
+
+
 class WriterLock:
     """The right to write to one folder. A forked child does not inherit it."""
 
@@ -57,7 +69,7 @@ class WriterLock:
             # Whoever waits holds the queue, so a writer that lets go cannot jump back in first.
             queue = _take(folder / "queue.lock", deadline)
             try:
-                file = queue and _take(folder / "writer.lock", deadline)
+                file = queue and _take(folder / WRITER_LOCK, deadline)
             finally:
                 _drop(queue)
         if file is None:

@@ -1,7 +1,7 @@
 """Rewrite a database into as few segments as fit, ordered for a flat or an IVF index."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -33,9 +33,10 @@ def train_lists(store: Store, count: int | None) -> None:
     """Replace the centroids. Segments ordered by the old ones count as flat until rewritten."""
     view = store.view()
     count = min(count or max(round(math.sqrt(view.count) / 2), 1), view.count, MAX_LISTS)
-    sample = view.split(sample_places(view, count * _TRAINING_ROWS_A_LIST, seed=0)).codes()
-    # Sorting puts lists of one class side by side, so that an exact search still reads long runs.
-    centroids = np.unique(hamming.train_lists(hamming.pad(sample), count), axis=0)
+    with store.unlocked():
+        sample = view.split(sample_places(view, count * _TRAINING_ROWS_A_LIST, seed=0)).codes()
+        # Sorting puts lists of one class side by side, so an exact search still reads long runs.
+        centroids = np.unique(hamming.train_lists(hamming.pad(sample), count), axis=0)
     with Draft(store) as draft:
         draft.changes[CENTROIDS_KEY] = centroids.tobytes()
         # Until its recall is measured, the index probes every list, and so is exact.
@@ -49,26 +50,44 @@ def drop_lists(store: Store) -> None:
             draft.edit(lists=None)
 
 
-def _neighbours(entries: Sequence[Entry]) -> list[list[Entry]]:
-    groups: list[list[Entry]] = []
+def record_recall(store: Store, measure: Callable[[View, Lists], Lists]) -> None:
+    """Measure the IVF index and store the result, unless another writer has replaced the index."""
+    view = store.view()
+    if trained := view.manifest.lists:
+        with store.unlocked():
+            measured = measure(view, trained)
+        with Draft(store) as draft:
+            if draft.manifest.lists == trained:
+                draft.edit(lists=measured)
+
+
+def _next_group(entries: Sequence[Entry], first_row: int, end_row: int) -> list[Entry]:
+    """Return the first segments with rows in a range, as many as fit into one."""
+    group: list[Entry] = []
     for entry in entries:
-        if groups and fit_together([*groups[-1], entry]):
-            groups[-1].append(entry)
-        else:
-            groups.append([entry])
-    return groups
+        if entry.end_row > first_row and entry.first_row < end_row:
+            if group and not fit_together([*group, entry]):
+                break
+            group.append(entry)
+    return group
 
 
 def rewrite(store: Store, report: Report) -> None:
-    """Commit one new segment at a time, so that the disk needs room for only one more."""
+    """Commit one new segment at a time, so that the disk needs room for only one more.
+
+    Other writers have their turns in between, so each step starts from the latest manifest.
+    """
     manifest = store.latest_manifest()
-    lists_id = manifest.lists.id if manifest.lists else None
-    done, total = 0, sum(entry.rows for entry in manifest.entries)
-    for group in _neighbours(manifest.entries):
+    done, total = 0, manifest.next_row
+    while group := _next_group(manifest.entries, done, total):
         report("Rewriting", done, total)
-        first = group[0]
+        first, lists_id = group[0], manifest.lists.id if manifest.lists else None
         if group[1:] or first.removed or first.overlays or first.lists_id != lists_id:
             with Draft(store) as draft:
                 merge(draft, group, listed=True)
-        done += sum(entry.rows for entry in group)
+        done = min(group[-1].end_row, total)
+        store.give_way()
+        manifest = store.latest_manifest()
+        if done == total:
+            break
     report("Rewriting", total, total)

@@ -47,7 +47,7 @@ def write_snapshot(store: Store, target: Path) -> Manifest:
         partial = target.with_name(f"{target.name}.partial-{uuid.uuid4().hex[:8]}")
         (partial / SEGMENTS).mkdir(parents=True)
     try:
-        store.environment.verify_pages()
+        store.verify_pages()
         with store.reading() as (view, reader), explained(target):
             create_records(partial, _records(reader, view.manifest))
         with explained(target):

@@ -6,15 +6,24 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 from cosfiredb.errors import CorruptError, StorageError
 from cosfiredb.storage import manifest as keys
-from cosfiredb.storage.environment import RECORDS, Environment, Reader, create_records, sync
+from cosfiredb.storage.blocks import Get
+from cosfiredb.storage.claims import SUFFIX, Claim, claim
+from cosfiredb.storage.environment import (
+    RECORDS,
+    Changes,
+    Environment,
+    Reader,
+    create_records,
+    sync,
+)
 from cosfiredb.storage.failures import damaged_records, explained, moved
-from cosfiredb.storage.locking import WriterLock
+from cosfiredb.storage.locking import WriterLock, let_others_queue
 from cosfiredb.storage.manifest import FORMAT, Manifest
 from cosfiredb.storage.view import SEGMENTS, View
 
@@ -38,7 +47,7 @@ def is_database(folder: Path) -> bool:
 def make_folder(folder: Path, manifest: Manifest, model: bytes | None, wait_s: float) -> bool:
     """Create a database. Return False if another process has just done so."""
     with explained(folder):
-        leftovers = ("*.lock", "watch.*", f"{RECORDS}.partial", ".*", "lost+found")
+        leftovers = ("*.lock", "watch.*", f"*{SUFFIX}", f"{RECORDS}.partial", ".*", "lost+found")
         in_use = folder.exists() and (
             not folder.is_dir()
             or any(not any(map(path.match, leftovers)) for path in folder.iterdir())
@@ -50,15 +59,15 @@ def make_folder(folder: Path, manifest: Manifest, model: bytes | None, wait_s: f
                 f"{folder} exists and is not a cosfiredb database. Name a new or empty folder."
             )
         folder.mkdir(parents=True, exist_ok=True)
-        lock = WriterLock(folder, wait_s=wait_s)
-        try:
+        with ExitStack() as held:
+            if own_claim := claim(folder, writing=True):
+                held.callback(own_claim.release)
+            held.callback(WriterLock(folder, wait_s=wait_s).release)
             if is_database(folder):
                 return False
             first = {keys.FORMAT_KEY: str(FORMAT).encode(), keys.MODEL_KEY: model}
             create_records(folder, iter([first | manifest.records()]))
             sync(folder.parent)
-        finally:
-            lock.release()
     return True
 
 
@@ -83,6 +92,7 @@ class Store:
         self._view: View | None = None
         self._manifest: tuple[bytes, Manifest] | None = None
         self._lock: WriterLock | None = None
+        self._claim: Claim | None = None
         self._environment = Environment.acquire(folder)
         self._release = weakref.finalize(self, self._environment.release)
         self._release.atexit = False
@@ -91,7 +101,7 @@ class Store:
             with self.read() as reader:
                 self.first_manifest = self.manifest(reader)
             if writable:
-                self._lock = WriterLock(folder, wait_s=wait_s)
+                self._take_lock(wait_s)
         except BaseException:
             self.close()
             raise
@@ -100,6 +110,8 @@ class Store:
         with self.writing:
             if self._lock:
                 self._lock.release()
+            if self._claim:
+                self._claim.release()
             self._release()
             self._view = None
 
@@ -118,6 +130,10 @@ class Store:
 
     def read(self) -> AbstractContextManager[Reader]:
         return self.environment.read()
+
+    def verify_pages(self) -> None:
+        with self.by_path():
+            self.environment.verify_pages()
 
     def manifest(self, reader: Reader) -> Manifest:
         generation, known = reader.get(keys.GENERATION_KEY), self._manifest
@@ -147,7 +163,7 @@ class Store:
                 manifest = self.manifest(reader)
                 if view is None or view.manifest.generation != manifest.generation:
                     try:
-                        view = self._view = View(self.folder, manifest, reader.need, view)
+                        view = self._view = self.map_view(manifest, reader.need, view)
                     except CorruptError:
                         # Compaction may have deleted a file between the manifest and the map.
                         if self.latest_manifest().generation == manifest.generation:
@@ -156,7 +172,20 @@ class Store:
                 yield view, reader
                 return
         with self.read() as reader:
-            yield View(self.folder, self.manifest(reader), reader.need, None), reader
+            yield self.map_view(self.manifest(reader), reader.need, None), reader
+
+    def map_view(self, manifest: Manifest, get: Get, earlier: View | None) -> View:
+        with explained(self.folder), self.by_path():
+            return View(self.folder, manifest, get, earlier)
+
+    @contextmanager
+    def by_path(self) -> Iterator[None]:
+        """Guard a block that finds files by their paths, which may now be another database's."""
+        self.require_at_path()
+        try:
+            yield
+        finally:
+            self.require_at_path()
 
     def view(self) -> View:
         with self.reading() as (view, _):
@@ -168,20 +197,48 @@ class Store:
         if self._lock is None:
             raise StorageError(f'{self.folder} is open read-only. Open it with mode="w".')
         self.require_at_path()
-        if not self._lock.held:
-            self._lock = WriterLock(self.folder)
-        return self._lock
+        lock = self._lock if self._lock.held else self._take_lock(0)
+        if self._claim is not None and not self._claim.confirm():
+            raise StorageError(
+                f"Another host took over {self.folder} while this process was suspended. "
+                "Open it again."
+            )
+        return lock
+
+    def write(self, changes: Changes) -> None:
+        """Apply changes in one durable transaction."""
+        self.require_writer()
+        self._environment.admit_writer()
+        self._environment.write(changes)
 
     def give_way(self) -> bool:
         """Let a waiting writer have its turn, unless a batch is open. Say whether one did."""
         with self.writing:
-            lock = self.require_writer()
-            if self.open_batch is not None or not lock.is_wanted():
+            if not self.require_writer().is_wanted() or self.open_batch is not None:
                 return False
-            lock.release()
-            self._lock = WriterLock(self.folder, wait_s=math.inf)
-            self.require_at_path()
+            with self.unlocked():
+                let_others_queue()
             return True
+
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        """Leave the database to other writers during a block that only reads.
+
+        The caller holds `writing`. After an error, the lock is taken again by the next write.
+        """
+        self.require_writer().release()
+        yield
+        self._take_lock(math.inf)
+
+    def _take_lock(self, wait_s: float) -> WriterLock:
+        self.require_at_path()
+        if self._claim is None or self._claim.is_inherited:
+            self._claim = claim(self.folder, writing=True)
+        self._lock = WriterLock(self.folder, wait_s=wait_s)
+        if not self.is_at_path():  # It was swapped during the wait.
+            self._lock.release()
+            raise moved(self.folder)
+        return self._lock
 
     def is_at_path(self) -> bool:
         return self._environment.is_in(self.folder)

@@ -1,6 +1,7 @@
 """Anomalies, and the labels that their ranking learns from."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic import Field
@@ -26,12 +27,13 @@ from cosfiredb_indexer.service.arguments import (
     one_or_many,
 )
 from cosfiredb_indexer.service.endpoints import Route
+from cosfiredb_indexer.service.failures import busy
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import json_reply, rows_of, table_reply
 from cosfiredb_indexer.service.served import Served, with_plus
 
-# A daemon gives way between its commits, which are a few seconds apart.
-WRITER_WAIT_S = 15.0
+# A long writer gives way between its commits. Most are seconds apart, but a merge takes longer.
+WRITER_WAIT_S = 30.0
 
 
 class InProject(Arguments):
@@ -150,9 +152,13 @@ def projects(served: Served, arguments: Arguments) -> Response:
     return json_reply({"projects": served.db.projects()})
 
 
-def _writer(served: Served) -> AbstractContextManager[Database]:
+@contextmanager
+def _writer(served: Served) -> Iterator[Database]:
     """Hold the writer's lock for one commit, so that a daemon can run beside the server."""
-    return cosfiredb.open(served.db.path, "w", wait_s=WRITER_WAIT_S)
+    with cosfiredb.open(served.db.path, "w", wait_s=WRITER_WAIT_S) as db:
+        if not served.db.is_at_path():
+            raise busy("The database has just been replaced.")
+        yield db
 
 
 def label(served: Served, arguments: Labelling) -> Response:

@@ -6,24 +6,23 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from cosfiredb.errors import CosfireError, StorageError
-from cosfiredb.storage.store import is_database
+from cosfiredb.errors import CosfireError
 from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.failures import refusal
+from cosfiredb_indexer.service.following import Follower
 from cosfiredb_indexer.service.metrics import Metrics
-from cosfiredb_indexer.service.served import Served
 
 
-def add_routes(app: FastAPI, served: Served, access: Access, metrics: Metrics) -> None:
+def add_routes(app: FastAPI, follower: Follower, access: Access, metrics: Metrics) -> None:
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", summary="Say whether the database can be read", operation_id="health")
     def health() -> dict[str, str]:
         try:
-            if not is_database(served.db.path):
-                raise StorageError(f"{served.db.path} has gone.")
-            len(served.db)
+            moment = follower.current().db.frozen()
         except CosfireError as error:
-            raise refusal(error, served.db.path) from error
+            raise refusal(error, follower.folder) from error
+        metrics.sources.set(len(moment))
+        metrics.version.set(moment.version)
         return {"status": "ok"}
 
     @app.get("/metrics", summary="Prometheus metrics", operation_id="metrics")
