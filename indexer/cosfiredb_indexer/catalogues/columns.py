@@ -9,7 +9,13 @@ import pyarrow as pa
 from cosfiredb.errors import InputError
 from cosfiredb_indexer.catalogues.cells import matches, to_numbers
 from cosfiredb_indexer.catalogues.dialects.surveys import Dialect, matching_dialects
-from cosfiredb_indexer.catalogues.names import LOCATORS, SIZES, join_tag, name_key, split_name
+from cosfiredb_indexer.catalogues.names import (
+    EQUATORIAL_PAIRS,
+    SIZES,
+    join_tag,
+    name_key,
+    split_name,
+)
 from cosfiredb_indexer.catalogues.options import NO_COLUMN, CatalogueOptions
 from cosfiredb_indexer.catalogues.readers.raw import RawTable
 from cosfiredb_indexer.catalogues.units import bare_unit
@@ -29,7 +35,13 @@ class Columns:
         self.counterpart: set[int] = set()  # in a cross-match, the other catalogue's columns
         # A tag such as _1 is from a cross-match only if a position has it too.
         split = [join_tag(field.name) for field in table.fields]
-        joined = {tag for name, tag in split if name_key(name) in LOCATORS}
+        tagged = {(name_key(name), tag) for name, tag in split if tag}
+        joined = {
+            tag
+            for key, tag in tagged
+            for ra, dec in EQUATORIAL_PAIRS
+            if key == ra and (dec, tag) in tagged
+        }
         self.tags = [tag if tag in joined else "" for _, tag in split]
         self._names = [
             name if tag in joined else field.name

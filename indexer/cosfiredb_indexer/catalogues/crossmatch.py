@@ -13,6 +13,7 @@ from cosfiredb_indexer.catalogues.positions import Positions
 
 _SAME_ARCSEC = 0.2  # within which two columns are one position, rounded differently
 _SAME_SEXAGESIMAL_ARCSEC = 2.0
+_RESPELLINGS = ("rahms", "rastr")  # of a position that is given in degrees as well
 _RADIO_KEYS = ("radegcont", "rahmscont", "radiora")
 
 
@@ -20,7 +21,10 @@ def choose_radio_position(columns: Columns, found: list[Positions]) -> Positions
     """The radio one among pairs of columns, which come in the order that their names suggest."""
     distinct: list[Positions] = []
     for positions in found:
-        if not any(_agree(columns, positions, earlier) for earlier in distinct):
+        is_respelling = distinct and columns.keys[positions.places[0]] in _RESPELLINGS
+        if not is_respelling and not any(
+            _agree(columns, positions, earlier) for earlier in distinct
+        ):
             distinct.append(positions)
     if len(distinct) == 1:
         return distinct[0]

@@ -123,6 +123,9 @@ def test_any_text_is_read_or_refused_with_a_message(read, start, rest):
         "| id | ra | dec |\n|:---|---|---|\n| a b | 1.5 | 2 |\n",
         " id   x  ra dec\n--- --- --- ---\na b     1.5   2\n",
         '# id ra dec\n"a b"   1.5\t2\n',
+        "# Format = RA, Dec in degrees\nid,ra,dec\na b,1.5,2\n",
+        "id,ra,dec,p,q,r,s\na b,1.5,2,first,source,image,label\n",
+        "id,ra,dec,p,q,ra_hms,dec_dms,flux_mjy\na b,1.5,2,0,0,00:07,02:00,1\n",
         "id;ra;dec\na b;１,５;2,0\n",
     ],
 )

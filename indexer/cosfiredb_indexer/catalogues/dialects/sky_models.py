@@ -19,6 +19,7 @@ from cosfiredb_indexer.catalogues.readers.raw import (
 )
 
 _FORMAT = re.compile(r"(?i)[#\s]*(?:format\s*=\s*(.*)|\((.*)\)\s*=\s*format\s*)")
+_MODEL_COLUMNS = re.compile(r"(?i)(?=.*\bra[hd]?\b).*\b(?:i|type)\b")
 _PIECE = r"""(?:\[[^\[\]]*\]|'[^']*'|"[^"]*"|[^,%s])"""  # brackets and quotes may hold commas
 _CELL, _WORD = re.compile(rf"({_PIECE % ''}*+),"), re.compile(_PIECE % r"\s" + "++")
 # The unit of each column that the formats define, and what it is to us.
@@ -51,8 +52,8 @@ def makesourcedb(lines: list[str], name: str) -> Layout | None:
     """A FORMAT line names the columns and their defaults. A row may leave out its last cells."""
     top = next((n for n, line in enumerate(lines) if is_content(line)), len(lines))
     formats = [(n, _FORMAT.fullmatch(line)) for n, line in enumerate(lines[: top + 1])]
-    given = [(n, found[1] or found[2] or "") for n, found in formats if found]
-    at, text = next(((n, t) for n, t in given if re.search(r"(?i)\bra[hd]?\b", t)), (0, ""))
+    given = ((n, found[1] or found[2] or "") for n, found in formats if found)
+    at, text = next(((n, text) for n, text in given if _MODEL_COLUMNS.match(text)), (0, ""))
     if not text:
         return None
     has_commas = len(_CELL.findall(f"{text},")) > 1

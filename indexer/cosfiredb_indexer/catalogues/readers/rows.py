@@ -78,7 +78,7 @@ def _lines(
     def cut(ends: NDArray[Any]) -> tuple[pa.Array, NDArray[np.bool_]]:
         buffers = map(pa.py_buffer, (ends.astype(np.int32), data))
         lines = pa.StringArray.from_buffers(len(ends) - 1, *buffers)
-        if layout.splitter or b'"' not in data:
+        if layout.splitter or _has_plain_quotes(data, ends, layout.separator):
             return lines, np.zeros(len(lines), bool)
         return lines, ~matches(lines, f"^{row_pattern(layout.separator)}$")
 
@@ -105,6 +105,14 @@ def _lines(
     if np.diff(ends, append=len(data)).max() > raw.MAX_ROW_BYTES:
         raise raw.row_too_long(file)
     return lines, odd, data[ends[-1] :]
+
+
+def _has_plain_quotes(data: bytes, ends: NDArray[Any], separator: str) -> bool:
+    """Whether quotes come in pairs round whole cells. This is far quicker than `row_pattern`."""
+    letters, edges = np.frombuffer(data, np.uint8, ends[-1]), list(f'\n"{separator}'.encode())
+    quotes = np.flatnonzero(letters == ord('"'))
+    outside = np.concatenate([letters[quotes[::2] - 1], letters[quotes[1::2] + 1]])
+    return bool(np.isin(outside, edges).all() and not (np.searchsorted(quotes, ends) % 2).any())
 
 
 def _split(
@@ -167,7 +175,7 @@ def _by_arrow(lines: pa.Array, layout: Layout) -> tuple[list[pa.Array], list[int
 
 def _by_hand(file: InputFile, line: str, layout: Layout, names: list[str]) -> list[str] | str:
     """A line's cells, or what is wrong with it, or no cells if it is not a row."""
-    if is_filler(line):
+    if is_filler(line) or line.startswith("#INFO\t"):
         return []
     commented = line.lstrip().startswith("#")
     cells = layout.split(line.lstrip().lstrip("#") if commented else line)
@@ -183,5 +191,5 @@ def _by_hand(file: InputFile, line: str, layout: Layout, names: list[str]) -> li
         return fitted or f"has {len(cells)} cells for {len(layout.fields)} columns"
     # A commented line with a row's shape may be a source whose id starts with #, so report it.
     numbers = sum(cell[-1:].isdigit() for cell in cells)
-    is_row = fitted and len(fitted) > 1 and numbers >= (2 if layout.separator == SPACES else 1)
+    is_row = fitted and len(fitted) > 1 and (layout.separator != SPACES or numbers > 1)
     return "starts with #" if is_row else []
