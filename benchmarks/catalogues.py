@@ -36,7 +36,7 @@ VOTABLE_SHARE = 10  # astropy is slow to write one, so it gets a tenth of the ro
 def write(path: Path, rows: int) -> None:
     """A table with as many columns as LoTSS's."""
     random = np.random.default_rng(0)
-    columns = {"Source_Name": np.char.add("ILTJ", np.arange(rows).astype("U14"))}
+    columns: dict[str, object] = {"Source_Name": np.char.add("ILTJ", np.arange(rows).astype("U14"))}
     columns |= {"RA": random.uniform(0, 360, rows), "DEC": random.uniform(-90, 90, rows)}
     for name in ("flux_jy", "peak_jy", "size_arcsec", *(f"c{n}" for n in range(23))):
         columns[name] = random.lognormal(size=rows)
