@@ -67,6 +67,8 @@ def explain(
     survey: str | Sequence[str] | None = None,
     plane: int | None = None,
     beam_arcsec: float | None = None,
+    beam_px: float | None = None,
+    extension: int | None = None,
     log: Callable[[str], None] = log_nothing,
 ) -> Explanation:
     """Draw the COSFIRE filters that two sources share, on both of them.
@@ -83,8 +85,8 @@ def explain(
         How many to draw, from 1 to 10.
     survey
         The survey that holds the ids, or a pair: that of ``a`` and that of ``b``.
-    plane, beam_arcsec
-        For images: the plane of a cube, and the beam's FWHM in place of the header's.
+    plane, extension, beam_arcsec, beam_px
+        For images: the plane of a cube, the HDU, and the beam's FWHM in place of the header's.
     log
         Told if a source's image has gone, so that it is drawn roughly from its thumbnail.
 
@@ -120,6 +122,7 @@ def explain(
         if output and db.path.resolve() in output_path("output", output, [a, b]).resolve().parents:
             raise OptionError("`output` is inside the database's folder. Write somewhere else.")
         model, reading = db.model, {"plane": plane, "beam_arcsec": beam_arcsec}
+        reading |= {"extension": extension, "beam_px": beam_px}
         first = _source(db, a, surveys[0], reading, log)
         second = _source(db, b, surveys[-1], reading, log)
     prepared, shared = shared_filters(model, [first.cutout, second.cutout], count=filters)

@@ -6,7 +6,7 @@ from typing import Literal
 from cosfiredb.errors import InputError
 from cosfiredb.images.files import InputFile, plain_name
 from cosfiredb.images.hdus import FITS_MAGIC, scan_hdus
-from cosfiredb.images.pictures import PICTURE_MAGIC, has_picture_ending
+from cosfiredb.images.pictures.decoding import PICTURE_MAGIC, has_picture_ending
 from cosfiredb.images.reading import is_image_name, open_image
 from cosfiredb_indexer.catalogues.dialects.headers import read_header
 from cosfiredb_indexer.catalogues.dialects.sky_models import is_tigger_page

@@ -14,7 +14,7 @@ import pyarrow as pa
 from cosfiredb.errors import InputError
 from cosfiredb.images.files import InputFile
 from cosfiredb.images.hdus import FITS_MAGIC
-from cosfiredb.images.pictures import PICTURE_MAGIC
+from cosfiredb.images.pictures.decoding import PICTURE_MAGIC
 from cosfiredb_indexer.catalogues.cells import conform, keep, to_text
 from cosfiredb_indexer.catalogues.dialects.sky_models import is_tigger_page, read_tigger_page
 from cosfiredb_indexer.catalogues.names import IDS, name_key

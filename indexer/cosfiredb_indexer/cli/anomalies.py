@@ -14,7 +14,7 @@ import cosfiredb
 from cosfiredb.errors import InputError
 from cosfiredb.progress import Report
 from cosfiredb.results.text import counted
-from cosfiredb_indexer.cli.catalogue_options import image_options
+from cosfiredb_indexer.cli.catalogue_options import query_image_options
 from cosfiredb_indexer.cli.output import Output, output_options, say
 from cosfiredb_indexer.cli.query_options import (
     PositionCommand,
@@ -42,7 +42,14 @@ _RANKING_OPTIONS = (
     "keep_flagged",
     "distinct_arcsec",
 )
-_LOOKUP_OPTIONS = ("id_survey", "match_radius_arcsec", "plane", "beam_arcsec")
+_LOOKUP_OPTIONS = (
+    "id_survey",
+    "match_radius_arcsec",
+    "plane",
+    "extension",
+    "beam_arcsec",
+    "beam_px",
+)
 _NEIGHBOURS_SHOWN = 10
 _WORTH_A_BAR = 100_000
 _FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cuts it"}
@@ -85,7 +92,7 @@ _FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cut
 )
 @match_radius_option
 @click.option("--id-survey", metavar="NAME", help="The survey of the source that is looked up.")
-@image_options
+@query_image_options
 @output_options
 def command(
     db: Path,
@@ -200,6 +207,8 @@ def _look_up(
             failures.append(error)
     if not found:
         raise failures[0]
+    for note in (note for each in found for note in each.neighbours.meta.get("notes", [])):
+        say(note)
     if len(found) == 1:
         say(_sentence(found[0]))
     tables = [part for one in found for part in (_own_row(one, database), one.neighbours)]

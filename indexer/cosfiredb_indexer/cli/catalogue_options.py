@@ -107,3 +107,17 @@ def image_options(command: Command) -> Command:
         help="Which plane of a cube to use, counted from 0.",
     )
     return plane(beam(command))
+
+
+def query_image_options(command: Command) -> Command:
+    """Add `image_options`, --beam-px and --extension, for a command that asks about an image."""
+    beam_px = click.option(
+        "--beam-px", type=float, metavar="PIXELS", help="The beam's FWHM in pixels, for a picture."
+    )
+    extension = click.option(
+        "--extension",
+        type=click.IntRange(0),
+        metavar="N",
+        help="The HDU to read, in a file of several images.",
+    )
+    return image_options(beam_px(extension(command)))

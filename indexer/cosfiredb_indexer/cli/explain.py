@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from cosfiredb_indexer.cli.catalogue_options import image_options
+from cosfiredb_indexer.cli.catalogue_options import query_image_options
 from cosfiredb_indexer.cli.labelled_inputs import running, say
 from cosfiredb_indexer.explanation import explain
 
@@ -31,7 +31,7 @@ from cosfiredb_indexer.explanation import explain
     multiple=True,
     help="The survey that holds the ids. Give it twice for A's and then B's.",
 )
-@image_options
+@query_image_options
 def command(db: Path, sources: tuple[str, str], output: Path, **options: Any) -> None:
     """Draw the COSFIRE filters that two sources share, on both of them.
 

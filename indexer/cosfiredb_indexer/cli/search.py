@@ -9,7 +9,7 @@ import click
 
 import cosfiredb
 from cosfiredb.results.text import RERANKED_NOTE, approximation_note, counted
-from cosfiredb_indexer.cli.catalogue_options import image_options
+from cosfiredb_indexer.cli.catalogue_options import query_image_options
 from cosfiredb_indexer.cli.output import Output, output_options, say
 from cosfiredb_indexer.cli.query_options import (
     Angle,
@@ -82,16 +82,7 @@ _ERRORS_SHOWN = 20
 @filter_options
 @match_radius_option
 @click.option("--id-survey", metavar="NAME", help="The survey that holds --id or --position.")
-@image_options
-@click.option(
-    "--beam-px", type=float, metavar="PIXELS", help="The beam's FWHM in pixels, for a picture."
-)
-@click.option(
-    "--extension",
-    type=click.IntRange(0),
-    metavar="N",
-    help="The HDU to read, in a file of several images.",
-)
+@query_image_options
 @output_options
 def command(
     db: Path,

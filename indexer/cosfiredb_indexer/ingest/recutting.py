@@ -63,7 +63,7 @@ def _unchanged_image(path: str, entry: Entry) -> ImageFile | None:
 
 def _from_thumbnail(jpeg: bytes, extent_beams: float, snr: float | None) -> Cutout:
     """A thumbnail has too little empty sky to measure noise on, so the stored ``snr`` clips it."""
-    picture = read_cutout(jpeg)
+    picture = replace(read_cutout(jpeg), rendering=None)
     pixels = np.square(picture.pixels)
     beam_px = len(pixels) / preview_beams(extent_beams)
     if snr and snr > CLIP_SIGMAS:

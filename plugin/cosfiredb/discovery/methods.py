@@ -207,6 +207,8 @@ class Discoverable(QueryMethods):
         match_radius_arcsec: float = MATCH_RADIUS_ARCSEC,
         plane: int | None = None,
         beam_arcsec: float | None = None,
+        beam_px: float | None = None,
+        extension: int | None = None,
         columns: Iterable[str] | None = None,
     ) -> Anomaly:
         """Return one source's anomaly score, its percentile, and its ``k`` nearest sources.
@@ -217,9 +219,12 @@ class Discoverable(QueryMethods):
         scores = self._scores()
         query = {"image": image, "id": id, "position": position, "code": code, "vector": vector}
         reading = {"plane": plane, "beam_arcsec": beam_arcsec}
+        reading |= {"extension": extension, "beam_px": beam_px}
         with self._viewing(scores.view) as view:
             read = ExampleReader(view, lambda: self.model, id_survey, match_radius_arcsec, reading)
             found = look_up(scores, read, query, k, columns)
+        if image is not None and (notes := read.finish()):
+            found.neighbours.meta["notes"] = notes
         found.neighbours.attach(self, read.previews())
         return found
 

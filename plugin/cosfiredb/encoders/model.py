@@ -23,6 +23,7 @@ from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Hasher, Se
 from cosfiredb.encoders.registry import find_entry_point, load_class
 from cosfiredb.errors import ModelError, RejectedSourceError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.pictures.understanding import understand
 from cosfiredb.images.thumbnail import compress_thumbnails
 
 MODEL_FORMAT = 1
@@ -217,6 +218,8 @@ def _describe_all(
     remaining = iter(cutouts)
     while batch := list(itertools.islice(remaining, encoder.batch_size)):
         try:
+            if not encoder.raw_pictures:
+                batch = [understand(cutout).cutout for cutout in batch]
             results += [
                 seen if np.isfinite(seen.descriptor).all() else "its descriptor is not finite"
                 for _, seen in zip(batch, encoder.describe(batch, preview=preview), strict=True)

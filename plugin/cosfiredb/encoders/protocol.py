@@ -86,9 +86,13 @@ class Encoder(ModelStep, Protocol):
     ----------
     batch_size
         The most cutouts that `describe` is given at once.
+    raw_pictures
+        Whether a PNG or JPEG comes as it is shown, in grey, as a photograph should. By default it
+        comes as the radio map that it shows.
     """
 
     batch_size: ClassVar[int] = 1
+    raw_pictures: ClassVar[bool] = False
 
     @abstractmethod
     def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:

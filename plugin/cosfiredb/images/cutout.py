@@ -1,11 +1,19 @@
 """The pixels around one source, with what is known of their scale."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.float32]
+
+
+class Rendering(NamedTuple):
+    """A picture's name, and its RGB or RGBA bytes with row 0 at the top; None for opaque grey."""
+
+    name: str
+    colours: NDArray[np.uint8] | None
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,8 @@ class Cutout:
     beam_ratio, beam_angle_rad
         The beam's major axis over its minor axis, and the major axis's direction in the array,
         from +x towards +y.
+    rendering
+        Set on a whole picture as it was read, until `understand` has recovered the map from it.
     """
 
     pixels: Pixels
@@ -37,3 +47,4 @@ class Cutout:
     is_picture: bool = False
     beam_ratio: float = 1.0
     beam_angle_rad: float = 0.0
+    rendering: Rendering | None = field(default=None, kw_only=True)

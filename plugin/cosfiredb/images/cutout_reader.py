@@ -9,6 +9,7 @@ from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.objects import fits_bytes, is_image_object
 from cosfiredb.images.opening import MAX_IMAGE_PIXELS, ImageSource, open_image
+from cosfiredb.images.pictures.understanding import crop_picture
 from cosfiredb.images.sky_image import SkyImage
 
 _UNUSED_OPTIONS = {
@@ -16,6 +17,7 @@ _UNUSED_OPTIONS = {
     "plane": "--plane (plane=) picks a plane of a cube, but no cube was given. Leave it out.",
     "beam_arcsec": "--beam (beam_arcsec=) needs a pixel scale, which a picture, a bare array or an "
     "image without a WCS lacks. Give the beam in pixels with --beam-px (beam_px=).",
+    "crop": "crop= picks a part of a PNG or JPEG picture, but none was given. Leave it out.",
 }
 
 
@@ -32,6 +34,7 @@ class CutoutReader:
     beam_arcsec: float | None = None
     beam_px: float | None = None
     max_pixels: int = MAX_IMAGE_PIXELS
+    crop: Sequence[float] | None = None
     notes: list[str] = field(default_factory=list)
     _applied: set[str] = field(default_factory=set)
 
@@ -59,14 +62,20 @@ class CutoutReader:
     ) -> Cutout:
         """An image as one source. A `Cutout` has no pixel scale, so it takes only `beam_px`."""
         if isinstance(source, Cutout):
-            return replace(source, beam_px=self.beam_px or source.beam_px)
+            return self._cropped(replace(source, beam_px=self.beam_px or source.beam_px))
         with self._open(source, self.extension, name) as image:
             if self.extension is None and len(numbers := image.extensions()) > 1:
                 raise InputError(
                     f"{image.name} holds {len(numbers)} images, in HDUs {str(numbers)[1:-1]:.60}. "
                     "Pick one with --extension N (extension=N in Python), or save it alone."
                 )
-            return image.whole(size_arcsec=size_arcsec)
+            return self._cropped(image.whole(size_arcsec=size_arcsec))
+
+    def _cropped(self, cutout: Cutout) -> Cutout:
+        if self.crop is None or not cutout.is_picture:
+            return cutout
+        self._applied.add("crop")
+        return crop_picture(cutout, self.crop)
 
     def around(
         self,
@@ -110,5 +119,5 @@ class CutoutReader:
     def check_options(self) -> None:
         """Raise `InputError` for an option that changed how no image so far was read."""
         for option, remedy in _UNUSED_OPTIONS.items():
-            if getattr(self, option) and option not in self._applied:
+            if option not in self._applied and np.any(getattr(self, option)):
                 raise InputError(remedy)

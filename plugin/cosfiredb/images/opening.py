@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.beams import Beam, choose_beam
+from cosfiredb.images.cutout import Rendering
 from cosfiredb.images.files import IN_MEMORY_BYTES, MAX_UNPACKED_BYTES, InputFile
 from cosfiredb.images.fits import FitsPlane, science_extensions
 from cosfiredb.images.hdus import FITS_MAGIC, scan_hdus
 from cosfiredb.images.objects import fits_bytes, is_image_object
-from cosfiredb.images.pictures import PICTURE_MAGIC, read_array, read_picture
+from cosfiredb.images.pictures.decoding import PICTURE_MAGIC, read_array, read_picture
 from cosfiredb.images.sky_image import SkyImage
 
 ImageSource = str | os.PathLike[str] | bytes | NDArray[Any] | Any  # see `is_image_object`
@@ -71,6 +72,7 @@ def open_image(
         name = name or "the array"
         pixels = read_array(source, name=name, plane=plane, max_pixels=max_pixels)
         image = SkyImage(pixels, name=name, is_picture=pixels.is_picture)
+        image.rendering = Rendering(name, pixels.colours) if pixels.is_picture else None
     elif isinstance(source, str | os.PathLike | bytes):
         unpacked = min(MAX_UNPACKED_BYTES, 8 * max_pixels + IN_MEMORY_BYTES)
         file = InputFile(source, name=name, max_unpacked_bytes=unpacked)
@@ -106,7 +108,9 @@ def _open_file(
     if start.startswith(PICTURE_MAGIC):
         with file:
             picture = read_picture(file, max_pixels=max_pixels)
-        return SkyImage(picture, name=file.name, is_picture=True)
+        image = SkyImage(picture, name=file.name, is_picture=True)
+        image.rendering = Rendering(file.name, picture.colours)
+        return image
     if start != FITS_MAGIC:
         if any(magic.startswith(start) for magic in (FITS_MAGIC, *PICTURE_MAGIC)):
             raise file.incomplete(f"it has only {len(start)} bytes" if start else "it is empty")

@@ -1,7 +1,7 @@
 """The public way to find images, open them and read cutouts."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cosfiredb.images.cutout import Cutout
@@ -9,6 +9,7 @@ from cosfiredb.images.cutout_reader import CutoutReader
 from cosfiredb.images.files import plain_name
 from cosfiredb.images.objects import is_image_object, write_image
 from cosfiredb.images.opening import MAX_IMAGE_PIXELS, ImageSource, image_extensions, open_image
+from cosfiredb.images.pictures.understanding import understand
 from cosfiredb.images.projection import Footprint
 from cosfiredb.images.sky_image import SkyImage
 
@@ -25,6 +26,7 @@ __all__ = [
     "is_image_object",
     "open_image",
     "read_cutout",
+    "understand",
     "write_image",
 ]
 
@@ -39,6 +41,7 @@ def read_cutout(
     beam_arcsec: float | None = None,
     beam_px: float | None = None,
     size_arcsec: float | None = None,
+    crop: Sequence[float] | None = None,
     name: str | None = None,
     max_pixels: int = MAX_IMAGE_PIXELS,
 ) -> Cutout:
@@ -50,6 +53,8 @@ def read_cutout(
         As for `open_image`.
     size_arcsec
         The source's catalogued major axis.
+    crop
+        The part of a picture to read: left, top, right and bottom, in pixels from its top left.
 
     Raises
     ------
@@ -57,7 +62,7 @@ def read_cutout(
         As `open_image` does. Also if an option cannot apply to the image, or if the file holds
         several images and `extension` picks none.
     """
-    reader = CutoutReader(extension, plane, beam_arcsec, beam_px, max_pixels)
+    reader = CutoutReader(extension, plane, beam_arcsec, beam_px, max_pixels, crop)
     cutout = reader.whole(source, name=name, size_arcsec=size_arcsec)
     reader.check_options()
     return cutout

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cosfiredb.errors import InputError, LimitError
 from cosfiredb.images.beams import Beam, BeamOrigin
-from cosfiredb.images.cutout import Cutout, Pixels
+from cosfiredb.images.cutout import Cutout, Pixels, Rendering
 from cosfiredb.images.frames import Degrees
 from cosfiredb.images.hdus import Header
 from cosfiredb.images.pixel_grid import MAX_ASPECT, PixelGrid, Plane
@@ -64,6 +65,7 @@ class SkyImage:
         self.shape = plane.shape
         self.projection = projection
         self.is_picture = is_picture
+        self.rendering: Rendering | None = None
         self.planes = plane.planes
         self.extension = 0
         self.stokes: str | None = None
@@ -172,7 +174,8 @@ class SkyImage:
             pixels = grid.window(self._plane, left, bottom, columns, rows)
         else:
             pixels = grid.resample(self._plane, (width - 1) / 2, (height - 1) / 2, columns, rows)
-        return self._cutout(grid, pixels, None, size_arcsec)
+        cutout = self._cutout(grid, pixels, None, size_arcsec)
+        return replace(cutout, rendering=self.rendering) if self.rendering else cutout
 
     def _grid_at(self, x: float, y: float) -> PixelGrid:
         steps = self.projection.local_steps_deg(x, y) if self.projection else None

@@ -74,6 +74,25 @@ def _is_catalogue(path: Path) -> bool:
     return False
 
 
+def _query_cutout(model: "Model", reader: "CutoutReader", source: Any) -> "Cutout":
+    """Read an image. For a radio model, a picture must show a source, and a note says how."""
+    from cosfiredb.images.reading import understand
+
+    cutout = reader.whole(source)
+    if cutout.rendering is None or model.encoder.raw_pictures:
+        return cutout
+    try:
+        understood = understand(cutout, need_source=True)
+    except RejectedSourceError as reason:
+        raise RejectedSourceError(
+            f"{cutout.rendering.name} cannot be searched for: {reason}. "
+            "Crop it to one radio source, or give the FITS cutout."
+        ) from None
+    if understood.account:
+        reader.notes.append(f"{cutout.rendering.name} was read as: {understood.account}.")
+    return understood.cutout
+
+
 def encode_images(
     model: "Model",
     image: Any,
@@ -94,7 +113,7 @@ def encode_images(
     def cutouts() -> Iterator["Cutout"]:
         for name, source in _named_images(image):
             try:
-                cutout = reader.whole(source)
+                cutout = _query_cutout(model, reader, source)
             except InputError as error:
                 if isinstance(source, Path) and source not in named and _is_catalogue(source):
                     catalogues.append(error)

@@ -116,6 +116,7 @@ class QueryMethods(ABC):
         beam_arcsec: float | None = None,
         beam_px: float | None = None,
         extension: int | None = None,
+        crop: Sequence[float] | None = None,
         columns: Iterable[str] | None = None,
         **filters: Unpack[Filters],
     ) -> "Results":
@@ -146,6 +147,8 @@ class QueryMethods(ABC):
         plane, extension, beam_arcsec, beam_px
             The plane of a cube, the HDU of a file with several images, and the beam's FWHM in
             place of the header's. One that applies to none of the images is an error.
+        crop
+            The part of a picture to use: left, top, right and bottom, in pixels from its top left.
         columns
             The catalogue columns to return; all by default.
 
@@ -177,6 +180,7 @@ class QueryMethods(ABC):
                 "extension": extension,
                 "beam_arcsec": beam_arcsec,
                 "beam_px": beam_px,
+                "crop": crop,
             }
             read = ExampleReader(view, lambda: self.model, id_survey, match_radius_arcsec, reading)
             if on_mosaic:
@@ -205,12 +209,13 @@ class QueryMethods(ABC):
         beam_arcsec: float | None = None,
         beam_px: float | None = None,
         extension: int | None = None,
+        crop: Sequence[float] | None = None,
         thumbnails: bool = False,
     ) -> tuple[list[str], "Encoded"]:
         """Encode images as a search does. Return the names of the usable ones, and their codes."""
         from cosfiredb.images.reading import CutoutReader
 
-        reader = CutoutReader(extension, plane, beam_arcsec, beam_px)
+        reader = CutoutReader(extension, plane, beam_arcsec, beam_px, crop=crop)
         return encode_images(self.model, image, reader, thumbnails=thumbnails)[:2]
 
     def _records(self, view: View, addresses: Indices, columns: Iterable[str] | None) -> "Results":

@@ -36,6 +36,7 @@ class SurfFreakEncoder(Encoder):
     """
 
     kind: ClassVar[str] = "surf-freak"
+    raw_pictures: ClassVar[bool] = True
     dictionaries: tuple[Dictionary, ...]
     feature_percent: float = 100.0
     settings: Preparation = field(default_factory=shipped_preparation)

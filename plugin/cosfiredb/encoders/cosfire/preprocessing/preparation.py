@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
+from cosfiredb.images.pictures.understanding import understand
 
 from . import resampling
 from .islands import find_islands
@@ -172,6 +173,7 @@ def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
     >>> prepare(point, shipped_preparation()).frame.pixels.shape
     (112, 112)
     """
+    cutout = understand(cutout).cutout
     beam_px, size_px = beam_of(cutout), known_size(cutout.size_px)
     side = window_px(beam_px=beam_px, size_px=size_px)
     if not size_px and max(cutout.pixels.shape) > 1.25 * side:
@@ -220,6 +222,7 @@ def clip_only(cutout: Cutout, *, side_px: int) -> Pixels:
     """The paper's preprocessing: the 3σ clip, at the model's pixels per beam, with a peak of 1."""
     from scipy import ndimage
 
+    cutout = understand(cutout).cutout
     beam_px = cutout.beam_px or BEAM_PX
     covered = min(round(side_px * beam_px / BEAM_PX), MAX_WINDOW_PX)
     patch = cut_patch(cutout, beam_px=beam_px, side_px=covered)

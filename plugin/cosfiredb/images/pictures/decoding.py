@@ -24,6 +24,7 @@ class ArrayPlane:
         self._pixels = pixels
         self.shape = (pixels.shape[0], pixels.shape[1])
         self.is_picture = is_picture
+        self.colours: NDArray[np.uint8] | None = None
 
     def read(self, rows: slice, columns: slice) -> NDArray[Any]:
         window = self._pixels[rows, columns]
@@ -72,7 +73,24 @@ def _from_picture(picture: Image.Image, planes: int = 1) -> ArrayPlane:
         grey[shades[..., 1] == 0] = np.nan
     else:
         grey = np.asarray(picture.convert("L")) / np.float32(255)
-    return ArrayPlane(grey[::-1], is_picture=True, planes=planes)
+    plane = ArrayPlane(grey[::-1], is_picture=True, planes=planes)
+    plane.colours = _colours(picture)
+    return plane
+
+
+def _colours(picture: Image.Image) -> NDArray[np.uint8] | None:
+    """Return the RGB or RGBA bytes, or None if grey says it all."""
+    if picture.mode.startswith("I"):
+        return None
+    if picture.has_transparency_data:
+        picture = picture.convert("RGBA")
+        if picture.getchannel("A").getextrema()[0] != 255:
+            return np.asarray(picture)
+    if picture.mode == "L":
+        return None
+    picture = picture if picture.mode == "RGB" else picture.convert("RGB")
+    red, green, blue = (band.tobytes() for band in picture.split())
+    return None if red == green == blue else np.asarray(picture)
 
 
 def read_array(array: NDArray[Any], *, name: str, plane: int | None, max_pixels: int) -> ArrayPlane:

@@ -1,0 +1,1 @@
+"""PNG and JPEG pictures: decoding them, and recovering the sky that they show."""
