@@ -13,7 +13,7 @@ from cosfiredb.images.cutout import Cutout, Pixels
 from .colour_maps import LUMA, undo_colour_map
 from .drawings import Mask, drawn_source, erase_lines, find_ink, is_text, paint_over
 from .panel import find_panel, rim
-from .scale import BEAM_PX, PEAK_PX, Grid, find_grid, narrowest_peak_px, shrink
+from .scale import BEAM_PX, PEAK_PX, Grid, find_grid, is_sharp, narrowest_peak_px, shrink
 from .stretch import read_stretch
 
 _WORKING_PX = 1200
@@ -55,7 +55,7 @@ def recover(cutout: Cutout) -> tuple[Cutout, list[str]]:
         steps.append(f"a {stretch.name} stretch")
     values = values - values.min()
     beam_px = cutout.beam_px and cutout.beam_px / binning
-    values, beam_px, magnification = _demagnify(values, beam_px)
+    values, beam_px, magnification = _demagnify(values, beam_px, is_plain=not steps)
     if not steps and (cutout.beam_px or magnification == 1):
         return cutout, []
     if binning * magnification > 1:
@@ -83,7 +83,8 @@ def _on_page(cutout: Cutout) -> tuple[Pixels, Mask, int]:
 
 def _ink_of(colours: Pixels) -> Mask | None:
     """Return the strokes of a drawing. Paper has little colour, unlike most maps' sky."""
-    if np.ptp(np.median(rim(colours), axis=0)) > 60:
+    paper = np.median(rim(colours), axis=0)
+    if np.ptp(paper) > max(40, paper.min()):
         return None
     ink = find_ink(colours @ LUMA / 255)
     if ink is None or is_text(ink):
@@ -91,7 +92,8 @@ def _ink_of(colours: Pixels) -> Mask | None:
     # A field of saturated sources is as sharp as ink, but it has many marks and all are small.
     boxes = ndimage.find_objects(ndimage.label(ink, np.ones((3, 3)))[0])
     longest = max(max(ink[box].shape) for box in boxes)
-    if max(ink.shape) <= _SMALL_PX and (len(boxes) > 8 or longest < 0.2 * max(ink.shape)):
+    may_be_field = max(ink.shape) <= _SMALL_PX or paper.max() < 64
+    if may_be_field and (len(boxes) > 8 or longest < 0.2 * max(ink.shape)):
         return None
     return ink
 
@@ -114,7 +116,9 @@ def _brightness(colours: Pixels, clear: Mask) -> tuple[Pixels, list[str]]:
     has_sky = rim(blank).mean() < 0.5
     outline = ndimage.binary_dilation(blank, iterations=2) & ~blank
     sky = np.median(values[outline] if outline.any() and not has_sky else rim(values))
-    if np.mean((values[~hidden] - sky) ** 3) < 0:
+    apart = values[~hidden] - sky
+    lopsided, spread = np.mean(apart**3), np.mean(apart**2) ** 1.5
+    if lopsided < 0 if abs(lopsided) > spread / 2 else sky > 0.65:
         values, sky = 1 - values, 1 - sky
         steps.append("inverted")
     if not has_sky:
@@ -143,16 +147,21 @@ def _bare_page(colours: Pixels) -> Mask:
     return np.zeros_like(white)
 
 
-def _demagnify(values: Pixels, beam_px: float | None) -> tuple[Pixels, float | None, float]:
+def _demagnify(
+    values: Pixels, beam_px: float | None, *, is_plain: bool
+) -> tuple[Pixels, float | None, float]:
     """Return the map on its own pixels, its beam where that is known, and the step between them."""
     if beam_px:
         return values, beam_px, 1
     peak_px = narrowest_peak_px(values - np.median(rim(values)))
     is_small = max(values.shape) <= _SMALL_PX
-    if (grid := find_grid(values, peak_px)) and not (is_small and grid.step < 2.5):
+    least_step = 2.5 if is_small else 1.9 if is_plain else 1
+    if (grid := find_grid(values, peak_px)) and grid.step > least_step:
         return shrink(values, grid), None, grid.step
     step = peak_px / PEAK_PX
-    if step < _LEAST_MAGNIFICATION or is_small:
+    # A plain picture with sharp detail is more likely a map of a wide source than an enlargement.
+    least_step = 2.5 if is_plain and is_sharp(values) else _LEAST_MAGNIFICATION
+    if step < least_step or is_small:
         return values, None, 1
     if max(values.shape) < _LEAST_BEAMS * BEAM_PX * step:  # The encoder judges such a close-up.
         step = max(values.shape) / _CLOSE_UP_PX

@@ -66,6 +66,15 @@ def narrowest_peak_px(emission: Pixels) -> float:
     return _FWHM_PER_SIGMA * sigma
 
 
+def is_sharp(values: Pixels) -> bool:
+    """Whether slopes change within two pixels, as they do at 3 pixels a beam."""
+    slopes, bends = (
+        sum(np.square(np.diff(middle(values), order, axis)).sum() for axis in (0, 1))
+        for order in (1, 2)
+    )
+    return bool(slopes < 1.9**2 * bends)
+
+
 def find_grid(values: Pixels, peak_px: float) -> Grid | None:
     """Find the map's own pixels from the ripple that enlarging leaves in the slopes.
 
@@ -102,6 +111,8 @@ def find_grid(values: Pixels, peak_px: float) -> Grid | None:
         step = size / frequencies[best]
         fits_jpeg_blocks = order == 2 and abs(8 / step - round(8 / step)) < 0.04
         if fits_jpeg_blocks and not 2.5 < peak_px / step < 5:
+            continue
+        if step < 1.9 and not (order == 1 and 2.5 < peak_px / step < 4.5):
             continue
         shift = margin + (1 if order == 1 else 1.5 - step / 2)
         y, x = (shift - np.angle(wave[best]) / (2 * np.pi) * step for wave in waves)
