@@ -263,10 +263,13 @@ class Database(Discoverable):
         survey: str | None = None,
         codes: ArrayLike | None = None,
         vectors: ArrayLike | None = None,
+        fingerprint: str | None = None,
     ) -> int:
         """Change sources in one commit. See `Batch.update`."""
         with self.batch() as batch:
-            return batch.update(table, survey=survey, codes=codes, vectors=vectors)
+            return batch.update(
+                table, survey=survey, codes=codes, vectors=vectors, fingerprint=fingerprint
+            )
 
     def remove(
         self, ids: Any = None, *, missing_ok: bool = False, **filters: Unpack[Filters]

@@ -1,7 +1,7 @@
 """A person's scores from 1 to 5, under named projects.
 
-A label is stored under its source's survey and id, apart from the source's record. So it outlives
-that record, and applies again when the source comes back.
+A label is stored under its source's survey and id, with the position, apart from the source's
+record. So it outlives that record, and ingesting moves it to whichever id its place comes to have.
 """
 
 import json
@@ -59,6 +59,23 @@ def labels_in(states: Mapping[str, Any]) -> list[Label]:
     )
 
 
+def labels_by_project(states: Mapping[str, Any]) -> dict[str, list[Label]]:
+    """Return the labels among stored states, by the name of their project."""
+    projects: dict[str, dict[str, Any]] = {}
+    for name, value in states.items():
+        projects.setdefault(name.split("/")[1], {})[name] = value
+    return {project: labels_in(own) for project, own in projects.items()}
+
+
+def put_label(batch: Batch, project: str, label: Label) -> None:
+    state = {"score": label.score, "ra": label.ra, "dec": label.dec}
+    batch.put_state(_name(project_prefix(project), label.survey, label.id), state)
+
+
+def drop_label(batch: Batch, project: str, label: Label) -> None:
+    batch.put_state(_name(project_prefix(project), label.survey, label.id), None)
+
+
 def count_projects(states: Mapping[str, Any]) -> dict[str, int]:
     return dict(sorted(Counter(name.split("/")[1] for name in states).items()))
 
@@ -110,23 +127,22 @@ def _resolved(view: View, ids: pa.Array, survey: Any, *, missing_ok: bool) -> li
 
 
 def put_labels(batch: Batch, scores: Any, project: str, survey: Any, *, missing_ok: bool) -> int:
-    prefix = project_prefix(project)
+    project_prefix(project)
     ids, values, survey = _given(scores, survey)
     pairs = zip(ids.to_pylist(), values, strict=True)
     numbers = [checked_score(value, f"{id_!r:.100}") for id_, value in pairs]
     sources = _resolved(batch.draft.view(), ids, survey, missing_ok=missing_ok)
-    states: dict[str, dict[str, Any]] = {}
+    labels: dict[tuple[str, str], Label] = {}
     for source, score in zip(sources, numbers, strict=True):
         if source is not None:
-            state = {"score": score, "ra": source.ra, "dec": source.dec}
-            earlier = states.setdefault(_name(prefix, source.survey, source.id), state)["score"]
+            earlier = labels.setdefault(source[:2], source._replace(score=score)).score
             if earlier != score:
                 raise InputError(
                     f"{source.id!r:.100} is scored both {earlier} and {score}. Keep one of them."
                 )
-    for name, state in states.items():
-        batch.put_state(name, state)
-    return len(states)
+    for label in labels.values():
+        put_label(batch, project, label)
+    return len(labels)
 
 
 def matching(labels: list[Label], ids: Any, survey: Any) -> list[Label]:
@@ -149,8 +165,8 @@ def drop_labels(batch: Batch, ids: Any, project: str, survey: Any) -> int:
             raise QueryError(
                 f"The id {twice[0]!r:.100} is labelled in more than one survey. Name the survey."
             )
-    for one in labels:
-        batch.put_state(_name(prefix, one.survey, one.id), None)
+    for label in labels:
+        drop_label(batch, project, label)
     return len(labels)
 
 

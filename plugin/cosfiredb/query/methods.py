@@ -24,6 +24,7 @@ from cosfiredb.query.searching import Options, whole_number
 from cosfiredb.query.selection import Filters, Selection
 from cosfiredb.query.tables import arrow_schema, chosen_columns, to_arrow, to_astropy
 from cosfiredb.ranges import Indices
+from cosfiredb.storage.nearby import addresses_around
 from cosfiredb.storage.schema import Column
 from cosfiredb.storage.tables import key_texts
 from cosfiredb.storage.view import MISSING, Picked, View
@@ -238,6 +239,18 @@ class QueryMethods(ABC):
         """Say quickly which of many ids exist: ``place`` in ``ids``, ``id``, and ``columns``."""
         with self._viewing() as view:
             return view.lookup(ids, survey, columns)
+
+    def around(
+        self, ra_deg: ArrayLike, dec_deg: ArrayLike, radius_deg: float, *, columns: Sequence[str]
+    ) -> pa.Table:
+        """Return quickly the sources within a radius of many positions, and some a little beyond.
+
+        It has ``id``, ``survey`` and ``columns``, and is for cross-matching.
+        """
+        ra, dec = np.atleast_1d(np.asarray(ra_deg, float), np.asarray(dec_deg, float))
+        with self._viewing() as view:
+            picked = view.split(addresses_around(view, ra, dec, radius_deg))
+            return pa.table(picked.read_named(["id", "survey", *columns]))
 
     def nearest(
         self, position: Any, *, radius_arcsec: float = MATCH_RADIUS_ARCSEC, survey: Any = None

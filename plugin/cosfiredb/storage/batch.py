@@ -12,12 +12,13 @@ from numpy.typing import ArrayLike
 
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.errors import InputError, LimitError, ModelError, QueryError, StorageError
-from cosfiredb.ranges import Indices
-from cosfiredb.storage import editing
+from cosfiredb.ranges import Indices, slices
+from cosfiredb.storage import editing, removals
 from cosfiredb.storage import manifest as keys
 from cosfiredb.storage.blocks import Rows
 from cosfiredb.storage.cells import stored_values
 from cosfiredb.storage.draft import Draft
+from cosfiredb.storage.edits import EDITED, differing, with_edits
 from cosfiredb.storage.identity import Hashes
 from cosfiredb.storage.manifest import name_key
 from cosfiredb.storage.schema import Column, find_column
@@ -33,7 +34,7 @@ from cosfiredb.storage.tables import (
     keyed_columns,
     survey_texts,
 )
-from cosfiredb.storage.view import MISSING, View
+from cosfiredb.storage.view import MISSING, Picked, View
 
 OnConflict = Literal["error", "skip", "replace"]
 Match = Callable[[View, Mapping[str, Any]], Indices]
@@ -53,6 +54,15 @@ def _first_of_each(hashes: Hashes, surveys: pa.Array, ids: pa.Array) -> Indices 
     for row, key in zip(suspects.tolist(), pairs, strict=True):
         first[row] = seen.setdefault(key, row)
     return first
+
+
+def _edits(picked: Picked, given: Mapping[str, Given]) -> pa.Array:
+    """Return the `EDITED` column of some sources, as it is once they have the given values."""
+    columns, edits = picked.view.columns, {}
+    for name, own in given.items():
+        column = find_column(columns, name) or Column(name)
+        edits[column.name] = differing(own.values, picked.read(column))
+    return with_edits(picked.read(columns.get(EDITED) or Column(EDITED)), edits)
 
 
 class Batch:
@@ -110,14 +120,9 @@ class Batch:
         on_conflict
             What to do with a (survey, id) that is already there, or that the table repeats.
         fingerprint
-            That of the model which made the codes, to be checked against the database's.
+            That of the model which made the codes. A database that has a model needs it.
         """
-        manifest = self.draft.manifest
-        if fingerprint is not None and fingerprint != manifest.fingerprint:
-            raise ModelError(
-                f"These codes come from model {fingerprint}, but {self.draft.store.folder} has "
-                f"{manifest.fingerprint or 'no model'}. Use its model, or a new database."
-            )
+        self._require_own_model(fingerprint)
         if on_conflict not in ("error", "skip", "replace"):
             raise InputError(f"on_conflict is {on_conflict!r}. Give 'error', 'skip' or 'replace'.")
         given = keyed_columns(table, survey)
@@ -146,6 +151,19 @@ class Batch:
             rows, existing = rows[keep], existing[keep]
             thumbnails = None if thumbnails is None else [thumbnails[row] for row in keep]
         return self._write(rows, given, thumbnails, existing[existing != MISSING])
+
+    def _require_own_model(self, fingerprint: str | None) -> None:
+        own, folder = self.draft.manifest.fingerprint, self.draft.store.folder
+        if fingerprint is None and own is not None:
+            raise ModelError(
+                f"{folder} holds the codes of model {own}, and nothing shows that these are its "
+                "too. Pass the fingerprint= of the model that made them, or use 'ingest'."
+            )
+        if fingerprint != own:
+            raise ModelError(
+                f"These codes come from model {fingerprint}, but {folder} has "
+                f"{own or 'no model'}. Use its model, or a new database."
+            )
 
     def _rows(self, given: Mapping[str, Given], codes: Any, vectors: Any) -> Rows:
         layout, count = self.draft.manifest.layout, len(given["id"].values)
@@ -219,8 +237,15 @@ class Batch:
         survey: str | None = None,
         codes: ArrayLike | None = None,
         vectors: ArrayLike | None = None,
+        fingerprint: str | None = None,
     ) -> int:
-        """Change the table's columns, and the codes if given, of sources that exist."""
+        """Change the table's columns, and the codes if given, of sources that exist.
+
+        A value that is set here is the user's own, and outlasts later versions of its catalogue.
+        """
+        derive = codes is not None or vectors is not None
+        if derive:
+            self._require_own_model(fingerprint)
         given, view = keyed_columns(table, survey), self.draft.view()
         ids, surveys = given.pop("id"), given.pop("survey", None)
         places = view.locate(ids.values, surveys and surveys.values)
@@ -233,7 +258,8 @@ class Batch:
             for name, column in view.columns.items()
             if name.casefold() not in changed
         }
-        derive = codes is not None or vectors is not None
+        if view.manifest.fingerprint and given:
+            kept[EDITED] = Given(_edits(picked, given))
         if codes is None:
             codes, vectors = picked.codes(), picked.vectors() if vectors is None else vectors
         rows = self._rows(kept | given, codes, vectors)
@@ -248,7 +274,10 @@ class Batch:
         missing_ok: bool = False,
         **filters: Any,
     ) -> int:
-        """Remove the sources that have these ids and pass these filters; return how many."""
+        """Remove the sources that have these ids and pass these filters; return how many.
+
+        A database that has a model remembers them, so that ingesting does not bring them back.
+        """
         view = self.draft.view()
         filters = {name: value for name, value in filters.items() if value is not None}
         if isinstance(filters.get("where"), str) and not filters["where"].strip():
@@ -264,8 +293,24 @@ class Batch:
             places = places[places != MISSING]
             if filters:
                 places = np.intersect1d(places, self._match(view, filters))
+        return self._remove(places, by_user=True if view.manifest.fingerprint else None)
+
+    def withdraw(self, ids: Any, *, survey: str, remember: bool) -> int:
+        """Remove sources on behalf of their input, which is free to bring them back.
+
+        With ``remember``, one that comes back has its user's values again.
+        """
+        places = self.draft.view().locate(ids, survey, missing_ok=True)
+        return self._remove(places[places != MISSING], by_user=False if remember else None)
+
+    def _remove(self, places: Indices, *, by_user: bool | None) -> int:
+        """Remove rows, and remember who asked for it unless ``by_user`` is None."""
         if len(places):
             with self._changing() as draft:
+                for part in slices(len(places), removals.ROWS_A_BLOB):
+                    if by_user is not None:
+                        picked = draft.view().split(places[part])
+                        removals.put(self, removals.remembered(picked, by_user=by_user))
                 editing.remove(draft, places)
         return len(places)
 

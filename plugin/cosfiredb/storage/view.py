@@ -153,12 +153,7 @@ class View:
         addresses = self.locate(ids, survey, missing_ok=True)
         at = np.flatnonzero(addresses != MISSING)
         picked = self.split(addresses[at])
-        table = {"place": pa.array(at)}
-        for name in ("id", *names):
-            column = find_column(self.columns, name)
-            is_known = column is not None and column.kind != "empty"
-            table[name] = picked.read(column) if column and is_known else pa.nulls(len(at))
-        return pa.table(table)
+        return pa.table({"place": pa.array(at)} | picked.read_named(["id", *names]))
 
 
 class Picked:
@@ -240,3 +235,11 @@ class Picked:
             return pa.nulls(0, ARROW_TYPES[column.kind])
         found = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
         return found if self._back is None else found.take(arrow_indices(self._back))
+
+    def read_named(self, names: Sequence[str]) -> dict[str, pa.Array]:
+        """Read columns by name. One that does not exist is null."""
+        columns = {name: find_column(self.view.columns, name) for name in names}
+        return {
+            name: self.read(column) if column and column.kind != "empty" else pa.nulls(len(self))
+            for name, column in columns.items()
+        }
