@@ -41,7 +41,7 @@ def _empty_database() -> Iterator[cosfiredb.Database]:
 
 
 def _add(db: cosfiredb.Database, sources: Sources) -> None:
-    db.add(sources.table, codes=sources.codes, vectors=sources.vectors)
+    db.add(sources.table, codes=sources.codes, vectors=sources.vectors, fingerprint=db.fingerprint)
 
 
 def _seconds(work: Callable[[], object]) -> float:

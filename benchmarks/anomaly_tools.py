@@ -27,7 +27,12 @@ Values = NDArray[Any]
 def add(db: cosfiredb.Database, encoded: Encoded, columns: Mapping[str, Sequence[Any]]) -> None:
     """Add encoded cutouts as ingestion would. ``columns`` has a row for each cutout."""
     kept = {name: np.asarray(values)[encoded.kept] for name, values in columns.items()}
-    db.add(kept | encoded.columns, codes=encoded.codes, vectors=encoded.vectors)
+    db.add(
+        kept | encoded.columns,
+        codes=encoded.codes,
+        vectors=encoded.vectors,
+        fingerprint=db.fingerprint,
+    )
 
 
 @contextmanager

@@ -103,7 +103,7 @@ def score(model: Model, histograms: Matrix, labels: Labels, test: Places) -> Res
     places = np.arange(len(labels))
     with TemporaryDirectory() as folder, cosfiredb.create(Path(folder) / "db", model=model) as db:
         table = {"id": places, "label": labels, "unseen": np.isin(places, test).astype(int)}
-        db.add(table, codes=hashes.codes, vectors=hashes.vectors)
+        db.add(table, codes=hashes.codes, vectors=hashes.vectors, fingerprint=db.fingerprint)
         ids = list(map(str, test))
         among_all, among_unseen = (
             np.array(db.search(id=ids, k=K, where=where, columns=["label"])["label"], str)

@@ -29,7 +29,12 @@ def score(model: Model, descriptors: Matrix, labels: list[str], stored: int) -> 
     hashes = model.hasher.hash(descriptors.astype(np.float32))
     with TemporaryDirectory() as folder, cosfiredb.create(Path(folder) / "db", model=model) as db:
         table = {"id": np.arange(stored), "label": labels[:stored]}
-        db.add(table, codes=hashes.codes[:stored], vectors=hashes.vectors[:stored])
+        db.add(
+            table,
+            codes=hashes.codes[:stored],
+            vectors=hashes.vectors[:stored],
+            fingerprint=db.fingerprint,
+        )
         hits = db.search(
             code=hashes.codes[stored:], vector=hashes.vectors[stored:], k=100, columns=["label"]
         )

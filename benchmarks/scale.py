@@ -258,7 +258,12 @@ def main() -> None:
                 while len(db) < size:
                     sources = expander.draw(min(BATCH_ROWS, sizes[0], size - len(db)))
                     start = time.perf_counter()
-                    db.add(sources.table, codes=sources.codes, vectors=sources.vectors)
+                    db.add(
+                        sources.table,
+                        codes=sources.codes,
+                        vectors=sources.vectors,
+                        fingerprint=db.fingerprint,
+                    )
                     load_s += time.perf_counter() - start
                     if peers:
                         peers.add(sources)

@@ -47,7 +47,9 @@ def build(path: Path, count: int, encoded: int) -> dict[str, list[Query]]:
     """Make the database, and return the queries of each workload."""
     sources = Expander(encode_simulated(encoded)[0]).draw(count)
     with cosfiredb.create(path) as db:
-        db.add(sources.table, codes=sources.codes, vectors=sources.vectors)
+        db.add(
+            sources.table, codes=sources.codes, vectors=sources.vectors, fingerprint=db.fingerprint
+        )
         db.store_scores()
     ids = sources.table["id"][:QUERIES].to_pylist()
     bright = f"flux_mjy > {np.quantile(sources.table['flux_mjy'].to_numpy(), 0.99):.3f}"

@@ -30,7 +30,7 @@ from astropy.table import vstack
 import cosfiredb
 from benchmarks.common import print_table, verdict
 from benchmarks.ingestion import COSFIREDB, repeated_fields
-from cosfiredb_indexer.ingest.status import read_status
+from cosfiredb_indexer.ingest.daemon.status import read_status
 
 _STALL_SECONDS = 8
 _PATIENCE_SECONDS = 180  # without a new source

@@ -30,7 +30,7 @@ def db(tmp_path):
         layout = database.layout
         codes = rng.integers(0, 256, (COUNT, layout.bits // 8), np.uint8)
         vectors = rng.integers(-100, 100, (COUNT, layout.vector_bytes), np.int8)
-        database.add(records, codes=codes, vectors=vectors)
+        database.add(records, codes=codes, vectors=vectors, fingerprint=database.fingerprint)
         yield database
 
 

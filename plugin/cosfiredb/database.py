@@ -191,6 +191,11 @@ class Database(Discoverable):
         with self._store.read() as reader:
             return reader.get(name_key(keys.BLOB, name))
 
+    def blob_names(self) -> list[str]:
+        with self._store.read() as reader:
+            found = reader.keys(keys.BLOB, keys.BLOB + keys.END)
+            return [key[len(keys.BLOB) :].decode(errors="replace") for key, _ in found]
+
     def writer_waiting(self) -> bool:
         """Say whether another writer is waiting, so that a long job can `give_way` soon."""
         return self._store.require_writer().is_wanted()

@@ -10,8 +10,10 @@ import pytest
 from astropy.table import vstack
 
 import cosfiredb
-from cosfiredb_indexer.ingest import ingest, matching, rescoring, watch
-from cosfiredb_indexer.ingest.status import read_status
+from cosfiredb.discovery import renewal
+from cosfiredb_indexer.ingest import ingest, watch
+from cosfiredb_indexer.ingest.daemon import pairing
+from cosfiredb_indexer.ingest.daemon.status import read_status
 
 
 class Daemon:
@@ -73,9 +75,9 @@ def test_any_order_of_arrival_gives_the_records_of_ingest(sky, daemon, tmp_path,
 
 
 def test_a_catalogue_is_read_once_for_all_its_mosaics(sky, other_sky, daemon, records, monkeypatch):
-    opened, open_catalogue = [], matching.open_catalogue
+    opened, open_catalogue = [], pairing.open_catalogue
     monkeypatch.setattr(
-        matching, "open_catalogue", lambda *given: opened.append(given) or open_catalogue(*given)
+        pairing, "open_catalogue", lambda *given: opened.append(given) or open_catalogue(*given)
     )
     vstack([sky.rows, other_sky.rows], metadata_conflicts="silent").write(daemon.inbox / "c.fits")
     daemon.start()
@@ -93,40 +95,40 @@ def test_a_catalogue_is_read_once_for_all_its_mosaics(sky, other_sky, daemon, re
     assert (len(opened), len(records(daemon.db))) == (1, 99)
 
 
-def test_changed_files_replace_their_sources(sky, daemon, tmp_path, records, until):
+def test_changed_files_give_what_ingest_gives(sky, daemon, tmp_path, records, until):
     west = sky.mosaic(daemon.inbox / "w.fits", slice(0, 350))
     east = sky.mosaic(daemon.inbox / "e.fits", slice(150, None))
     catalogue = sky.catalogue(daemon.inbox / "c.fits")
-    daemon.start()
+    daemon.start(sync=True)
     daemon.rests(done=3)
+    ingest(tmp_path / "once", [west, east], catalogue=catalogue)
 
-    def ends_as_if_new(name):
-        ingest(tmp_path / name, [west, east], catalogue=catalogue)
-        assert records(tmp_path / name) != before
-        until(
-            lambda: not daemon.rests()["waiting"] and records(daemon.db) == records(tmp_path / name)
-        )
+    def agrees():
+        summary = ingest(tmp_path / "once", [west, east], catalogue=catalogue, sync=True)
+        assert summary.replaced
+        expected = records(tmp_path / "once")
+        until(lambda: not daemon.rests()["waiting"] and records(daemon.db) == expected)
 
-    before = records(daemon.db)
-    sky.mosaic(east, slice(300, sky.side - 90), pixels=sky.noisier())
-    ends_as_if_new("mosaic")
-    before = records(daemon.db)
+    sky.mosaic(east, slice(200, None), pixels=sky.noisier())
+    agrees()
     sky.catalogue(catalogue, slice(20, None), Total_flux=sky.rows["Total_flux"].quantity * 3)
-    ends_as_if_new("catalogue")
+    agrees()
 
 
-def test_a_dropped_row_leaves_unless_another_catalogue_lists_it(sky, other_sky, daemon, records):
+def test_a_sync_drops_a_row_unless_another_catalogue_lists_it(
+    sky, other_sky, daemon, records, until
+):
     sky.mosaic(daemon.inbox / "m.fits")
     deleted = other_sky.mosaic(daemon.inbox / "deleted.fits")
     both = vstack([sky.rows, other_sky.rows], metadata_conflicts="silent")
     both.write(daemon.inbox / "a.fits")
-    daemon.start()
+    daemon.start(sync=True)
     daemon.rests(done=3)
     deleted.unlink()
     sky.catalogue(daemon.inbox / "b.fits", slice(0, 10))
     daemon.rests(done=4)
     both[20:-5].write(daemon.inbox / "a.fits", overwrite=True)
-    daemon.rests(sources=110, waiting=0)
+    until(lambda: not daemon.rests()["waiting"] and len(records(daemon.db)) < 100)
     assert {*records(daemon.db)} == {*sky.ids[:10], *both["Source_Name"][20:-5]}
 
 
@@ -253,61 +255,58 @@ def test_sources_are_scored_as_they_arrive(sky, other_sky, daemon, tmp_path):
 
 
 def test_files_are_taken_while_the_scores_are_renewed(sky, other_sky, daemon, monkeypatch):
-    counts, step = [], rescoring.Rescoring.step
+    counts, step = [], renewal.ScoreRenewal.step
 
-    def slow_step(self, batch):
-        counts.append(batch.draft.view().count)
+    def slow_step(self):
+        with cosfiredb.open(daemon.db) as db:
+            counts.append(len(db))
         if len(counts) == 2:
             other_sky.mosaic(daemon.inbox / "b.fits")
             other_sky.catalogue(daemon.inbox / "b.csv")
-            batch.remove(sky.ids[-3:])
-        is_held_up = len(counts) > 1 and counts[-1] < 97
-        return not is_held_up and step(self, batch)
+        is_held_up = len(counts) > 1 and counts[-1] < 100
+        return not is_held_up and step(self)
 
-    monkeypatch.setattr(rescoring, "ROWS_A_STEP", 16)
-    monkeypatch.setattr(rescoring.Rescoring, "step", slow_step)
+    monkeypatch.setattr(renewal, "ROWS_A_STEP", 16)
+    monkeypatch.setattr(renewal.ScoreRenewal, "step", slow_step)
     sky.mosaic(daemon.inbox / "a.fits")
     sky.catalogue(daemon.inbox / "a.csv")
     daemon.start()
     daemon.rests(sources=100)
-    daemon.stop()
-    with cosfiredb.open(daemon.db, "w") as db:
-        assert not db.scores_are_due()
-        stepwise = db.select()["anomaly_score"].tolist()
-        db.store_scores(force=True)
-        assert len(stepwise) == 97
-        assert stepwise == pytest.approx(db.select()["anomaly_score"].tolist(), rel=1e-4)
+    with cosfiredb.open(daemon.db) as db:
+        assert not db.scores_are_due() and db.count(where="anomaly_score >= 0") == 100
 
 
-def test_rows_that_come_and_go_during_a_renewal(sky, other_sky, tmp_path, monkeypatch):
-    monkeypatch.setattr(rescoring, "ROWS_A_STEP", 16)
-    monkeypatch.setattr(cosfiredb.Database, "store_scores", lambda *_, **__: False)
+def test_fields_copied_in_turn_to_one_name(sky, other_sky, daemon, records):
+    vstack([sky.rows, other_sky.rows], metadata_conflicts="silent").write(daemon.inbox / "c.fits")
+    daemon.start()
+    for own, total in ((sky, 60), (other_sky, 100)):
+        own.mosaic(daemon.inbox / "mosaic-blanked.fits")
+        daemon.rests(sources=total)
+    assert len(records(daemon.db)) == 100
 
-    def add(own, name):
-        catalogue = own.catalogue(tmp_path / f"{name}.csv")
-        ingest(tmp_path / "db", own.mosaic(tmp_path / f"{name}.fits"), catalogue=catalogue)
 
-    add(sky, "a")
-    with cosfiredb.open(tmp_path / "db", "w") as db:
-        with db.batch() as batch:
-            renewal = rescoring.Rescoring(batch)
-            assert not renewal.step(batch)
-        db.remove(sky.ids)
-    add(other_sky, "b")
-    with cosfiredb.open(tmp_path / "db", "w") as db:
-        with db.batch() as batch:
-            assert [renewal.step(batch) for _ in range(6)] == [False] * 5 + [True]
-        assert db.count(where="anomaly_score >= 0") == len(db) == 40
+@pytest.mark.parametrize("is_swapped", [False, True])
+def test_a_renamed_database_stops_the_daemon(sky, tmp_path, spawn, until, is_swapped):
+    db, inbox = tmp_path / "x.db", sky.mosaic(tmp_path / "in" / "m.fits").parent
+    command = spawn("cosfiredb_indexer", "watch", db, inbox, "--poll", 0.05, "--settle", 0)
+    until(lambda: read_status(db))
+    db.rename(tmp_path / "y.db")
+    if is_swapped:
+        cosfiredb.create(db).close()
+    sky.catalogue(inbox / "c.fits")
+    assert command.wait(120) == 1 and "has been moved" in command.output()
+    assert db.exists() == is_swapped and not read_status(db)
 
 
 def test_cutouts(sky, daemon, tmp_path, records):
     files = [sky.cutout(daemon.inbox / folder / "s.fits", n) for n, folder in enumerate("ab")]
     sky.catalogue(daemon.inbox / "passed-over.fits")
+    ingest(tmp_path / "once", files)
     daemon.start(cutouts=True)
     daemon.rests(done=2, sources=2, waiting=0, failed=0)
     sky.cutout(files[0], 2)
     daemon.rests(done=2, sources=3)
-    ingest(tmp_path / "once", files)
+    ingest(tmp_path / "once", files[0])
     assert records(daemon.db) == records(tmp_path / "once")
 
 
@@ -320,7 +319,7 @@ def test_a_list_of_cutouts_takes_them_as_they_come(sky, daemon, tmp_path, record
     daemon.rests(sources=2, waiting=0)
     (daemon.inbox / "list.csv").write_text("id,path\nc,late.fits\n")
     daemon.rests(sources=3, waiting=0)
-    assert [*records(daemon.db)] == ["c"]
+    assert sorted(records(daemon.db)) == ["a", "c"]
 
 
 def test_the_command_survives_kills_and_stops_cleanly(

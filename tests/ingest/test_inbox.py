@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from cosfiredb_indexer.ingest import inbox as polling
-from cosfiredb_indexer.ingest.inbox import Inbox
+from cosfiredb_indexer.ingest.daemon import inbox as polling
+from cosfiredb_indexer.ingest.daemon.inbox import Inbox
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ def test_surveys_keep_their_own_ids(sky, tmp_path, records):
     assert {*records(tmp_path / "db")} == {*itertools.product("ab", sky.ids)}
 
 
-def test_a_source_in_two_catalogues_is_one_record_in_either_order(sky, tmp_path, records):
+def test_a_source_in_two_catalogues_is_one_record_with_the_later_row(sky, tmp_path, records):
     mosaic = sky.mosaic(tmp_path / "m.fits")
     nudged = {"DEC": sky.rows["DEC"] + 1e-8, "Total_flux": 2 * sky.rows["Total_flux"].quantity}
     files = [
@@ -84,7 +84,8 @@ def test_a_source_in_two_catalogues_is_one_record_in_either_order(sky, tmp_path,
         for catalogue in order:
             ingest(tmp_path / name, mosaic, catalogue=catalogue)
     assert sorted(records(tmp_path / "ab")) == sorted(sky.ids)
-    assert records(tmp_path / "ab") == records(tmp_path / "ba")
+    fluxes = {name: records(tmp_path / name)[sky.ids[30]]["flux_mjy"] for name in ("ab", "ba")}
+    assert fluxes["ab"] == pytest.approx(2 * fluxes["ba"])
 
 
 @pytest.mark.parametrize("blank", [np.nan, 0])
@@ -94,7 +95,7 @@ def test_overlapping_mosaics_give_one_record_in_any_order(sky, tmp_path, records
     mosaics = [
         sky.mosaic(tmp_path / "half.fits", pixels=half_blank),
         sky.mosaic(tmp_path / "east.fits", slice(100, None), pixels=sky.noisier()),
-        sky.mosaic(tmp_path / "twin.fits", slice(100, None), pixels=sky.noisier() * 2),
+        sky.mosaic(tmp_path / "north.fits", rows=slice(150, None), pixels=sky.noisier()),
     ]
     catalogue = sky.catalogue(tmp_path / "c.fits")
     assert ingest(tmp_path / "all", mosaics, catalogue=catalogue).ingested == 60
@@ -109,25 +110,27 @@ def test_overlapping_mosaics_give_one_record_in_any_order(sky, tmp_path, records
 
 
 @pytest.mark.parametrize("together", [True, False])
-def test_the_maps_beside_an_image_serve_only_where_it_does_not(sky, tmp_path, records, together):
+def test_the_maps_beside_an_image_are_never_cut(sky, tmp_path, records, together):
     names = ("m.rms.fits", "m-residual.fits", "noiseMap.m.fits", "m.pybdsf.rmsd_I.fits")
     maps = [sky.mosaic(tmp_path / n, pixels=np.roll(sky.noisier(), len(n) + 40)) for n in names]
     image, catalogue = sky.mosaic(tmp_path / "arms.fits"), sky.catalogue(tmp_path / "c.fits")
     ingest(tmp_path / "alone", image, catalogue=catalogue)
     if not together:
-        assert ingest(tmp_path / "db", maps, catalogue=catalogue).ingested == 60
-    ingest(tmp_path / "db", [*maps, image], catalogue=catalogue)
+        assert ingest(tmp_path / "db", maps, catalogue=catalogue).failed.keys() == {*map(str, maps)}
+    assert ingest(tmp_path / "db", [*maps, image], catalogue=catalogue).ok
     assert records(tmp_path / "db") == records(tmp_path / "alone")
 
 
 def test_a_rejected_cut_falls_to_the_next_mosaic(sky, tmp_path):
-    flat = sky.mosaic(tmp_path / "flat.fits", pixels=np.ones_like(sky.field.image))
+    pixels = sky.field.image.copy()
+    pixels[: sky.side // 2] = 1e-5
+    flat = sky.mosaic(tmp_path / "flat.fits", pixels=pixels)
     piece = sky.mosaic(tmp_path / "piece.fits", slice(0, sky.side // 2))
     catalogue = sky.catalogue(tmp_path / "c.fits")
     summary = ingest(tmp_path / "db", [flat, piece], catalogue=catalogue)
-    on_piece = np.sum(sky.x < sky.side // 2 - 0.5)
-    assert (summary.ingested, summary.rejected) == (on_piece, 60 - on_piece)
     rejected = summary.rejected_rows().to_pylist()
+    assert summary.ingested + len(rejected) == 60 and rejected
+    assert all(sky.x[row["row"] - 1] > sky.side // 2 - 0.5 for row in rejected)
     assert all(sky.ids[row["row"] - 1] == row["id"] and row["reason"] for row in rejected)
 
 

@@ -6,7 +6,7 @@ from astropy.table import Table
 from cosfiredb.images.reading import Footprint
 from cosfiredb_indexer.catalogues import open_catalogue
 from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.ingest.spool import Cones, Spool
+from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
 
 COUNT = 70_000  # more than one chunk
 
@@ -41,7 +41,7 @@ def test_a_cone_holds_the_rows_that_astropy_finds(everywhere):
 def test_rows_come_back_in_the_order_asked(everywhere):
     spool, _ = everywhere
     rows = np.random.default_rng(2).permutation(COUNT)[:20_000]
-    assert [int(one) for block in spool.blocks(rows) for one in block["id"].to_pylist()] == [*rows]
+    assert [*map(int, spool.take(rows)["id"].to_pylist())] == [*rows]
 
 
 def test_cones_touch_as_by_brute_force():

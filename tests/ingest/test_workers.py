@@ -11,8 +11,9 @@ import pytest
 import cosfiredb
 from cosfiredb.encoders.model import load_model
 from cosfiredb.errors import ClusterError
-from cosfiredb_indexer.ingest import cluster, ingest
-from cosfiredb_indexer.ingest.workers import Workers
+from cosfiredb_indexer.ingest import ingest
+from cosfiredb_indexer.ingest.executors import cluster
+from cosfiredb_indexer.ingest.executors.workers import Workers
 
 
 def assert_same(db, expected, records):

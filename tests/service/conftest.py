@@ -65,7 +65,13 @@ def path(field, tmp_path_factory):
             "path": [str(folder / "cutouts" / "a.fits")] * count,
             "Filename": [str(folder / "cutouts" / "a.fits")] * count,
         }
-        db.add(records, codes=codes, vectors=vectors, thumbnails=db.thumbnails(originals))
+        db.add(
+            records,
+            codes=codes,
+            vectors=vectors,
+            thumbnails=db.thumbnails(originals),
+            fingerprint=db.fingerprint,
+        )
     return folder / "field.db"
 
 

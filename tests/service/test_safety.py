@@ -75,7 +75,11 @@ def test_no_answer_shows_a_server_path(client, path):
 
 def test_errors_about_the_database_name_no_path(tmp_path, cutout, caplog):
     with cosfiredb.create(tmp_path / "own.db", bits=64) as db:
-        db.add({"id": ["a"], "secret": [1]}, codes=np.zeros((1, 8), np.uint8))
+        db.add(
+            {"id": ["a"], "secret": [1]},
+            codes=np.zeros((1, 8), np.uint8),
+            fingerprint=db.fingerprint,
+        )
     client = TestClient(create_app(db, hide=["Secret"]))
     refused = client.post("/v1/search", files={"image": cutout})
     assert refused.status_code == 400 and refused.json()["detail"].startswith("The database holds")
@@ -89,7 +93,11 @@ def test_errors_about_the_database_name_no_path(tmp_path, cutout, caplog):
 
 def test_hidden_columns_stay_hidden_under_other_spellings(tmp_path, caplog):
     with cosfiredb.create(tmp_path / "own.db", bits=8) as db:
-        db.add({"id": ["a"], "Path": ["/srv/a"], "score": [271828], "note": ["x"]}, codes=[[0]])
+        db.add(
+            {"id": ["a"], "Path": ["/srv/a"], "score": [271828], "note": ["x"]},
+            codes=[[0]],
+            fingerprint=db.fingerprint,
+        )
     client = TestClient(create_app(db, hide=["score", "ntoe"]))
     shown = client.get("/v1/sources").text
     assert "/srv/a" not in shown and "271828" not in shown

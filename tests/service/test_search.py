@@ -232,7 +232,13 @@ def test_new_sources_show_without_a_restart(own_path, name):
     before = client.get("/v1/info").json()["sources"]
     with cosfiredb.open(own_path, "w") as writer:  # The server holds no lock.
         codes, vectors = writer.codes(name)
-        writer.add({"id": ["twin"], "new": [1]}, codes=codes, vectors=vectors, survey="later")
+        writer.add(
+            {"id": ["twin"], "new": [1]},
+            codes=codes,
+            vectors=vectors,
+            survey="later",
+            fingerprint=writer.fingerprint,
+        )
         best = client.post("/v1/search", json={"id": name}).json()["hits"][0]
     assert (best["id"], best["distance"], best["new"]) == ("twin", 0, 1)
     assert f"cosfiredb_sources {before + 1}.0" in client.get("/metrics").text

@@ -19,6 +19,7 @@ VERBS = {
     "demo": "Simulate a survey field, index it and search it.",
     "ingest": "Index images and catalogues.",
     "watch": "Index whatever arrives in a folder.",
+    "merge": "Add other databases to one.",
     "search": "Find the sources that look like a given one.",
     "explain": "Draw the filters that two sources share.",
     "anomalies": "Rank sources by how unusual they are.",

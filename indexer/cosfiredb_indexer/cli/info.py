@@ -11,7 +11,7 @@ from rich.filesize import decimal
 
 import cosfiredb
 from cosfiredb.results.text import printable
-from cosfiredb_indexer.ingest.status import read_status
+from cosfiredb_indexer.ingest.daemon.status import read_status
 
 _FILES_SHOWN = 10
 _MARGIN = 12

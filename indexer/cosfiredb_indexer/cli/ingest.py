@@ -2,25 +2,25 @@
 
 import os
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from cosfiredb.errors import InputError
-from cosfiredb.progress import Report
 from cosfiredb.results.text import printable
 from cosfiredb_indexer import ingest as library
-from cosfiredb_indexer.cli.ingest_options import check_one_executor, ingest_options
+from cosfiredb_indexer.cli.ingest_options import (
+    check_one_executor,
+    ingest_options,
+    ingest_wait_option,
+    progress,
+)
 
 if TYPE_CHECKING:
     from cosfiredb_indexer.ingest import Summary
 
 _ERRORS_SHOWN = 20
-_LOG_EVERY_SECONDS = 30
 _INTERRUPTED = 130
 
 
@@ -36,7 +36,9 @@ _INTERRUPTED = 130
     help="The sources to cut from the images, or a table whose path column names cutouts. "
     "May be repeated.",
 )
-@click.option("--dry-run", is_flag=True, help="Show what is recognised, and write no database.")
+@click.option(
+    "--dry-run", is_flag=True, help="Show what would be added, updated, kept and removed."
+)
 @click.option(
     "--rejected",
     type=click.Path(path_type=Path),
@@ -44,21 +46,13 @@ _INTERRUPTED = 130
     help="Write the rejected rows and their reasons to this table.",
 )
 @click.option("--replace", is_flag=True, help="Cut and store again the sources already present.")
-@click.option(
-    "--wait",
-    "wait_s",
-    type=click.FloatRange(0),
-    default=10,
-    show_default=True,
-    metavar="SECONDS",
-    help="How long to wait for another writer.",
-)
+@click.option("--restore", is_flag=True, help="Bring back the sources that were removed.")
+@ingest_wait_option
 @ingest_options
 def command(
     db: Path,
     images: tuple[str, ...],
     catalogues: tuple[str, ...],
-    dry_run: bool,
     rejected: Path | None,
     **settings: Any,
 ) -> None:
@@ -79,15 +73,11 @@ def command(
         _check_output(rejected, db, [*images, *catalogues])
     named = {os.path.realpath(catalogue) for catalogue in catalogues}
     # A pattern such as *.fits takes the catalogues in too.
-    images = tuple(one for one in images if os.path.realpath(one) not in named) or images
+    images = tuple(path for path in images if os.path.realpath(path) not in named) or images
     summary = library.Summary()
     for catalogue in catalogues or [None]:
         try:
-            summary.include(
-                _dry_run(images, catalogue, settings)
-                if dry_run
-                else _ingest(db, images, catalogue, settings)
-            )
+            summary.include(_ingest(db, images, catalogue, settings))
         except InputError as error:
             if catalogue is None or len(catalogues) == 1:
                 raise
@@ -112,31 +102,23 @@ def _ingest(
     db: Path, images: tuple[str, ...], catalogue: str | None, settings: dict[str, Any]
 ) -> "Summary":
     try:
-        with _progress() as report:
+        with progress() as report:
             summary = library.ingest(db, images, catalogue=catalogue, report=report, **settings)
     except KeyboardInterrupt:
         click.echo("Interrupted. Run it again to carry on from the last commit.", err=True)
         sys.exit(_INTERRUPTED)
-    if not summary.failed or summary.accepted or summary.rejected:
-        _say([f"{db}: {summary.lines()[0]}", *summary.reason_lines()])
-    _say(summary.notes, err=True)
-    return summary
-
-
-def _dry_run(images: tuple[str, ...], catalogue: str | None, settings: dict[str, Any]) -> "Summary":
-    reading = {name: settings[name] for name in ("options", "plane", "beam_arcsec")}
-    found = library.dry_run(images, catalogue=catalogue, **reading)
-    summary = found.summary
-    _say(found.recognised)
-    _say([f"{rows:,} rows on {path}" for path, rows in found.rows_by_mosaic.items()])
-    counts = f"{summary.outside:,} outside the images, {summary.rejected:,} rejected"
-    _say([f"Dry run: {summary.ingested:,} sources to encode, {counts}", *summary.reason_lines()])
-    _say([note for note in summary.notes if note not in "".join(found.recognised)], err=True)
+    if settings["dry_run"]:
+        _say(summary.recognised)
+        _say([f"{rows:,} rows on {path}" for path, rows in summary.rows_by_mosaic.items()])
+        _say([f"Dry run of {db}: {summary.plan()}", *summary.reason_lines()])
+    elif not summary.failed or summary.accepted or summary.rejected:
+        _say([f"{db}: {summary.lines()[0]}", *summary.reason_lines(), *summary.recognised])
+    _say([note for note in summary.notes if note not in summary.recognised], err=True)
     return summary
 
 
 def _exit(summary: "Summary") -> None:
-    errors = list(summary.failed.values())
+    errors = list(dict.fromkeys(summary.failed.values()))
     if len(errors) > _ERRORS_SHOWN:
         errors[_ERRORS_SHOWN:] = [f"{len(errors) - _ERRORS_SHOWN:,} more files could not be read."]
     if not summary.ok and not errors and summary.outside:
@@ -156,23 +138,3 @@ def _exit(summary: "Summary") -> None:
 def _say(lines: list[str], *, err: bool = False) -> None:
     for line in lines:
         click.echo(printable(line), err=err)
-
-
-@contextmanager
-def _progress() -> Iterator[Report]:
-    """Show bars on a terminal, and in a batch job's log a line now and then."""
-    if sys.stderr.isatty():
-        from cosfiredb_indexer.cli.progress import progress_bars
-
-        with progress_bars() as bars:
-            yield bars
-        return
-    said_at = time.monotonic()
-
-    def report(stage: str, done: int, total: int) -> None:
-        nonlocal said_at
-        if time.monotonic() - said_at > _LOG_EVERY_SECONDS:
-            said_at = time.monotonic()
-            click.echo(f"{stage}: {done:,} of {total:,}", err=True)
-
-    yield report

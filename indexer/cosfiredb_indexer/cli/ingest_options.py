@@ -1,14 +1,35 @@
-"""The options that `ingest` and `watch` share."""
+"""The options and the progress report that `ingest`, `watch` and `merge` share."""
 
-from collections.abc import Callable
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
 
+from cosfiredb.progress import Report
 from cosfiredb_indexer.cli.catalogue_options import catalogue_options, image_options
 
+_LOG_EVERY_SECONDS = 30
+
+ingest_wait_option = click.option(
+    "--wait",
+    "wait_s",
+    type=click.FloatRange(0),
+    default=10,
+    show_default=True,
+    metavar="SECONDS",
+    help="How long to wait for another writer.",
+)
 _OPTIONS = (
+    click.option(
+        "--sync",
+        is_flag=True,
+        help="Also remove the sources that their catalogue no longer lists on these images, and "
+        "let a new release take over from an earlier one.",
+    ),
     click.option("--survey", metavar="NAME", help="File the sources under this name."),
     click.option(
         "--model",
@@ -42,3 +63,23 @@ def ingest_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def check_one_executor(settings: dict[str, Any]) -> None:
     if settings["workers"] and settings["scheduler"]:
         raise click.UsageError("Give --workers or --scheduler, not both.")
+
+
+@contextmanager
+def progress() -> Iterator[Report]:
+    """Show bars on a terminal, and in a batch job's log a line now and then."""
+    if sys.stderr.isatty():
+        from cosfiredb_indexer.cli.progress import progress_bars
+
+        with progress_bars() as bars:
+            yield bars
+        return
+    said_at = time.monotonic()
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal said_at
+        if time.monotonic() - said_at > _LOG_EVERY_SECONDS:
+            said_at = time.monotonic()
+            click.echo(f"{stage}: {done:,} of {total:,}", err=True)
+
+    yield report

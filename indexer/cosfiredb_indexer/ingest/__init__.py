@@ -1,27 +1,36 @@
-"""From images and catalogues to committed codes: once, or as they arrive in a folder.
-
-Files are inspected (`files`), their rows become sources (`spool`, `sources`), workers cut and
-encode batches of them (`cutting`, `batch`, `workers`), and one coordinator names and commits the
-results (`identity`, `writer`). `pipeline` joins these steps for `ingest` and for the `daemon`.
-"""
+"""From images and catalogues to committed codes: once, as they arrive, or from another database."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cosfiredb_indexer.ingest.daemon import watch
-    from cosfiredb_indexer.ingest.once import ingest
-    from cosfiredb_indexer.ingest.preview import dry_run, read_sources
+    from cosfiredb_indexer.ingest.daemon.loop import watch
+    from cosfiredb_indexer.ingest.job import ingest
+    from cosfiredb_indexer.ingest.merging.job import merge
+    from cosfiredb_indexer.ingest.merging.summary import MergeSummary
+    from cosfiredb_indexer.ingest.preview import DryRun, dry_run, read_sources
     from cosfiredb_indexer.ingest.summary import Summary
 
-__all__ = ["Summary", "dry_run", "ingest", "read_sources", "watch"]
+__all__ = [
+    "DryRun",
+    "MergeSummary",
+    "Summary",
+    "dry_run",
+    "ingest",
+    "merge",
+    "read_sources",
+    "watch",
+]
 
 _HOMES = {
+    "DryRun": "preview",
+    "MergeSummary": "merging.summary",
     "Summary": "summary",
     "dry_run": "preview",
-    "ingest": "once",
+    "ingest": "job",
+    "merge": "merging.job",
     "read_sources": "preview",
-    "watch": "daemon",
+    "watch": "daemon.loop",
 }
 
 

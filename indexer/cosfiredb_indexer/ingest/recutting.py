@@ -3,7 +3,7 @@
 import ast
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout
-from cosfiredb_indexer.ingest.cutting import FULL_COVERAGE, OWN_CUTOUT, Cutter, Target
-from cosfiredb_indexer.ingest.files import ImageFile, ImageOptions, inspect_image
-from cosfiredb_indexer.ingest.identity import FIT, IMAGE
-from cosfiredb_indexer.ingest.ledger import IMAGES, Entry, stored_entries
+from cosfiredb_indexer.ingest.columns import FIT, IMAGE
+from cosfiredb_indexer.ingest.encode.cutting import ANY_CUT, Cutter, Task, is_own_cutout
+from cosfiredb_indexer.ingest.inputs.files import read_stamp
+from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFile, ImageOptions, inspect_file
+from cosfiredb_indexer.ingest.plan.ledger import Ledger
+from cosfiredb_indexer.vetting import locate
 
 
 class Recut(NamedTuple):
@@ -30,11 +32,9 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     name, survey = str(found["id"][0]), str(found["survey"][0])
     columns = ["ra", "dec", "size_arcsec", "extent_beams", "snr", FIT, IMAGE]
     (row,) = db.lookup([name], survey=survey, columns=columns).to_pylist()
-    for path, entry in stored_entries(db, survey, IMAGES).items():
-        if entry.digest == row[IMAGE] and (image := _unchanged_image(path, entry)):
-            near = OWN_CUTOUT if row[FIT] == FULL_COVERAGE + OWN_CUTOUT else 0
-            target = Target(row["ra"], row["dec"], row["size_arcsec"], [(near, image)])
-            cutter = Cutter([target], db.model.encoder.window_px)
+    for path, entry in Ledger(db, survey).images().items():
+        if image := _unchanged_image(path, entry, row[IMAGE]):
+            cutter = Cutter(_task(row, image), db.model.encoder.window_px)
             cuts = list(cutter.cuts([0]))
             cutter.finish()
             if cuts:
@@ -49,16 +49,24 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     )
 
 
-def _unchanged_image(path: str, entry: Entry) -> ImageFile | None:
+def _unchanged_image(path: str, entry: ImageEntry, content: int) -> ImageFile | None:
     """Digesting a large mosaic is slow, and needed only if it has been touched."""
-    options = ImageOptions(**ast.literal_eval(entry.options))
-    image = inspect_image(path, options, quick=True)
-    if not isinstance(image, ImageFile):
+    if content not in entry.digests:
         return None
-    if image.stamp == entry.stamp:
-        return image
-    image = inspect_image(path, options)
-    return image if isinstance(image, ImageFile) and image.digest == entry.digest else None
+    options = ImageOptions(**ast.literal_eval(entry.options))
+    now = inspect_file(path, options, digests=read_stamp(path) != entry.stamp)
+    if not isinstance(now, ImageEntry) or (entry.stamp != now.stamp and entry.digest != now.digest):
+        return None
+    return now.files(path, options)[entry.digests.index(content)]
+
+
+def _task(row: dict[str, Any], image: ImageFile) -> Task:
+    position = None if row["ra"] is None else (row["ra"], row["dec"])
+    is_own = is_own_cutout(row[FIT])
+    is_centred = is_own and not locate(image.as_map(), position=position).is_off_centre
+    ra, dec, size = np.array([[row["ra"]], [row["dec"]], [row["size_arcsec"]]], float)
+    first = np.zeros((1, 1), np.int32)
+    return Task({0: image}, ra, dec, size, np.array([is_centred]), first, first, [ANY_CUT])
 
 
 def _from_thumbnail(jpeg: bytes, extent_beams: float, snr: float | None) -> Cutout:

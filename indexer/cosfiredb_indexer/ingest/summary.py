@@ -1,6 +1,7 @@
 """What became of each row and file."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -26,11 +27,13 @@ class Summary:
     ingested
         New sources.
     replaced
-        Sources cut again, because their row or image changed or a better image came.
+        Sources that were updated, because their row or image changed or a better image came.
     removed
-        Sources that a changed file no longer holds.
+        Sources that a sync removed, because their input no longer holds them.
     present
         Rows that the database already had.
+    barred
+        Rows of sources that the user has removed.
     outside
         Rows on none of the images.
     unread
@@ -41,17 +44,27 @@ class Summary:
         The error for each file that could not be read, by path.
     notes
         What else the user should know, such as units that could not be recognised.
+    recognised
+        What was understood of the catalogue and the images, as lines of text.
+    renamed
+        Those of the replaced sources that got a new id. Their labels and columns went along.
+    rows_by_mosaic
+        In a dry run, how many rows lie on each mosaic, by path. A row on two counts in both.
     """
 
     ingested: int = 0
     replaced: int = 0
     removed: int = 0
     present: int = 0
+    barred: int = 0
     outside: int = 0
     unread: int = 0
     reasons: Counter[str] = field(default_factory=Counter)
     failed: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    recognised: list[str] = field(default_factory=list, compare=False)
+    renamed: int = field(default=0, compare=False)
+    rows_by_mosaic: Counter[str] = field(default_factory=Counter, compare=False)
     _tables: list[pa.Table] = field(default_factory=list, repr=False, compare=False)
     _rows: list[tuple[object, ...]] = field(default_factory=list, repr=False, compare=False)
 
@@ -67,7 +80,9 @@ class Summary:
     @property
     def ok(self) -> bool:
         """False if a file could not be read, or if every row was outside or rejected."""
-        return not self.failed and bool(self.accepted or not self.outside + self.rejected)
+        return not self.failed and bool(
+            self.accepted or self.barred or not self.outside + self.rejected
+        )
 
     def include(self, other: "Summary") -> None:
         """Add the tally of another ingestion."""
@@ -80,9 +95,21 @@ class Summary:
         if message not in self.notes:
             self.notes.append(message)
 
-    def reject(self, file: str, row: int | None, source_id: str, reason: str) -> None:
+    def note_some(self, messages: Iterable[str], rest: str) -> None:
+        """Note the first few of some messages, and how many of the ``rest`` there are."""
+        distinct = list(dict.fromkeys(messages))
+        for message in distinct[:_REASONS_SHOWN]:
+            self.note(message)
+        if distinct[_REASONS_SHOWN:]:
+            self.note(f"{len(distinct) - _REASONS_SHOWN:,} {rest}.")
+
+    def reject(
+        self, file: str, row: int | None, source_id: str, reason: str, detail: str | None = None
+    ) -> None:
+        """Count a row under its reason. The ``detail`` shows only in `rejected_rows`."""
         self.reasons[reason] += 1
-        self._rows.append((readable(file), row, source_id, reason))
+        whole = f"{reason} ({detail})" if detail else reason
+        self._rows.append((readable(file), row, readable(source_id), whole))
 
     def reject_table(self, file: str, rows: pa.Table) -> None:
         """Count the rows (row, id, reason) that a catalogue's reader turned down."""
@@ -102,17 +129,29 @@ class Summary:
 
     def lines(self) -> list[str]:
         """Return the tally as text. The first line has the counts, and the rest say why."""
+        renamed = f" ({self.renamed:,} under a new id)" if self.renamed else ""
         counts = [
             (self.ingested, "ingested", True),
-            (self.replaced, "replaced", False),
+            (self.replaced, "replaced" + renamed, False),
             (self.removed, "removed", False),
             (self.present, "already present", True),
+            (self.barred, "removed earlier (--restore brings them back)", False),
             (self.outside, "outside the images", True),
             (self.rejected, "rejected", True),
             (self.unread, "on unreadable images", False),
         ]
         first = ", ".join(f"{count:,} {what}" for count, what, always in counts if count or always)
         return [first, *self.reason_lines()]
+
+    def plan(self) -> str:
+        """Return the counts of a dry run."""
+        counts = (self.ingested, self.replaced, self.present, self.removed)
+        steps = zip(counts, ("add", "update", "keep", "remove"), strict=True)
+        barred = f", {self.barred:,} removed earlier" if self.barred else ""
+        return (
+            ", ".join(f"{count:,} to {step}" for count, step in steps)
+            + f"{barred}; {self.outside:,} outside the images, {self.rejected:,} rejected"
+        )
 
     def reason_lines(self) -> list[str]:
         """Return the commonest reasons for rejection, with their counts."""

@@ -37,6 +37,8 @@ class Verdict:
         By path, why nothing may be stored from a map, and the remedy.
     second_choice
         By path, the used maps that should serve only where no other has data, and why.
+    winners
+        The maps that others were passed over for. They may be earlier ones.
     notes
         By path, what is odd about a used map.
     """
@@ -45,10 +47,12 @@ class Verdict:
     passed_over: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
     second_choice: dict[str, str] = field(default_factory=dict)
+    winners: set[Map] = field(default_factory=set)
     notes: dict[str, str] = field(default_factory=dict)
 
     def pass_over(self, loser: Map, winner: Map, reason: str) -> None:
         self.passed_over[loser.path] = f"{loser.path} was passed over for {winner.path}: {reason}."
+        self.winners.add(winner)
 
     def refuse_product(self, product: Map, reason: str) -> None:
         self.refused[product.path] = (

@@ -222,7 +222,7 @@ class _Vetting:
         self, mosaic: Map, rivals: Sequence[Map], stored: set[Map]
     ) -> Iterator[tuple[Map, Loss]]:
         for rival in [own for own in rivals if own in stored][:_MOST_RIVALS]:
-            outcome = self._compare(mosaic, rival)
+            outcome = self._compare(mosaic, rival, first_is_later=True)
             if isinstance(outcome, Loss) and not outcome.loser:
                 yield rival, outcome
             elif outcome is None and (reason := plainly_worse(mosaic.traits, rival.traits)):
@@ -235,9 +235,11 @@ class _Vetting:
         own, other = self._evidence(first, smaller), self._evidence(second, smaller)
         return (own, other) if own and other else None
 
-    def _compare(self, first: Map, second: Map) -> Loss | Tie | None:
+    def _compare(
+        self, first: Map, second: Map, *, first_is_later: bool = False
+    ) -> Loss | Tie | None:
         shared = self._shared(first, second)
-        return compare(*shared) if shared else None
+        return compare(*shared, first_is_later=first_is_later) if shared else None
 
     def _is_needless(self, loser: Map, winner: Map) -> bool:
         """Whether the winner has data wherever the loser has, as far as the rows tried show."""

@@ -13,7 +13,6 @@ from cosfiredb_indexer.vetting.traits import MapTraits
 WIDER_BEAM = 1.1
 _MUCH_WIDER_BEAM = 1.5  # more than a sub-band's beam differs from the full band's
 _DEEPER = 1.2
-_MUCH_DEEPER = 1.4  # for one noise figure against another, without the pixels
 _STRONG_SNR = 15.0
 
 
@@ -40,8 +39,12 @@ class Evidence(NamedTuple):
     found: Probe
 
 
-def compare(first: Evidence, second: Evidence) -> Loss | Tie:
-    """Apply the tests in order of their weight, until one tells the maps apart."""
+def compare(first: Evidence, second: Evidence, *, first_is_later: bool = False) -> Loss | Tie:
+    """Apply the tests in order of their weight, until one tells the maps apart.
+
+    A map that was given later is a new version, and wins although it is noisier. It loses only as
+    a by-product, such as a sub-band or a smoothed copy.
+    """
     common, *places = np.intersect1d(first.found.rows, second.found.rows, return_indices=True)
     if not len(common):
         return Tie.APART
@@ -49,7 +52,12 @@ def compare(first: Evidence, second: Evidence) -> Loss | Tie:
         Evidence(own.traits, own.found.take(at))
         for own, at in zip((first, second), places, strict=True)
     ]
+    gain = _median_ratio(pair[1].found.peak, pair[0].found.peak, pair[1].found.is_source)
+    is_version = first_is_later and finds_sources(pair[0].found)
+    is_version = is_version and not _is_fainter(first.traits, second.traits, gain)
     for test, is_sky in _TESTS:
+        if is_version and test in (_lacks_sources, _is_far_shallower, _is_shallower, _misses_claims):
+            continue
         for loser in (0, 1):
             if reason := test(pair[loser], pair[1 - loser]):
                 return Loss(loser, reason, is_sky)
@@ -58,7 +66,8 @@ def compare(first: Evidence, second: Evidence) -> Loss | Tie:
 
 def plainly_worse(new: MapTraits, old: MapTraits) -> str | None:
     """Say why a map is worse than an earlier one of which only the traits are left."""
-    if reason := not old.doubt and _shows_less(new, old):
+    is_fainter = _is_fainter(new, old, old.peak / (new.peak or 1e-30))
+    if is_fainter and not old.doubt and (reason := _shows_less(new, old)):
         return reason
     if new.doubt and not old.doubt:
         return new.doubt
@@ -68,9 +77,12 @@ def plainly_worse(new: MapTraits, old: MapTraits) -> str | None:
         return None
     if beam_ratio(new, old) > WIDER_BEAM:
         return wider_beam(new, old)
-    if beam_ratio(old, new) <= WIDER_BEAM and (ratio := _noise_ratio(new, old)) > _MUCH_DEEPER:
-        return f"its noise is {ratio:.1f} times as high"
-    return named_as_product(new, old)
+    return has_sidelobes(new, old) or named_as_product(new, old)
+
+
+def _is_fainter(own: MapTraits, other: MapTraits, gain: float) -> bool:
+    """Whether a map is much the fainter, if the other's pixel values are ``gain`` times its own."""
+    return gain * (other.mjy_per_unit or 1) / (own.mjy_per_unit or 1) > 2
 
 
 def beam_ratio(own: MapTraits, other: MapTraits) -> float:

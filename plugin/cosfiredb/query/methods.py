@@ -232,7 +232,7 @@ class QueryMethods(ABC):
     def codes(self, ids: Any, *, survey: Any = None) -> tuple[Codes, Vectors]:
         """Return the stored codes and vectors of one id or several, a row each."""
         with self._viewing() as view:
-            picked = view.split(locate_named(view, ids, survey))
+            picked = view.split(view.locate(ids, survey))
             return picked.codes(), picked.vectors()
 
     def lookup(self, ids: Any, *, survey: Any = None, columns: Sequence[str] = ()) -> pa.Table:

@@ -305,12 +305,12 @@ class Batch:
 
     def _remove(self, places: Indices, *, by_user: bool | None) -> int:
         """Remove rows, and remember who asked for it unless ``by_user`` is None."""
+        for part in slices(len(places), removals.ROWS_A_BLOB):
+            if by_user is not None:
+                picked = self.draft.view().split(places[part])
+                removals.put(self, removals.remembered(picked, by_user=by_user))
         if len(places):
             with self._changing() as draft:
-                for part in slices(len(places), removals.ROWS_A_BLOB):
-                    if by_user is not None:
-                        picked = draft.view().split(places[part])
-                        removals.put(self, removals.remembered(picked, by_user=by_user))
                 editing.remove(draft, places)
         return len(places)
 

@@ -1,0 +1,1 @@
+"""Watch an inbox, and hand what arrives to the reconciler."""

@@ -1,0 +1,1 @@
+"""The work of a worker: cut sources from images, and encode them."""

@@ -1,0 +1,1 @@
+"""Where batches run: in this process, in a pool, or on a Dask cluster."""

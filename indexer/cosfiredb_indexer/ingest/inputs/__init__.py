@@ -1,0 +1,1 @@
+"""What was given: files, their versions, and the sources that they hold."""

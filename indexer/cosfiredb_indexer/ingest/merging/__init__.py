@@ -1,0 +1,1 @@
+"""Bring other databases' sources, with all that belongs to them, into one."""

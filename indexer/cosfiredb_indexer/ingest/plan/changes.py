@@ -1,0 +1,148 @@
+"""Write new and changed sources, with their users' values and labels, in one transaction."""
+
+import itertools
+from collections.abc import Sequence
+from collections.abc import Set as AbstractSet
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cosfiredb.discovery.following import follow_sources
+from cosfiredb.encoders.model import Model
+from cosfiredb.ranges import Mask
+from cosfiredb.sky.crossmatch import given_name
+from cosfiredb.storage.batch import Batch
+from cosfiredb_indexer.ingest import columns
+from cosfiredb_indexer.ingest.columns import CODE, FORMER_ID, THUMBNAIL, VECTOR
+from cosfiredb_indexer.ingest.encode.batch import encode_a_point
+from cosfiredb_indexer.ingest.plan.naming import Claim, assign_ids
+from cosfiredb_indexer.ingest.plan.overlay import Overlay, is_changed
+from cosfiredb_indexer.ingest.plan.records import Record, Survey, identifying, sightings_of
+
+
+class Change(NamedTuple):
+    """Some sources that change in the same way.
+
+    Attributes
+    ----------
+    values
+        Their new values, without ids.
+    records
+        Empty if they are new. Otherwise all are stored, or all are remembered in one blob.
+    claims
+        The id that each one wants; None keeps its record's.
+    weak
+        See `Overlay.apply`.
+    """
+
+    values: pa.Table
+    records: Sequence[Record]
+    claims: Sequence[Claim | None]
+    weak: AbstractSet[str] = frozenset()
+
+
+class Written(NamedTuple):
+    """The ids that a change's sources now have, and which of them differ from their records."""
+
+    ids: list[str]
+    is_changed: Mask
+
+
+@lru_cache(2)
+def measured_columns(model: Model | None) -> frozenset[str]:
+    """Return the names of the columns that come with a cut, whatever its row."""
+    own = (columns.BEAM, columns.BEAM_ORIGIN, columns.FIT, columns.IMAGE, columns.CUT)
+    return frozenset(
+        [*(encode_a_point(model).columns if model else ()), *own, CODE, VECTOR, THUMBNAIL]
+    )
+
+
+def write_changes(
+    batch: Batch, survey: Survey, changes: Sequence[Change], overlay: Overlay
+) -> list[Written]:
+    """Store changes. ``survey`` must show the database as it was when the batch began."""
+    assert survey.db is not None
+    tables, written = [], []
+    leaving: list[str] = []
+    former_ids: list[str | None] = []
+    for change, ids in zip(changes, _ids(survey, changes), strict=True):
+        table, changed = _as_it_will_be(survey, change, ids, overlay)
+        written.append(Written(ids, changed))
+        tables.append(table if changed.all() else table.filter(changed))
+        records = list(itertools.compress(change.records, changed))
+        # The id of a source that comes back may be another's by now, with that one's labels.
+        taken = survey.holds([record.id for record in records if record.blob])
+        known = [None if record.id in taken else record.id for record in records]
+        former_ids += known if change.records else [None] * len(ids)
+        leaving += [record.id for record in records if record.blob is None]
+    if not former_ids:
+        return written
+    batch.withdraw(leaving, survey=survey.name, remember=False)
+    for table in filter(len, tables):
+        _add(batch, table, survey.name, survey.db.fingerprint)
+    follow_sources(
+        batch,
+        survey.name,
+        sightings_of(pa.concat_tables(map(identifying, tables))),
+        former_ids,
+        were_stored=survey.holds,
+        were_removed=survey.has_lost,
+    )
+    survey.forget(batch, [record for change in changes for record in change.records])
+    return written
+
+
+def _ids(survey: Survey, changes: Sequence[Change]) -> list[list[str]]:
+    claims = [claim for change in changes for claim in change.claims if claim]
+    vacated = {
+        record.id
+        for change in changes
+        for record, claim in zip(change.records, change.claims, strict=False)
+        if claim and record.blob is None
+    }
+    granted = iter(assign_ids(survey, claims, vacated))
+    return [
+        [next(granted) if claim else own.records[at].id for at, claim in enumerate(own.claims)]
+        for own in changes
+    ]
+
+
+def _as_it_will_be(
+    survey: Survey, change: Change, ids: list[str], overlay: Overlay
+) -> tuple[pa.Table, Mask]:
+    table, everything = change.values.append_column("id", pa.array(ids)), np.ones(len(ids), bool)
+    if not change.records:
+        return table, everything
+    old = survey.whole(change.records)
+    table = overlay.apply(old, table, weak=change.weak)
+    former = [
+        None if given_name(own.id) == given_name(name) else own.id
+        for own, name in zip(change.records, ids, strict=True)
+    ]
+    if any(former):
+        names = pa.array(former, pa.string())
+        if FORMER_ID in table.schema.names:
+            names, table = pc.coalesce(names, table[FORMER_ID]), table.drop_columns(FORMER_ID)
+        table = table.append_column(FORMER_ID, names)
+    return table, everything if change.records[0].blob else is_changed(old, table)
+
+
+def _add(batch: Batch, table: pa.Table, survey: str, fingerprint: str | None) -> None:
+    codes, vectors = (
+        np.frombuffer(b"".join(table[name].to_pylist()), kind).reshape(len(table), -1)
+        for name, kind in ((CODE, np.uint8), (VECTOR, np.int8))
+    )
+    has_thumbnails = THUMBNAIL in table.schema.names
+    batch.add(
+        table.select(
+            [name for name in table.schema.names if name not in (CODE, VECTOR, THUMBNAIL)]
+        ),
+        codes=codes,
+        vectors=vectors,
+        thumbnails=table[THUMBNAIL].to_pylist() if has_thumbnails else None,
+        survey=survey,
+        fingerprint=fingerprint,
+    )

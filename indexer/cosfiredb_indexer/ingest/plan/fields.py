@@ -1,0 +1,136 @@
+"""Which mosaics are versions of one field, and which of those given are the ones to use."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+
+from cosfiredb.images.reading import Footprint
+from cosfiredb.sky import separation_deg
+from cosfiredb_indexer.ingest.inputs.files import read_stamp
+from cosfiredb_indexer.ingest.inputs.images import ImageFile, Standing
+from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
+from cosfiredb_indexer.ingest.plan.ledger import MosaicEntry
+from cosfiredb_indexer.ingest.plan.session import Session
+from cosfiredb_indexer.vetting import Map, Verdict, vet_mosaics
+from cosfiredb_indexer.vetting.rivals import plainly_worse
+
+_ROWS_TRIED = 200
+# How far apart the centres of two versions may be, in radii. Cropping half a mosaic moves its
+# centre by 0.35, and a neighbour lies about 1 away.
+_SAME_CENTRE, _SAME_FILE = 0.02, 0.4
+
+
+class Fields:
+    """The mosaics that a survey has used, and those that are now given."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._known = session, session.ledger.mosaics()
+
+    def choose(self, images: Sequence[ImageFile], spool: Spool) -> list[ImageFile]:
+        """Vet mosaics against a catalogue, and return those to use, each with its standing."""
+        earlier = {image.as_map(): image for image in self._earlier(images)}
+        verdict = self._vet([image for image in images if image.is_at_hand], list(earlier), spool)
+        summary, used = self._session.summary, {own.path for own in verdict.used}
+        summary.failed |= verdict.refused
+        summary.note_some(verdict.passed_over.values(), "more maps were passed over")
+        summary.note_some(
+            [*verdict.second_choice.values(), *verdict.notes.values()], "more like it"
+        )
+        chosen = [
+            replace(image, is_second_choice=image.name in verdict.second_choice)
+            for image in images
+            if image.name in used or (not image.is_at_hand and image.digest in self._known)
+        ]
+        # The rows of a map that lost to an earlier one are cut from that one.
+        return self._with_standings(chosen) + [
+            earlier[own] for own in earlier.keys() & verdict.winners
+        ]
+
+    def _vet(self, images: Sequence[ImageFile], earlier: list[Map], spool: Spool) -> Verdict:
+        def rows_on(mosaic: Map) -> pa.Table:
+            assert mosaic.footprint is not None
+            return spool.brightest(mosaic.footprint, _ROWS_TRIED)
+
+        vet = partial(vet_mosaics, rows_on=rows_on, catalogue=spool.path)
+        maps = {image: image.as_map() for image in images}
+        verdict = vet(list(maps.values()), earlier=earlier)
+        old = [image for image in images if image.digest in self._known]
+        if not any(image.name in verdict.refused for image in old):
+            return verdict
+        # There is no toss-up between a map that is in use and a later one: the later wins.
+        new = [maps[image] for image in images if image.digest not in self._known]
+        verdict = vet(new, earlier=[*earlier, *(maps[image] for image in old)])
+        for alone in (vet([maps[image]]) for image in old):
+            verdict.used += alone.used
+            verdict.refused |= alone.refused
+        return verdict
+
+    def _earlier(self, images: Sequence[ImageFile]) -> list[ImageFile]:
+        """Return the latest version of each field, but for those that these images succeed."""
+        if self._session.policy.replace:
+            return []
+        given = {own for image in images for own in (image.digest, *image.former)}
+        latest = {own.standing.field: content for content, own in self._by_age()}
+        stored = [self._stored(content) for content in latest.values() if content not in given]
+        names = {Path(image.path).name for image in images}
+        # One that has gone, and whose name is here, has been moved and then replaced.
+        return [own for own in stored if own.is_at_hand or Path(own.path).name not in names]
+
+    def _stored(self, content: int) -> ImageFile:
+        (path, facts, standing), options = self._known[content], self._session.image_options
+        entry, stamp = self._session.ledger.image(path), read_stamp(path)
+        is_there = bool(entry and content in entry.digests and entry.stamp == stamp)
+        stamp = stamp or (0, 0, 0)
+        return ImageFile(path, options, stamp, content, facts, standing, is_at_hand=is_there)
+
+    def _with_standings(self, images: Sequence[ImageFile]) -> list[ImageFile]:
+        """Enter mosaics in the ledger. An earlier version that is given alone is the latest."""
+        known = list(self._known.values())
+        cones = Cones([own.facts.footprint for own in known if own.facts.footprint])
+        at_hand = {image.digest for image in images}
+        latest = {own.standing.field: content for content, own in self._by_age()}
+        for image in images:
+            if entry := self._known.get(image.digest):
+                standing = entry.standing
+                if latest.get(standing.field, image.digest) not in at_hand:
+                    standing = standing._replace(given=max(standing.given, image.standing.given))
+            else:
+                around = [known[at] for at in cones.touching(image.cone)]
+                standing = self._first_standing(image, around)
+            if (new := MosaicEntry(image.path, image.facts, standing)) != entry:
+                self._known[image.digest] = new
+                self._session.ledger.put_mosaic(image.digest, new)
+        return [replace(image, standing=self._known[image.digest].standing) for image in images]
+
+    def _by_age(self) -> list[tuple[int, MosaicEntry]]:
+        return sorted(self._known.items(), key=lambda pair: pair[1].standing.given)
+
+    def _first_standing(self, image: ImageFile, around: Sequence[MosaicEntry]) -> Standing:
+        """Return a new mosaic's standing, which is that of the one it replaces, if any."""
+        cone, overwritten = image.cone, [self._known.get(old) for old in image.former]
+        for entry in sorted(around, key=lambda entry: -entry.standing.given):
+            assert entry.facts.footprint is not None
+            apart = _radii_apart(cone, entry.facts.footprint)
+            is_replaced = entry in overwritten or plainly_worse(
+                entry.facts.traits, image.facts.traits
+            )
+            if apart <= (_SAME_FILE if is_replaced else _SAME_CENTRE):
+                return entry.standing._replace(given=image.standing.given)
+        return Standing(image.digest, image.standing.given, cone.ra_deg, cone.dec_deg)
+
+    def versions(self, images: Sequence[ImageFile]) -> set[int]:
+        """Return the digests of every version of some mosaics."""
+        fields = {image.standing.field for image in images}
+        known = {content for content, own in self._known.items() if own.standing.field in fields}
+        # Release 0.1.0 entered no mosaics, and kept only the digests that each path had held.
+        return known.union(
+            old for image in images for old in image.former if old not in self._known
+        )
+
+
+def _radii_apart(first: Footprint, second: Footprint) -> float:
+    apart = separation_deg(first.ra_deg, first.dec_deg, second.ra_deg, second.dec_deg)
+    return float(apart) / max(first.radius_deg, second.radius_deg)
