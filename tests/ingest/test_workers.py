@@ -67,7 +67,7 @@ def square_or_die(number, model):
 def test_results_come_in_order_with_few_tasks_in_flight():
     planned, results = [], []
     tasks = ((planned.append(n) or n, n) for n in range(40))
-    with Workers(load_model(), count=2) as workers:
+    with Workers(load_model, count=2) as workers:
         for number, result in workers.map(square_or_die, tasks):
             assert len(planned) - number <= 6
             results.append(result)

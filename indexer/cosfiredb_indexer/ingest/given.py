@@ -1,7 +1,7 @@
 """Work out which of the three shapes of input a call was given, and read it."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ import numpy as np
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.reading import find_images, is_image_object, open_image, write_image
-from cosfiredb_indexer.arguments import PathLike, as_list
+from cosfiredb_indexer.arguments import PathLike
 from cosfiredb_indexer.catalogues import CatalogueOptions, file_kind, open_catalogue
 from cosfiredb_indexer.catalogues.ids import ids_from_positions
 from cosfiredb_indexer.ingest.inputs.cutouts import rows_by_path
@@ -40,7 +40,10 @@ def read_input(
 
     Images in memory are saved to files, which last as long as this context.
     """
-    items = [images] if is_image_object(images) else as_list(images)
+    is_pixels = isinstance(images, np.ndarray) and images.ndim > 1
+    is_single = is_pixels or is_image_object(images) or isinstance(images, str | bytes)
+    items = [images] if is_single or not isinstance(images, Iterable) else list(images)
+    items = [item for item in items if item is not None]
     with ExitStack() as stack:
         if not all(isinstance(item, str | os.PathLike) for item in items):
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="cosfiredb-")))

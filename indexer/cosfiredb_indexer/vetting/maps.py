@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from cosfiredb.images.reading import Footprint, SkyImage
+from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.vetting.traits import MapTraits
 
 
@@ -21,6 +22,14 @@ class Map:
     traits: MapTraits
     footprint: Footprint | None
     open: Callable[[], SkyImage] | None
+
+
+def share_centre(first: Footprint | None, second: Footprint | None, radii: float = 0.02) -> bool:
+    """Whether two maps' centres lie within this share of the larger one's radius."""
+    if first is None or second is None:
+        return False
+    apart = separation_deg(first.ra_deg, first.dec_deg, second.ra_deg, second.dec_deg)
+    return bool(apart <= radii * max(first.radius_deg, second.radius_deg))
 
 
 @dataclass

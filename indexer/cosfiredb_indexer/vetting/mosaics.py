@@ -10,7 +10,7 @@ from cosfiredb.images.reading import SkyImage
 from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.vetting import agreement
 from cosfiredb_indexer.vetting.agreement import RowsOn
-from cosfiredb_indexer.vetting.maps import Map, Verdict
+from cosfiredb_indexer.vetting.maps import Map, Verdict, share_centre
 from cosfiredb_indexer.vetting.probing import PROBED_ROWS, Probe, Rows, probe
 from cosfiredb_indexer.vetting.rivals import Evidence, Loss, Tie, compare, plainly_worse
 
@@ -239,7 +239,9 @@ class _Vetting:
         self, first: Map, second: Map, *, first_is_later: bool = False
     ) -> Loss | Tie | None:
         shared = self._shared(first, second)
-        return compare(*shared, first_is_later=first_is_later) if shared else None
+        # A later version wins at any depth, and each of two pointings serves near its own centre.
+        ignores_depth = first_is_later or not share_centre(first.footprint, second.footprint)
+        return compare(*shared, ignores_depth=ignores_depth) if shared else None
 
     def _is_needless(self, loser: Map, winner: Map) -> bool:
         """Whether the winner has data wherever the loser has, as far as the rows tried show."""

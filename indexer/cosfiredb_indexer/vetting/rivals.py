@@ -39,11 +39,10 @@ class Evidence(NamedTuple):
     found: Probe
 
 
-def compare(first: Evidence, second: Evidence, *, first_is_later: bool = False) -> Loss | Tie:
+def compare(first: Evidence, second: Evidence, *, ignores_depth: bool = False) -> Loss | Tie:
     """Apply the tests in order of their weight, until one tells the maps apart.
 
-    A map that was given later is a new version, and wins although it is noisier. It loses only as
-    a by-product, such as a sub-band or a smoothed copy.
+    With ``ignores_depth`` a map loses only as a by-product, and not for being the noisier.
     """
     common, *places = np.intersect1d(first.found.rows, second.found.rows, return_indices=True)
     if not len(common):
@@ -52,13 +51,11 @@ def compare(first: Evidence, second: Evidence, *, first_is_later: bool = False) 
         Evidence(own.traits, own.found.take(at))
         for own, at in zip((first, second), places, strict=True)
     ]
-    gain = _median_ratio(pair[1].found.peak, pair[0].found.peak, pair[1].found.is_source)
-    is_version = first_is_later and finds_sources(pair[0].found)
-    is_version = is_version and not _is_fainter(first.traits, second.traits, gain)
+    is_spared = [ignores_depth and _is_only_noisier(*own) for own in (pair, pair[::-1])]
     for test, is_sky in _TESTS:
-        if is_version and test in (_lacks_sources, _is_far_shallower, _is_shallower, _misses_claims):
-            continue
         for loser in (0, 1):
+            if is_spared[loser] and test in _TESTS_OF_DEPTH:
+                continue
             if reason := test(pair[loser], pair[1 - loser]):
                 return Loss(loser, reason, is_sky)
     return Tie.COPIES if _have_same_noise(*pair) else Tie.TOSS_UP
@@ -78,6 +75,11 @@ def plainly_worse(new: MapTraits, old: MapTraits) -> str | None:
     if beam_ratio(new, old) > WIDER_BEAM:
         return wider_beam(new, old)
     return has_sidelobes(new, old) or named_as_product(new, old)
+
+
+def _is_only_noisier(own: Evidence, other: Evidence) -> bool:
+    gain = _median_ratio(other.found.peak, own.found.peak, other.found.is_source)
+    return finds_sources(own.found) and not _is_fainter(own.traits, other.traits, gain)
 
 
 def _is_fainter(own: MapTraits, other: MapTraits, gain: float) -> bool:
@@ -272,3 +274,4 @@ _TESTS = (
     (_has_product_name, False),
     (_has_copy_name, True),
 )
+_TESTS_OF_DEPTH = (_lacks_sources, _is_far_shallower, _is_shallower, _misses_claims)

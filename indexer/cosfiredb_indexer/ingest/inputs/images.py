@@ -185,7 +185,7 @@ _ENTRY_FIELDS = [own.name for own in fields(ImageEntry)]
 def inspect_file(path: str, options: ImageOptions, *, digests: bool = True) -> ImageEntry | Failure:
     """Read a file's headers, and digest it. Without ``digests``, its path stands in."""
     try:
-        stamp, extensions = read_stamp(path), image_extensions(path)
+        stamp, extensions = read_stamp(path), image_extensions(path) or [0]
         images = [_facts(path, options, own if extensions[1:] else None) for own in extensions]
         size, _, changed_ns = stamp = check_unchanged(path, stamp)
         is_recent = time.time() - changed_ns / 1e9 < _FILLING_SECONDS

@@ -15,12 +15,13 @@ from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
 from cosfiredb_indexer.ingest.plan.ledger import MosaicEntry
 from cosfiredb_indexer.ingest.plan.session import Session
 from cosfiredb_indexer.vetting import Map, Verdict, vet_mosaics
+from cosfiredb_indexer.vetting.maps import share_centre
 from cosfiredb_indexer.vetting.rivals import plainly_worse
 
 _ROWS_TRIED = 200
-# How far apart the centres of two versions may be, in radii. Cropping half a mosaic moves its
-# centre by 0.35, and a neighbour lies about 1 away.
-_SAME_CENTRE, _SAME_FILE = 0.02, 0.4
+# How far a mosaic's centre may be from that of one that it replaces. Cropping half of it moves the
+# centre by 0.35 radii, and a neighbour lies about 1 away.
+_REPLACED_RADII = 0.4
 
 
 class Fields:
@@ -112,12 +113,10 @@ class Fields:
         """Return a new mosaic's standing, which is that of the one it replaces, if any."""
         cone, overwritten = image.cone, [self._known.get(old) for old in image.former]
         for entry in sorted(around, key=lambda entry: -entry.standing.given):
-            assert entry.facts.footprint is not None
-            apart = _radii_apart(cone, entry.facts.footprint)
-            is_replaced = entry in overwritten or plainly_worse(
-                entry.facts.traits, image.facts.traits
-            )
-            if apart <= (_SAME_FILE if is_replaced else _SAME_CENTRE):
+            old = entry.facts
+            is_replaced = entry in overwritten or plainly_worse(old.traits, image.facts.traits)
+            is_near = is_replaced and share_centre(cone, old.footprint, _REPLACED_RADII)
+            if is_near or share_centre(cone, old.footprint):
                 return entry.standing._replace(given=image.standing.given)
         return Standing(image.digest, image.standing.given, cone.ra_deg, cone.dec_deg)
 
@@ -129,8 +128,3 @@ class Fields:
         return known.union(
             old for image in images for old in image.former if old not in self._known
         )
-
-
-def _radii_apart(first: Footprint, second: Footprint) -> float:
-    apart = separation_deg(first.ra_deg, first.dec_deg, second.ra_deg, second.dec_deg)
-    return float(apart) / max(first.radius_deg, second.radius_deg)
