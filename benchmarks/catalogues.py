@@ -1,6 +1,6 @@
 """Time and memory to read a catalogue in each format, beside a library that only parses it.
 
-    python benchmarks/catalogues.py [--rows N]
+    python -m benchmarks.catalogues [--rows N]
 
 Ours also recognises the columns, converts units and finds repeated ids. Each figure is the least
 CPU time of three alternating runs. Memory is the peak of a fresh process, at N and at 4N rows.
@@ -20,8 +20,8 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 from astropy.table import Table
-from common import print_table
 
+from benchmarks.common import print_table
 from cosfiredb_indexer.catalogues import open_catalogue
 
 PEERS: dict[str, tuple[str, Callable[[Path], object]]] = {

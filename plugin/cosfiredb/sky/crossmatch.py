@@ -51,7 +51,7 @@ class Sightings(NamedTuple):
         return cls(np.array(ids, object), ra, dec, unknown, unknown)
 
     def take(self, which: Indices | Mask) -> "Sightings":
-        return self._make(values[which] for values in self)
+        return type(self)._make(values[which] for values in self)
 
     def reach_deg(self) -> float:
         """Return how far from its entry the farthest possible partner lies."""
@@ -68,7 +68,7 @@ class Pairs(NamedTuple):
     is_namesake: Mask
 
     def take(self, which: Indices | Mask) -> "Pairs":
-        return self._make(values[which] for values in self)
+        return type(self)._make(values[which] for values in self)
 
 
 def given_name(stored_id: str) -> str:

@@ -47,7 +47,7 @@ class Sources(NamedTuple):
     is_centred: Mask
 
     def take(self, which: Indices) -> "Sources":
-        return self._make(
+        return Sources._make(
             values.take(which) if values is self.rows else values[which] for values in self
         )
 

@@ -7,8 +7,6 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cosfiredb.images.reading import Footprint
-from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.ingest.inputs.files import read_stamp
 from cosfiredb_indexer.ingest.inputs.images import ImageFile, Standing
 from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
