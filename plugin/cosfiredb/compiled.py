@@ -34,7 +34,16 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
     Numba keeps it beside the source or, where that is read-only, in the user's cache folder.
     Where it cannot be kept, each process compiles for itself.
     """
-    compiled = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy")
+    return _compile(function)
+
+
+def leaf_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """A `kernel` that makes no array, and so counts no references. That can cost more than it."""
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Callable[P, R], **options: bool) -> Callable[P, R]:
+    compiled = numba.njit(function, nogil=True, fastmath=_FAST_MATH, error_model="numpy", **options)
     with suppress(RuntimeError):  # Neither folder is writable, as in a locked-down container.
         compiled._cache = _OptionalCache(function)
     return cast(Callable[P, R], compiled)

@@ -63,7 +63,7 @@ def test_another_version_of_the_algorithm_is_another_model(model, monkeypatch):
     monkeypatch.setattr(cosfire.CosfireEncoder, "version", 2)
     later = Model.from_bytes(Model(model.encoder, model.hasher).to_bytes())
     assert later.fingerprint != fingerprint
-    with pytest.raises(ModelError, match=r"needs version 1 of the encoder 'cosfire'.*version 2"):
+    with pytest.raises(ModelError, match=r"needs version 1 of the encoder 'cosfire.*version 2"):
         Model.from_bytes(content)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from cosfiredb.database import Database
 from cosfiredb.encoders.cosfire.encoder import preview_beams
-from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.reading import read_cutout
 from cosfiredb_indexer.ingest.columns import FIT, IMAGE
 from cosfiredb_indexer.ingest.encode.cutting import ANY_CUT, Cutter, Task, is_own_cutout

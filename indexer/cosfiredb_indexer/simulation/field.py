@@ -159,7 +159,7 @@ def simulate_field(
         measured[row] = (flux, snr, *_ellipse(cloud, beam_px), beam_px / FWHM_SIGMAS / snr)
     image *= np.float32(noise_mjy / 1000)
 
-    header = _header(side, centre_deg, pixel_arcsec, beam_arcsec, seed)
+    header = field_header(side, centre_deg, pixel_arcsec, beam_arcsec, seed)
     catalogue = _catalogue(header, pixel_xy, measured, noise_mjy, noise_rng)
     catalogue["label"] = labels
     catalogue["label"].description = "The kind of source that was simulated"
@@ -203,7 +203,7 @@ def _ellipse(cloud: Cloud, beam_px: float) -> tuple[float, float, float]:
     return major, minor, (math.degrees(cmath.phase(skew)) / 2 - 90) % 180
 
 
-def _header(
+def field_header(
     side: int, centre_deg: tuple[float, float], pixel_arcsec: float, beam_arcsec: float, seed: int
 ) -> "Header":
     from astropy.io import fits

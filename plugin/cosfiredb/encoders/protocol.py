@@ -3,13 +3,16 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.codes import CodeLayout, Codes, Vectors
 from cosfiredb.images.cutout import Cutout
+
+if TYPE_CHECKING:
+    from cosfiredb.galaxies.grouper import Grouper
 
 Settings = dict[str, Any]
 Arrays = dict[str, NDArray[Any]]
@@ -93,6 +96,11 @@ class Encoder(ModelStep, Protocol):
 
     batch_size: ClassVar[int] = 1
     raw_pictures: ClassVar[bool] = False
+
+    @property
+    def grouper(self) -> "Grouper | None":
+        """The rule by which ingest groups components into galaxies; None for a galaxy a row."""
+        return None
 
     @abstractmethod
     def window_px(self, *, beam_px: float | None, size_px: float | None) -> int:

@@ -10,6 +10,7 @@ from cosfiredb.errors import ModelError
 
 _BUILT_IN = {
     ("encoder", "cosfire"): "cosfire.encoder:CosfireEncoder",
+    ("encoder", "cosfire-galaxy"): "cosfire.encoder:GalaxyEncoder",
     ("encoder", "cosfire-paper"): "cosfire.whole_image:WholeImageEncoder",
     ("encoder", "surf-freak"): "surf_freak.encoder:SurfFreakEncoder",
     ("hasher", "two-part"): "hashing:TwoPartHasher",

@@ -38,6 +38,9 @@ class Cutout:
         from +x towards +y.
     rendering
         Set on a whole picture as it was read, until `understand` has recovered the map from it.
+    members
+        The galaxy's catalogued components, where known: a row each of (x, y) from ``centre`` and
+        the major axis or NaN, in pixels. Without them, the encoder groups what the pixels show.
     """
 
     pixels: Pixels
@@ -48,3 +51,4 @@ class Cutout:
     beam_ratio: float = 1.0
     beam_angle_rad: float = 0.0
     rendering: Rendering | None = field(default=None, kw_only=True)
+    members: NDArray[np.float64] | None = None

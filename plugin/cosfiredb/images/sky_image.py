@@ -1,5 +1,6 @@
 """An open image, and the cutouts taken from it."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Mapping
@@ -141,8 +142,33 @@ class SkyImage:
         """A cone that holds the whole image, where it has a WCS."""
         return self.projection.footprint(self.shape) if self.projection else None
 
-    def cut(self, x: float, y: float, side_px: int, *, size_arcsec: float | None = None) -> Cutout:
-        """A square around a pixel position, NaN past the image's edges."""
+    def read(self, rows: slice, columns: slice) -> Pixels:
+        """A copy of the file's own pixels, neither flipped nor resampled. Blank ones are NaN."""
+        rows, columns = (
+            slice(*part.indices(n)[:2]) for part, n in zip((rows, columns), self.shape, strict=True)
+        )
+        with np.errstate(all="ignore"):
+            pixels = np.array(self._plane.read(rows, columns), np.float32, order="C")
+        pixels[np.isinf(pixels)] = np.nan
+        return pixels
+
+    def cut(
+        self,
+        x: float,
+        y: float,
+        side_px: int,
+        *,
+        size_arcsec: float | None = None,
+        members: ArrayLike | None = None,
+    ) -> Cutout:
+        """A square around a pixel position, NaN past the image's edges.
+
+        `members` has a row for each component of the galaxy there: its (x, y) from `to_pixels`,
+        and its major axis in arcsec or NaN.
+        """
+        if members is not None:
+            cutout = self.cut(x, y, side_px, size_arcsec=size_arcsec)
+            return dataclasses.replace(cutout, members=self._members(x, y, members))
         if not 0 < side_px <= MAX_CUTOUT_PX:
             raise LimitError(f"A cutout's side is 1 to {MAX_CUTOUT_PX} pixels, not {side_px}.")
         if not math.isfinite(x + y):
@@ -156,6 +182,17 @@ class SkyImage:
         left, bottom = (math.floor(at + 0.500001) - side_px // 2 for at in (x, y))
         pixels = grid.window(self._plane, left, bottom, side_px, side_px)
         return self._cutout(grid, pixels, (x - left, y - bottom), size_arcsec)
+
+    def _members(self, x: float, y: float, members: ArrayLike) -> Degrees:
+        rows = np.array(members, np.float64).reshape(-1, 3)
+        grid = self._grid_at(x, y)
+        offsets = np.array([grid.flipped(self._plane, *row[:2]) for row in rows.tolist()]).reshape(
+            -1, 2
+        )
+        offsets = (offsets - grid.flipped(self._plane, x, y)).T
+        if grid.stretch is not None:
+            offsets = np.linalg.solve(grid.stretch[::-1, ::-1], offsets)
+        return np.column_stack([*offsets, rows[:, 2] / (self.pixel_arcsec or math.nan)])
 
     def whole(self, *, size_arcsec: float | None = None) -> Cutout:
         """The image as one source, centred on the middle of the array."""

@@ -30,3 +30,13 @@ def separation_deg(ra1: ArrayLike, dec1: ArrayLike, ra2: ArrayLike, dec2: ArrayL
 def galactic_latitude_deg(ra_deg: ArrayLike, dec_deg: ArrayLike) -> Degrees:
     """Return the galactic latitude b of ICRS positions."""
     return 90.0 - separation_deg(ra_deg, dec_deg, *GALACTIC_POLE)
+
+
+def offsets_arcsec(
+    ra1: ArrayLike, dec1: ArrayLike, ra2: ArrayLike, dec2: ArrayLike
+) -> tuple[Degrees, Degrees]:
+    """Return how far east and north of the first position the second lies, on its tangent plane."""
+    along = np.radians(np.subtract(ra2, ra1, dtype=np.float64))
+    first, second = np.radians(dec1, dtype=np.float64), np.radians(dec2, dtype=np.float64)
+    north = np.cos(first) * np.sin(second) - np.sin(first) * np.cos(second) * np.cos(along)
+    return 3600 * np.degrees(np.cos(second) * np.sin(along)), 3600 * np.degrees(north)

@@ -5,11 +5,11 @@ from scipy import ndimage
 from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.cosfire.preprocessing import preparation
 from cosfiredb.encoders.cosfire.preprocessing.islands import AREA, FLUX, find_islands
-from cosfiredb.encoders.cosfire.preprocessing.noise import _ranked, estimate_noise
 from cosfiredb.encoders.cosfire.preprocessing.patch import beam_of, cut_patch
 from cosfiredb.encoders.cosfire.preprocessing.resampling import draw, window
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.noise import _ranked, estimate_noise
 from cosfiredb_indexer.simulation import beam_noise, draw_source
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
 from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.images.cutout import Cutout, Pixels
+from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb_indexer.simulation import simulate_field
 
 SIDE_PX = 150
@@ -26,7 +26,7 @@ class Telescope:
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
         self._fields = [self._empty_field(density) for density in _DENSITIES]
-        self._sidelobes = [self._spokes() for _ in range(24)]
+        self.sidelobes = [self._spokes() for _ in range(24)]
 
     def turn(self, *images: Pixels, zoom: float = 1.0) -> list[Pixels]:
         """Rotate images alike by any angle, perhaps mirror, and shift by up to a beam."""
@@ -68,7 +68,7 @@ class Telescope:
             # Cleaning stops at a few σ, so a faint source keeps its sidelobes whole.
             strength = min(0.2 * snr, rng.uniform(0, 3.5)) + snr * self.log_uniform(0.003, 0.025)
             y, x = SIDE_PX - np.array(divmod(own.argmax(), SIDE_PX))
-            spokes = self._sidelobes[rng.integers(len(self._sidelobes))]
+            spokes = self.sidelobes[rng.integers(len(self._sidelobes))]
             pixels += strength * spokes[y : y + SIDE_PX, x : x + SIDE_PX]
         form = rng.uniform()
         if form < 0.15:

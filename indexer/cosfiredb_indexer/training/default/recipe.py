@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cosfiredb.codes import MAX_VECTOR_BYTES
-from cosfiredb.encoders.cosfire.encoder import CosfireEncoder, shipped_preparation
+from cosfiredb.encoders.cosfire.encoder import GalaxyEncoder, shipped_preparation
 from cosfiredb.encoders.cosfire.preprocessing.preparation import (
     Preparation,
     PreparedSource,
@@ -62,7 +62,6 @@ def train_cosfire(
     validation: Examples | None = None,
     effort: float = 1.0,
     simulated: tuple[str, ...] = SIMULATED_KINDS,
-    preparation: Preparation | None = None,
 ) -> Model:
     """Fit filters, shape bits and, given two classes or more, class bits.
 
@@ -74,13 +73,11 @@ def train_cosfire(
         Scales the number of views and of training steps, and so the time.
     simulated
         The kinds of simulated source to train on beside the examples.
-    preparation
-        By default the shipped model's, with its linker.
     """
     count = len(examples.ids)
     # One thread is about as quick, and gives the same model on any number of cores.
     with threadpool_limits(1):
-        rng, preparation = np.random.default_rng(seed), preparation or shipped_preparation()
+        rng, preparation = np.random.default_rng(seed), shipped_preparation()
         # Sources that are prepared as prototypes wait here for their views. The rest come later.
         prepared: dict[int, PreparedSource | None] = {}
 
@@ -95,7 +92,7 @@ def train_cosfire(
                     "Give at least two that are neither blank nor constant."
                 )
 
-        encoder = CosfireEncoder(configure_banks(shuffled(), preparation, rng), preparation)
+        encoder = GalaxyEncoder(configure_banks(shuffled(), preparation, rng), preparation)
         sources = (
             prepared.pop(index) if index in prepared else _prepare(cutout, preparation)
             for index, cutout in enumerate(examples.cutouts)
@@ -134,7 +131,7 @@ def _prepare(cutout: Cutout, preparation: Preparation) -> PreparedSource | None:
 def _views(
     sources: Iterator[PreparedSource | None],
     labels: Sequence[str | None],
-    encoder: CosfireEncoder,
+    encoder: GalaxyEncoder,
     effort: float,
     kinds: tuple[str, ...],
     rng: np.random.Generator,

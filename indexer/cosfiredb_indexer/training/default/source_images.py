@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from cosfiredb.encoders.cosfire.preprocessing.noise import CLIP_SIGMAS
 from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
 from cosfiredb.encoders.cosfire.preprocessing.preparation import POINT_BEAMS, PreparedSource
 from cosfiredb.images.cutout import Pixels
+from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb_indexer.simulation import draw_source
 from cosfiredb_indexer.training.default.augmentation import SIDE_PX
 

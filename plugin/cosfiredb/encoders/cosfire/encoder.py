@@ -20,6 +20,7 @@ from cosfiredb.encoders.cosfire.preprocessing.preparation import (
 from cosfiredb.encoders.cosfire.preprocessing.resampling import window
 from cosfiredb.encoders.model import load_model
 from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Settings
+from cosfiredb.galaxies.grouper import Grouper
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.thumbnail import make_preview
 
@@ -77,6 +78,16 @@ class CosfireEncoder(Encoder):
             for number, bank in enumerate(settings["banks"])
         )
         return cls(banks, Preparation.from_parts(settings["preparation"], arrays))
+
+
+class GalaxyEncoder(CosfireEncoder):
+    """Describes a whole galaxy, whose components a grouper picks out. Ingest groups by it too."""
+
+    kind: ClassVar[str] = "cosfire-galaxy"
+
+    @property
+    def grouper(self) -> Grouper:
+        return cast(Grouper, self.preparation.linker)
 
 
 def shipped_preparation() -> Preparation:

@@ -3,16 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import uint64
-from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
+from cosfiredb.galaxies.deblending import Indices, connect_islands
 from cosfiredb.images.cutout import Pixels
 
 from .patch import Patch
 from .resampling import FloatTable
-
-Indices = NDArray[np.int32]
 
 # The columns up to AREA are sums over pixels, so those of several islands add up.
 FLUX, X, Y, XX, YY, XY, AREA, PEAK, NEAREST = range(9)
@@ -49,46 +46,10 @@ def find_islands(patch: Patch, threshold: float) -> Islands:
 
 
 @kernel
-def _connect(pixels: Pixels, threshold: float) -> tuple[Indices, Indices]:
-    """Return the flat indices of pixels over the threshold, island by island, and the bounds."""
-    height, width = pixels.shape
-    flat = pixels.reshape(-1)
-    waiting = np.zeros(len(flat) + -len(flat) % 8, np.uint8)
-    count, level = np.int32(0), np.float32(threshold)
-    for i in range(uint64(len(flat))):
-        is_over = flat[i] > level
-        waiting[i] = is_over
-        count = np.int32(count + is_over)
-    places, bounds = np.empty(count, np.int32), np.zeros(count + 1, np.int32)
-    found = islands = 0
-    words = waiting.view(np.uint64)
-    for word in range(len(words)):
-        if words[word] == 0:
-            continue
-        for seed in range(8 * word, 8 * word + 8):
-            if not waiting[seed]:
-                continue
-            waiting[seed], places[found] = 0, seed
-            visited, found = found, found + 1
-            while visited < found:
-                y, x = divmod(places[visited], width)
-                visited += 1
-                left, right = max(x - 1, 0), min(x + 2, width)
-                for row in range(max(y - 1, 0), min(y + 2, height)):
-                    for place in range(uint64(row * width + left), uint64(row * width + right)):
-                        if waiting[place]:
-                            waiting[place], places[found] = 0, place
-                            found += 1
-            islands += 1
-            bounds[islands] = found
-    return places, bounds[: islands + 1]
-
-
-@kernel
 def _measure(
     pixels: Pixels, level: float, threshold: float, centre: tuple[float, float], beam_px: float
 ) -> tuple[FloatTable, Indices, FloatTable]:
-    places, bounds = _connect(pixels, level + threshold)
+    places, bounds = connect_islands(pixels, level + threshold)
     points, table = np.empty((len(places), 3)), np.zeros((len(bounds) - 1, NEAREST + 1))
     claims, pixel_area = np.zeros(len(table)), 1 / beam_px**2
     for island in range(len(table)):

@@ -12,8 +12,9 @@ from numba import uint64
 from numpy.typing import NDArray
 
 from cosfiredb.compiled import kernel
+from cosfiredb.galaxies.deblending import Indices
 
-from .islands import AREA, FLUX, NEAREST, PEAK, XX, XY, YY, Indices, X, Y
+from .islands import AREA, FLUX, NEAREST, PEAK, XX, XY, YY, X, Y
 from .resampling import FloatTable
 
 Layer = NDArray[np.float32]

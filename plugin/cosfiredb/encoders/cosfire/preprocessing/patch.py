@@ -7,9 +7,9 @@ import numpy as np
 
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout, Pixels
+from cosfiredb.images.noise import estimate_noise
 
 from .magnification import smoothness_px
-from .noise import estimate_noise
 from .resampling import window
 
 BEAM_PX = 3.0

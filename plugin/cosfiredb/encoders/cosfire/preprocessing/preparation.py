@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.errors import RejectedSourceError
+from cosfiredb.galaxies.grouper import Grouper
 from cosfiredb.images.cutout import Cutout, Pixels
+from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.pictures.understanding import understand
 
 from . import resampling
+from .galaxy import galaxy_points
 from .islands import find_islands
 from .isolation import CUES, Linker, grow
-from .noise import CLIP_SIGMAS
 from .patch import BEAM_PX, MAX_WINDOW_PX, Patch, beam_of, cut_patch, known_size, window_px
 from .resampling import FloatTable
 
@@ -35,6 +37,8 @@ class Preparation:
 
     Attributes
     ----------
+    linker
+        What picks out the source: a grouper, or in the first models a linker of islands.
     floor
         Emission under this share of the source's peak is dropped, like that under 3σ. Sidelobes
         and the depth of a survey then matter less.
@@ -47,7 +51,7 @@ class Preparation:
         The round beam that every source is smoothed to.
     """
 
-    linker: Linker
+    linker: Linker | Grouper
     floor: float = FLOOR
     full_size_px: float = 34.0
     field_px: float = 44.0
@@ -55,6 +59,8 @@ class Preparation:
     blurred_beam_px: float = 3.35
 
     def __post_init__(self) -> None:
+        if isinstance(self.linker, Grouper):
+            return
         # The kernels do not check bounds, so a malformed model must be refused here.
         widths = [CUES, *(layer.shape[1] for layer in self.linker)]
         if [len(layer) - 1 for layer in self.linker] != widths[:-1] or widths[-1] != 1:
@@ -62,10 +68,14 @@ class Preparation:
 
     def to_parts(self) -> tuple[dict[str, float], dict[str, NDArray[Any]]]:
         numbers = {name: value for name, value in vars(self).items() if name != "linker"}
+        if isinstance(self.linker, Grouper):
+            return numbers, self.linker.to_arrays()
         return numbers, {f"linker/{name}": layer for name, layer in self.linker._asdict().items()}
 
     @classmethod
     def from_parts(cls, numbers: dict[str, float], arrays: dict[str, NDArray[Any]]) -> Self:
+        if "linker/first" not in arrays:
+            return cls(Grouper.from_arrays(arrays), **numbers)
         return cls(Linker(*(arrays[f"linker/{name}"] for name in Linker._fields)), **numbers)
 
 
@@ -153,7 +163,8 @@ def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
 
     1. `estimate_noise` gives the background b and the noise σ. A pixel I is emission where
        ``I − b > max(3σ, floor × peak)``.
-    2. Touching pixels of emission form islands, and `grow` picks those of the source.
+    2. Touching pixels of emission form islands, and `galaxy_points` picks the source out of them
+       (or `grow`, in the first models).
     3. `pose_of` gives their centroid, major axis and radius r.
     4. The zoom z brings the beam to 3 pixels, or leaves it if it is between 2.2 and 3. If
        ``e = z r − full_size_px`` is positive, z is lowered until
@@ -176,14 +187,18 @@ def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
     cutout = understand(cutout).cutout
     beam_px, size_px = beam_of(cutout), known_size(cutout.size_px)
     side = window_px(beam_px=beam_px, size_px=size_px)
-    if not size_px and max(cutout.pixels.shape) > 1.25 * side:
+    members = cutout.members if isinstance(settings.linker, Grouper) else None
+    if members is not None and len(members):
+        reach = (np.abs(members[:, :2]).max(axis=1) + np.fmax(members[:, 2], beam_px)).max()
+        side = max(side, window_px(beam_px=beam_px, size_px=1.2 * reach))
+    elif not size_px and max(cutout.pixels.shape) > 1.25 * side:
         # The source's size is unknown, so measure it first on a binned copy of the whole cutout.
         whole = min(max(cutout.pixels.shape), MAX_WINDOW_PX)
         wide = cut_patch(cutout, beam_px=beam_px, side_px=whole)
-        reach = np.abs(_source_points(wide, settings, cutout.is_picture)[0][:, :2]).max()
+        reach = np.abs(_source_points(wide, settings, cutout)[0][:, :2]).max()
         side = window_px(beam_px=beam_px, size_px=1.2 * reach * wide.binning)
     patch = cut_patch(cutout, beam_px=beam_px, side_px=side)
-    points, brightness = _source_points(patch, settings, cutout.is_picture)
+    points, brightness = _source_points(patch, settings, cutout)
     x, y, angle, radius = resampling.pose_of(points)
 
     # Epochs of a survey differ in beam but not in pixels, so a beam that is a little too fine is
@@ -242,17 +257,20 @@ def least_threshold(patch: Patch, *, is_picture: bool) -> float:
     return CLIP_SIGMAS * patch.sigma if patch.sigma > 1e-9 * patch.peak else 1e-5 * patch.peak
 
 
-def _source_points(
-    patch: Patch, settings: Preparation, is_picture: bool
-) -> tuple[FloatTable, float]:
+def _source_points(patch: Patch, settings: Preparation, cutout: Cutout) -> tuple[FloatTable, float]:
     """Return the source's points and its peak."""
     x, y = patch.centre
     reach = math.ceil(1.5 * patch.beam_px)
     left, bottom = max(round(x) - reach, 0), max(round(y) - reach, 0)
     middle = patch.pixels[bottom : round(y) + reach + 1, left : round(x) + reach + 1]
     central = float(np.fmax.reduce(middle, axis=None, initial=np.nan)) - patch.level
-    threshold = max(least_threshold(patch, is_picture=is_picture), settings.floor * central)
-    if threshold > 0:
+    least = least_threshold(patch, is_picture=cutout.is_picture)
+    threshold = max(least, settings.floor * central)
+    if isinstance(settings.linker, Grouper):
+        points, peak = galaxy_points(patch, least, cutout.members, settings.linker, settings.floor)
+        if peak:
+            return points, peak
+    elif threshold > 0:
         points, peak = _isolate(patch, threshold, settings.linker)
         # The peak is in thresholds. If lobes outshine the centre, the floor rises above the
         # threshold. A second pass then drops the sidelobes that joined them to neighbours.

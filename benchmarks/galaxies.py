@@ -1,0 +1,234 @@
+"""How well sources are found and grouped into galaxies. docs/galaxies.md defines each row.
+
+python -m benchmarks.galaxies
+python -m benchmarks.galaxies --model mine.model --only zoo
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+import pyarrow as pa
+from astropy.io import fits
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from benchmarks.common import DATA, print_table, verdict
+from benchmarks.datasets import LOTSS_CATALOGUE, lotss_mosaics
+from cosfiredb.encoders.model import Model, load_model
+from cosfiredb.galaxies.components import Components, measure_galaxies
+from cosfiredb.galaxies.finding import find_sources
+from cosfiredb.galaxies.grouping import group_components
+from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.reading import SkyImage, open_image, read_cutout
+from cosfiredb.sky import separation_deg
+from cosfiredb_indexer.datasets.zoo import BEAM_ARCSEC, UNKNOWN, ZooField, read_zoo
+from cosfiredb_indexer.simulation import beam_noise
+from cosfiredb_indexer.simulation.canvas import Canvas
+from cosfiredb_indexer.training.grouping.scenes import zoo_rows
+
+TILES = DATA / "first-tiles"
+LOTSS_PER_DEG2 = 790
+# A row this near a host of first-tiles is taken to be a piece of its galaxy.
+PIECE_ARCSEC = 45
+
+Labels = NDArray[np.intp]
+
+
+class Figure(NamedTuple):
+    """A measured value, and the bound that it should reach or stay under."""
+
+    measure: str
+    value: float
+    at_least: float | None = None
+    at_most: float | None = None
+
+
+class Survey(NamedTuple):
+    """A map with its catalogue's rows, and each row's peak over the noise."""
+
+    image: SkyImage
+    rows: Components
+    snr: NDArray[np.float64]
+
+
+def read_survey(image_path: Path, catalogue_path: Path, arcsec_per_unit: float) -> Survey:
+    """Read the rows of a PyBDSF list that lie on a map."""
+    image, table = open_image(image_path), fits.getdata(catalogue_path)
+    table = table[image.contains(*image.to_pixels(table["RA"], table["DEC"]))]
+    axes = arcsec_per_unit * table["Maj"], arcsec_per_unit * table["Min"]
+    rows = Components(table["RA"], table["DEC"], table["Total_flux"], *axes, table["PA"])
+    return Survey(image, rows, table["Peak_flux"] / table["Isl_rms"])
+
+
+def first_tiles() -> Survey:
+    return read_survey(TILES / "mosaic.fits", TILES / "pybdsf.srl.fits", 3600)
+
+
+def lotss_pieces() -> list[Survey]:
+    return [read_survey(path, LOTSS_CATALOGUE, 1) for path in lotss_mosaics()]
+
+
+def draw(canvas: Canvas, rows: NDArray[np.float64], seed: int) -> tuple[SkyImage, Components]:
+    """Draw rows of ``Canvas.add_gaussian`` on unit noise. Their listed sizes include the beam."""
+    for row in rows:
+        canvas.add_gaussian(row, 0)
+    side, rng = len(canvas.pixels), np.random.default_rng(seed)
+    image = canvas.observe(canvas.pixels + beam_noise((side, side), canvas.beam_px, rng))
+    assert image.projection is not None
+    x, y, flux, major, minor, angle = rows.T
+    axes = np.hypot([major, minor], canvas.beam_px) * canvas.pixel_arcsec
+    return image, Components(*image.projection.to_sky(x, y), flux, *axes, angle)
+
+
+def draw_zoo(fields: Sequence[ZooField], across: int) -> tuple[SkyImage, Components]:
+    """Draw fields in squares of 7′, so many to a row."""
+    tile = 234
+    canvas = Canvas(across * tile, beam_px=3.0, beam_arcsec=BEAM_ARCSEC)
+    rows = [zoo_rows(field, canvas.pixel_arcsec) for field in fields]
+    for number, own in enumerate(rows):
+        own[:, :2] += (np.array(divmod(number, across)) + 0.5) * tile
+    return draw(canvas, np.concatenate(rows), seed=len(rows[0]))
+
+
+def draw_points(count: int = 4000, seed: int = 0) -> tuple[SkyImage, Components]:
+    """Scatter points at LoTSS's density, with the brightnesses of its catalogue."""
+    rng, table = np.random.default_rng(seed), fits.getdata(LOTSS_CATALOGUE)
+    side = round(np.sqrt(count / LOTSS_PER_DEG2) * 3600 / 1.5)
+    rows = np.zeros((count, 6))
+    rows[:, :2] = rng.uniform(0, side - 1, (count, 2))
+    rows[:, 2] = rng.choice(table["Peak_flux"] / table["Isl_rms"], count)
+    return draw(Canvas(side, beam_px=4.0, beam_arcsec=6.0), rows, seed)
+
+
+def whole_galaxies(field: ZooField, labels: Labels) -> list[bool]:
+    """Say of each galaxy whether its components form one group, with no other galaxy's in it."""
+    truth, labels = field.galaxies[field.galaxies != UNKNOWN], labels[field.galaxies != UNKNOWN]
+    return [
+        np.array_equal(labels == labels[first], truth == truth[first])
+        for first in np.unique(truth, return_index=True)[1]
+    ]
+
+
+def _group(model: Model, image: SkyImage, rows: Components) -> Labels:
+    if model.encoder.grouper is None:
+        return np.arange(len(rows))
+    return group_components(rows, image, model.encoder.grouper)
+
+
+def _cut_galaxies(model: Model, survey: Survey, labels: Labels) -> Iterator[Cutout]:
+    image, rows = survey.image, survey.rows
+    galaxies = measure_galaxies(rows, labels)
+    members = np.column_stack([*image.to_pixels(rows.ra, rows.dec), rows.major_arcsec])
+    for label, (x, y) in enumerate(zip(*image.to_pixels(galaxies.ra, galaxies.dec), strict=True)):
+        size = galaxies.size_arcsec[label]
+        side = model.encoder.window_px(beam_px=image.beam_px, size_px=size / image.pixel_arcsec)
+        yield image.cut(x, y, side, size_arcsec=size, members=members[labels == label])
+
+
+def _ranked(model: Model, references: Sequence[Cutout], queries: Sequence[Cutout]) -> Labels:
+    stored, asked = (
+        model.encode(cutouts).vectors.astype(np.float32) for cutouts in (references, queries)
+    )
+    assert (len(stored), len(asked)) == (len(references), len(queries))
+    return np.argsort([model.layout.squared_distances(stored - vector) for vector in asked])
+
+
+def finding(model: Model) -> Iterator[Figure]:
+    for name, surveys in {"first-tiles": [first_tiles()], "LoTSS": lotss_pieces()}.items():
+        found, real = [], []
+        for image, rows, snr in surveys:
+            table = pa.concat_tables(find_sources(image))
+            apart = 3600 * separation_deg(
+                rows.ra, rows.dec, np.c_[table["ra"]], np.c_[table["dec"]]
+            )
+            matches = apart < np.maximum(2 * (image.beam_arcsec or 0), rows.major_arcsec)
+            found += matches.any(axis=0)[snr > 8].tolist()
+            real += matches.any(axis=1).tolist()
+        yield Figure(f"{name}: sources over 8σ that are found ({len(found)})", np.mean(found), 0.97)
+        yield Figure(f"{name}: found sources that are listed ({len(real)})", np.mean(real), 0.95)
+
+
+def zoo(model: Model) -> Iterator[Figure]:
+    fields = [field for field in read_zoo(DATA / "rgz-groups/components.csv") if field.is_held_out]
+    for way, across in {"an image each": 1, "side by side": 6}.items():
+        whole = []
+        for start in range(0, len(fields), across**2):
+            some = fields[start : start + across**2]
+            ends = np.cumsum([len(field.rows) for field in some])
+            labels = np.split(_group(model, *draw_zoo(some, across)), ends[:-1])
+            for field, own in zip(some, labels, strict=True):
+                whole += whole_galaxies(field, own)
+        yield Figure(f"rgz-groups, {way}: whole galaxies ({len(whole)})", np.mean(whole), 0.93)
+
+
+def points(model: Model) -> Iterator[Figure]:
+    image, rows = draw_points()
+    _group(model, image, rows[:100])
+    start = time.process_time()
+    labels = _group(model, image, rows)
+    seconds = time.process_time() - start
+    merged = np.mean(np.bincount(labels)[labels] > 1)
+    yield Figure(f"Points at LoTSS's density that are merged ({len(rows)})", merged, at_most=0.02)
+    yield Figure("Milliseconds to group one of them", 1e3 * seconds / len(rows))
+
+
+def tiles(model: Model) -> Iterator[Figure]:
+    survey, hosts = first_tiles(), csv.read_csv(TILES / "hosts.csv")
+    rows, labels = survey.rows, _group(model, survey.image, survey.rows)
+    apart = 3600 * separation_deg(rows.ra, rows.dec, np.c_[hosts["ra"]], np.c_[hosts["dec"]])
+    records = list(_cut_galaxies(model, survey, labels))
+    queries = [read_cutout(TILES / path) for path in hosts["path"].to_pylist()]
+    pieces = [set(labels[own <= max(PIECE_ARCSEC, own.min())]) for own in apart]
+    hits = _ranked(model, records, queries)[:, 0]
+    is_first = np.array([hit in own for hit, own in zip(hits, pieces, strict=True)])
+    yield Figure("first-tiles: a galaxy's own cutout finds it first (144)", is_first.mean(), 0.95)
+    yield Figure("The same, in the half not tuned on", is_first[len(is_first) // 2 :].mean(), 0.95)
+    nearest = labels[apart.argmin(axis=1)]
+    tops = _ranked(model, records, [records[label] for label in nearest])[:, :4]
+    has_piece = [len(own & set(top)) > 1 for own, top in zip(pieces, tops, strict=True)]
+    yield Figure("first-tiles: a piece of itself in the top three", np.mean(has_piece), None, 0.05)
+    is_whole = np.mean([len(own) == 1 for own in pieces])
+    yield Figure(f"first-tiles: all rows within {PIECE_ARCSEC}″ of a host in one group", is_whole)
+
+
+def lotss(model: Model) -> Iterator[Figure]:
+    records: list[Cutout] = []
+    queries, right = [], []
+    for survey in lotss_pieces():
+        image, rows, _ = survey
+        labels = _group(model, image, rows)
+        right += (labels + len(records)).tolist()
+        records += _cut_galaxies(model, survey, labels)
+        queries += [image.cut(x, y, 150) for x, y in np.c_[image.to_pixels(rows.ra, rows.dec)]]
+    found = np.sum(_ranked(model, records, queries)[:, 0] == right)
+    yield Figure(f"LoTSS cutouts that find their own galaxy first, of {len(right)}", found, 34)
+
+
+MEASURES: dict[str, Callable[[Model], Iterator[Figure]]] = {
+    measure.__name__: measure for measure in (finding, zoo, points, tiles, lotss)
+}
+
+
+def _row(figure: Figure) -> list[str]:
+    measure, value, least, most = figure
+    if least is not None:
+        return [measure, f"{value:.3g}", f"≥ {least}", verdict(value >= least)]
+    if most is not None:
+        return [measure, f"{value:.3g}", f"≤ {most}", verdict(value <= most)]
+    return [measure, f"{value:.3g}", "", ""]
+
+
+@click.command(help=__doc__)
+@click.option("--model", type=click.Path(path_type=Path), help="By default, the shipped one.")
+@click.option("--only", type=click.Choice(list(MEASURES)), multiple=True)
+def main(model: Path | None, only: tuple[str, ...]) -> None:
+    figures = (figure for name in only or MEASURES for figure in MEASURES[name](load_model(model)))
+    print_table("Galaxies", ["Measure", "Value", "Target", ""], map(_row, figures))
+
+
+if __name__ == "__main__":
+    main()
