@@ -68,7 +68,7 @@ class Telescope:
             # Cleaning stops at a few σ, so a faint source keeps its sidelobes whole.
             strength = min(0.2 * snr, rng.uniform(0, 3.5)) + snr * self.log_uniform(0.003, 0.025)
             y, x = SIDE_PX - np.array(divmod(own.argmax(), SIDE_PX))
-            spokes = self.sidelobes[rng.integers(len(self._sidelobes))]
+            spokes = self.sidelobes[rng.integers(len(self.sidelobes))]
             pixels += strength * spokes[y : y + SIDE_PX, x : x + SIDE_PX]
         form = rng.uniform()
         if form < 0.15:
