@@ -7,7 +7,7 @@ python -m benchmarks.galaxies --model mine.model --only zoo
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
@@ -42,7 +42,7 @@ class Figure(NamedTuple):
     """A measured value, and the bound that it should reach or stay under."""
 
     measure: str
-    value: float
+    value: float | np.number[Any]
     at_least: float | None = None
     at_most: float | None = None
 
@@ -80,8 +80,8 @@ def draw(canvas: Canvas, rows: NDArray[np.float64], seed: int) -> tuple[SkyImage
     image = canvas.observe(canvas.pixels + beam_noise((side, side), canvas.beam_px, rng))
     assert image.projection is not None
     x, y, flux, major, minor, angle = rows.T
-    axes = np.hypot([major, minor], canvas.beam_px) * canvas.pixel_arcsec
-    return image, Components(*image.projection.to_sky(x, y), flux, *axes, angle)
+    major, minor = np.hypot([major, minor], canvas.beam_px) * canvas.pixel_arcsec
+    return image, Components(*image.projection.to_sky(x, y), flux, major, minor, angle)
 
 
 def draw_zoo(fields: Sequence[ZooField], across: int) -> tuple[SkyImage, Components]:
@@ -139,15 +139,16 @@ def _ranked(model: Model, references: Sequence[Cutout], queries: Sequence[Cutout
 
 def finding(model: Model) -> Iterator[Figure]:
     for name, surveys in {"first-tiles": [first_tiles()], "LoTSS": lotss_pieces()}.items():
-        found, real = [], []
+        found: list[bool] = []
+        real: list[bool] = []
         for image, rows, snr in surveys:
             table = pa.concat_tables(find_sources(image))
             apart = 3600 * separation_deg(
                 rows.ra, rows.dec, np.c_[table["ra"]], np.c_[table["dec"]]
             )
             matches = apart < np.maximum(2 * (image.beam_arcsec or 0), rows.major_arcsec)
-            found += matches.any(axis=0)[snr > 8].tolist()
-            real += matches.any(axis=1).tolist()
+            found += np.any(matches, axis=0)[snr > 8].tolist()
+            real += np.any(matches, axis=1).tolist()
         yield Figure(f"{name}: sources over 8σ that are found ({len(found)})", np.mean(found), 0.97)
         yield Figure(f"{name}: found sources that are listed ({len(real)})", np.mean(real), 0.95)
 
@@ -216,9 +217,9 @@ MEASURES: dict[str, Callable[[Model], Iterator[Figure]]] = {
 def _row(figure: Figure) -> list[str]:
     measure, value, least, most = figure
     if least is not None:
-        return [measure, f"{value:.3g}", f"≥ {least}", verdict(value >= least)]
+        return [measure, f"{value:.3g}", f"≥ {least}", verdict(float(value) >= least)]
     if most is not None:
-        return [measure, f"{value:.3g}", f"≤ {most}", verdict(value <= most)]
+        return [measure, f"{value:.3g}", f"≤ {most}", verdict(float(value) <= most)]
     return [measure, f"{value:.3g}", "", ""]
 
 

@@ -47,16 +47,16 @@ def noise_around(pixels: Pixels, x: int, y: int, beam_px: float) -> tuple[float,
     reach = step * int(NOISE_BEAMS / 2 * beam_px / step)
     left, bottom = max(x - reach, x % step), max(y - reach, y % step)
     sample = pixels[bottom : y + reach + 1 : step, left : x + reach + 1 : step].copy()
-    flat, zeros, negatives, peak = sample.reshape(-1), 0, 0, np.float32(0)
+    flat, zeros, negatives, peak = sample.reshape(-1), 0, 0, 0.0
     for value in flat:
-        zeros, negatives = zeros + (value == 0), negatives + (value < 0)
+        zeros, negatives = zeros + int(value == 0), negatives + int(value < 0)
     if zeros and negatives:  # Beside noise, zeros are an imager's padding.
         for i, value in enumerate(flat):
             flat[i] = value if value != 0 else np.nan
     level, sigma = estimate_noise(sample, int(np.ceil(1.3 * beam_px / step)))
-    if sigma < 1e-3 * abs(level) or sigma == 0 or not negatives:
+    if sigma == 0 or not negatives:
         for value in flat:
-            peak = value - level if value - level > peak else peak
+            peak = float(value - level) if value - level > peak else peak
         sigma = max(sigma, _LEAST_NOISE * peak)
     return (level, sigma) if sigma > 0 else (np.nan, np.nan)
 

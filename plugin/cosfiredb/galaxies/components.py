@@ -47,7 +47,9 @@ class Components:
     ) -> None:
         given = (ra, dec, flux, major_arcsec, minor_arcsec, angle_deg)
         for field, values in zip(fields(self), given, strict=True):
-            column = np.ma.asarray(np.nan if values is None else values, float).filled(np.nan)
+            column: Table = np.ma.asarray(np.nan if values is None else values, float).filled(
+                np.nan
+            )
             column = np.where(np.isfinite(column), column, np.nan)
             object.__setattr__(self, field.name, np.broadcast_to(column, np.shape(ra)))
 

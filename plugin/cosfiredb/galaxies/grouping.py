@@ -184,7 +184,7 @@ def _describe_pairs(graph: Graph, probes: Cues) -> tuple[Indices, Cues]:
     pairs, described = np.empty((most, 2), np.int32), np.empty((most, cues.CUES), np.float32)
     for i in range(len(nodes)):
         for slot in range(NEIGHBOURS):
-            j = np.int64(neighbours[i, slot])
+            j: Any = np.int64(neighbours[i, slot])
             for back in range(NEIGHBOURS if j > i and is_near[i, slot] else 0):
                 if neighbours[j, back] == i and is_near[j, back]:
                     ends, seen = ((i, slot), (j, back)), (probes[i, slot], probes[j, back])

@@ -31,7 +31,7 @@ _FAR_BEAMS, _FAR_SHARE = 16, 0.3
 # Simulated pairs are many, so those that volunteers judged weigh more.
 _ZOO_WEIGHT, _ZOO_APART_WEIGHT = 2.0, 5.0
 # Another observation might not show a component under 5σ, so leaving it out costs less.
-_FAINT_SHARE = 0.3
+_FAINT_SHARE = 0.15
 
 
 class Pairs(NamedTuple):
@@ -89,8 +89,8 @@ def _list_scene(scene: Scene, rng: Generator) -> Table:
     x, y, xx, yy, xy = (np.bincount(merged, found[:, FLUX] * moment) / flux for moment in moments)
     *axes, angle = deblending.ellipses(xx - x * x, yy - y * y, xy - x * y)
     major, minor = np.sqrt((np.square(axes) - BEAM_PX**2).clip(0))
-    flux = flux / (1.133 * BEAM_PX**2)
     rows = np.column_stack([x, y, flux, major, minor, np.degrees(angle) - 90, sources[first]])
+    rows[:, 2] /= 1.133 * BEAM_PX**2
     rows = rows[~np.isin(rows[:, 6], listed[:, 6])]
     # Fitted Gaussians also stand for faint wings, beside the peaks.
     wings = rows[(rows[:, 3] > 1.5 * BEAM_PX) & (rng.uniform(size=len(rows)) < 0.15)]
@@ -116,7 +116,7 @@ def _sources_at(found: Table, owners: NDArray[np.int32], shares: Pixels) -> Sour
 def cutout_pairs(scene: Scene, count: int, rng: Generator) -> Iterator[Pairs | None]:
     """Cut sources out of a scene, centred and clipped in the ways that users' cutouts are."""
     canvas, half = scene.canvas, SIDE_PX // 2
-    others = rng.integers(len(scene.hosts), size=count) if scene.hosts else []
+    others = rng.integers(len(scene.hosts), size=count).tolist() if scene.hosts else []
     for source in [*scene.subjects[:36], *others]:
         x, y = scene.hosts[source]
         if not half <= min(x, y) <= max(x, y) <= SCENE_PX - half:

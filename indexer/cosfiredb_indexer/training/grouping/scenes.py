@@ -135,7 +135,7 @@ class SceneMaker:
         self, scene: Scene, x: float, y: float, fields: Sequence[ZooField], *, zoom: float
     ) -> None:
         rng = self._rng
-        zoo = fields[rng.integers(len(fields))]
+        zoo = fields[int(rng.integers(len(fields)))]
         rows, turn = zoo_rows(zoo, scene.canvas.pixel_arcsec / zoom), rng.uniform(0, 360)
         places = (rows[:, 0] + 1j * rows[:, 1]) * np.exp(1j * math.radians(turn)) + complex(x, y)
         rows[:, 0], rows[:, 1], rows[:, 5] = places.real, places.imag, rows[:, 5] + turn
@@ -153,14 +153,14 @@ class SceneMaker:
         rng, telescope = self._rng, self._telescope
         form, middle = rng.uniform(), (SIDE_PX - 1) / 2
         left, bottom = round(x - middle), round(y - middle)
-        if form < 0.6:
-            image = self._galaxies[rng.integers(len(self._galaxies))]
-            (stamp,) = telescope.turn(image, zoom=telescope.log_uniform(0.9, 1.5))
-        elif form < 0.68:
+        if form < 0.58:
+            image = self._galaxies[int(rng.integers(len(self._galaxies)))]
+            (stamp,) = telescope.turn(image, zoom=telescope.log_uniform(0.9, 1.7))
+        elif form < 0.64:
             stamp = scribble(rng)
         else:
             kind = str(rng.choice(["FRI", "FRII", "FRII", "Bent"]))
-            size_px = BEAM_PX * typical_size_beams(kind, rng) * rng.choice([1, 1, 1.5, 2.5])
+            size_px = BEAM_PX * typical_size_beams(kind, rng) * rng.choice([1, 1.5, 2, 3])
             cloud = make_cloud(kind, rng, size_px)
             where, stamp = render(cloud, complex(x, y), BEAM_PX, scene.pixels.shape)
             left, bottom = where[1].start, where[0].start
@@ -184,7 +184,7 @@ class SceneMaker:
             widening = rng.permutation([0, rng.uniform(0.4, 1.3)])
             canvas.pixels = ndimage.gaussian_filter(canvas.pixels, widening)
             canvas.beam_arcsec *= (1 + (2.355 * widening.max() / BEAM_PX) ** 2) ** 0.25
-        noise = np.rot90(self._noises[rng.integers(len(self._noises))], rng.integers(4))
+        noise = np.rot90(self._noises[rng.integers(len(self._noises))], int(rng.integers(4)))
         y, x = rng.integers(len(noise) - SCENE_PX, size=2)
         strength = rng.choice([1, 0.2, 0], p=[0.94, 0.03, 0.03])
         noise = np.ascontiguousarray(noise[y : y + SCENE_PX, x : x + SCENE_PX])

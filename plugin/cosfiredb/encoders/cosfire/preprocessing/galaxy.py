@@ -127,7 +127,7 @@ def find_scene(pixels: Pixels, where: Setting) -> Scene:
     reach, x, y = int(np.ceil(_CENTRE_BEAMS * beam_px)), round(centre[0]), round(centre[1])
     central = 0.0
     for value in pixels[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1].flat:
-        central = value - level if value - level > central else central
+        central = float(value - level) if value - level > central else central
     threshold = max(least, _DEPTH * central)
     places, owners, table = deblending.deblend(pixels, level, threshold)
     nearest = np.full(len(table), np.inf)
@@ -232,7 +232,7 @@ def _galaxy_points(
     is_joined, described = np.zeros(len(table), np.bool_), np.empty(cues.CUES, np.float32)
     scratch = np.empty((2, MAX_WIDTH), np.float32)
     for _ in range(len(table)):
-        i = np.argmax(np.where(is_joined, -np.inf, odds))
+        i = int(np.argmax(np.where(is_joined, -np.inf, odds)))
         if is_joined[i] or odds[i] <= 0:
             break
         is_joined[i], enough = True, min(odds[i], _FADE / 2)
@@ -247,8 +247,8 @@ def _galaxy_points(
     peak = (weights * table[:, PEAK]).max() if is_joined.any() else 0.0
     points, found, flat = np.empty((len(scene.places), 4)), 0, pixels.reshape(-1)
     for i, place in enumerate(scene.places):
-        value, weight = flat[place] - level, weights[scene.ranks[i]]
-        if scene.ranks[i] >= 0 and weight > 0 and value > floor * peak:
+        value, weight = flat[place] - level, weights[scene.ranks[i]] if scene.ranks[i] >= 0 else 0.0
+        if weight > 0 and value > floor * peak:
             row, column = divmod(place, width)
             # Emission fades in above the clip, since what barely clears the noise is often noise.
             sureness = min(_AT_CLIP + (value - clip) / max(0.9 * clip, 1e-30), 1.0)
