@@ -22,8 +22,8 @@ from benchmarks.common import median_seconds, print_table, verdict
 from benchmarks.scale_sources import Expander, Sources, encode_simulated
 from cosfiredb.discovery.reference import FLOOR_PERCENTILE, FLOOR_SHARE
 from cosfiredb.discovery.sample import NEIGHBOUR_SHARE
+from cosfiredb.parallel import share
 from cosfiredb.ranges import slices
-from cosfiredb.storage.parallel import share
 
 TOP = 1000
 K = 40

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from benchmarks.scale_sources import Sources
 from cosfiredb.codes import Codes
-from cosfiredb.storage.parallel import thread_count
+from cosfiredb.parallel import thread_count
 
 
 class Peers:

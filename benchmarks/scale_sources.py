@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from cosfiredb import load_model
 from cosfiredb.codes import CodeLayout, Codes, Vectors
+from cosfiredb.parallel import share
 from cosfiredb.ranges import slices
-from cosfiredb.storage.hamming import knn
-from cosfiredb.storage.parallel import share
+from cosfiredb.storage.segments.hamming import knn
 from cosfiredb_indexer.ingest import read_sources
 from cosfiredb_indexer.simulation import write_field
 

@@ -18,8 +18,8 @@ import pyarrow as pa
 from astropy.table import MaskedColumn
 
 import cosfiredb
-from cosfiredb.storage import building, columns
-from cosfiredb.storage.manifest import FORMAT
+from cosfiredb.storage.records.manifest import FORMAT
+from cosfiredb.storage.segments import building, columns
 
 LAYOUT: dict[str, Any] = {
     "bits": 256,

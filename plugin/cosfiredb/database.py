@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 from numpy.typing import ArrayLike
 
 from cosfiredb.codes import CodeLayout
-from cosfiredb.discovery.methods import Discoverable
+from cosfiredb.discovery.methods import DiscoveryMethods
 from cosfiredb.discovery.scores import score_arrivals
 from cosfiredb.errors import InputError, ModelError, QueryError, StorageError
 from cosfiredb.progress import Report, report_nothing
@@ -21,18 +21,18 @@ from cosfiredb.query.recall import measure_recall
 from cosfiredb.query.searching import whole_number
 from cosfiredb.query.selection import Filters, Selection
 from cosfiredb.ranges import Indices
-from cosfiredb.storage import checking, reindexing
-from cosfiredb.storage import manifest as keys
-from cosfiredb.storage.batch import Batch, Derive, OnConflict
-from cosfiredb.storage.checking import Findings
-from cosfiredb.storage.compaction import compact
 from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.editing import thumbnail_keys
-from cosfiredb.storage.environment import RECORDS
-from cosfiredb.storage.manifest import FORMAT, name_key
-from cosfiredb.storage.snapshot import write_snapshot
+from cosfiredb.storage.maintenance import checking, reindexing
+from cosfiredb.storage.maintenance.checking import Findings
+from cosfiredb.storage.maintenance.compaction import compact
+from cosfiredb.storage.maintenance.snapshot import write_snapshot
+from cosfiredb.storage.reading import MISSING, ReadSnapshot
+from cosfiredb.storage.records import manifest as keys
+from cosfiredb.storage.records.environment import RECORDS
+from cosfiredb.storage.records.manifest import FORMAT, name_key
 from cosfiredb.storage.store import Store, read_states
-from cosfiredb.storage.view import MISSING, View
+from cosfiredb.storage.transaction import Derive, OnConflict, Transaction
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Model
@@ -48,8 +48,8 @@ def resolved(path: PathLike) -> Path:
         raise InputError(f"{path!r:.100} is not a usable path. Name a folder.") from error
 
 
-def _matching(view: View, filters: Mapping[str, Any]) -> Indices:
-    return Selection(view, filters).places()
+def _matching(view: ReadSnapshot, filters: Mapping[str, Any]) -> Indices:
+    return Selection(view, filters).addresses()
 
 
 @lru_cache(2)
@@ -62,10 +62,10 @@ def _stored_model(content: bytes, name: str) -> "Model":
 class Frozen(QueryMethods):
     """A database as it was at one commit, from `Database.frozen`."""
 
-    def __init__(self, database: "Database", view: View) -> None:
+    def __init__(self, database: "Database", view: ReadSnapshot) -> None:
         self._database, self._view, self.path = database, view, database.path
 
-    def _current(self) -> View:
+    def _current(self) -> ReadSnapshot:
         return self._view
 
     @property
@@ -76,7 +76,7 @@ class Frozen(QueryMethods):
         return self._database.lender()
 
 
-class Database(Discoverable):
+class Database(DiscoveryMethods):
     """An open database, from `open` or `create`. Threads may share it, and it survives a fork.
 
     Attributes
@@ -110,7 +110,7 @@ class Database(Discoverable):
     def close(self) -> None:
         self._store.close()
 
-    def _current(self) -> View:
+    def _current(self) -> ReadSnapshot:
         return self._store.view()
 
     def lender(self) -> "Lender":
@@ -169,9 +169,11 @@ class Database(Discoverable):
     def thumbnails(self, ids: Any, *, survey: Any = None) -> list[bytes | None]:
         """Return each source's JPEG, or None if it has none or is not here."""
         with self._store.reading() as (view, reader):
-            places = view.locate(ids, survey, missing_ok=True)
-            wanted = iter(thumbnail_keys(view.split(places[places != MISSING]).numbers()))
-            return [None if place == MISSING else reader.get(next(wanted)) for place in places]
+            addresses = view.locate(ids, survey, missing_ok=True)
+            wanted = iter(thumbnail_keys(view.split(addresses[addresses != MISSING]).numbers()))
+            return [
+                None if address == MISSING else reader.get(next(wanted)) for address in addresses
+            ]
 
     def state(self, prefix: str = "") -> dict[str, Any]:
         """Return the stored JSON values whose names start with ``prefix``."""
@@ -217,7 +219,7 @@ class Database(Discoverable):
         return self._store.is_at_path()
 
     @contextmanager
-    def batch(self) -> Iterator[Batch]:
+    def batch(self) -> Iterator[Transaction]:
         """Group changes into one durable commit, which an exception in the block abandons.
 
         Inside the block, this thread's calls of `add` and the like join the batch.
@@ -228,7 +230,7 @@ class Database(Discoverable):
                 yield store.open_batch
                 return
             with Draft(store, base=store.view()) as draft:
-                batch = store.open_batch = Batch(draft, match=_matching, derive=self.derive)
+                batch = store.open_batch = Transaction(draft, match=_matching, derive=self.derive)
                 try:
                     yield batch
                     batch.require_whole()
@@ -249,7 +251,7 @@ class Database(Discoverable):
         on_conflict: OnConflict = "error",
         fingerprint: str | None = None,
     ) -> int:
-        """Add sources in one commit. See `Batch.add`."""
+        """Add sources in one commit. See `Transaction.add`."""
         with self.batch() as batch:
             return batch.add(
                 table,
@@ -270,7 +272,7 @@ class Database(Discoverable):
         vectors: ArrayLike | None = None,
         fingerprint: str | None = None,
     ) -> int:
-        """Change sources in one commit. See `Batch.update`."""
+        """Change sources in one commit. See `Transaction.update`."""
         with self.batch() as batch:
             return batch.update(
                 table, survey=survey, codes=codes, vectors=vectors, fingerprint=fingerprint
@@ -279,12 +281,12 @@ class Database(Discoverable):
     def remove(
         self, ids: Any = None, *, missing_ok: bool = False, **filters: Unpack[Filters]
     ) -> int:
-        """Remove sources, by id or by filter, in one commit. See `Batch.remove`."""
+        """Remove sources, by id or by filter, in one commit. See `Transaction.remove`."""
         with self.batch() as batch:
             return batch.remove(ids, missing_ok=missing_ok, **filters)
 
     def set_scores(self, name: str, rows: ArrayLike, values: ArrayLike) -> None:
-        """Set a column of floats in one commit. See `Batch.set_scores`."""
+        """Set a column of floats in one commit. See `Transaction.set_scores`."""
         with self.batch() as batch:
             batch.set_scores(name, rows, values)
 

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from cosfiredb.codes import MAX_BITS, MAX_VECTOR_BYTES, CodeLayout
 from cosfiredb.database import Database, PathLike, resolved
 from cosfiredb.errors import InputError, ModelError, StorageError
-from cosfiredb.storage.manifest import Manifest
-from cosfiredb.storage.store import Store, is_database, make_folder
+from cosfiredb.storage import Manifest, Store, is_database, make_folder
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Model

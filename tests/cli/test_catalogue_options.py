@@ -2,7 +2,7 @@ import click
 from click.testing import CliRunner
 
 from cosfiredb_indexer.catalogues import CatalogueOptions
-from cosfiredb_indexer.cli.catalogue_options import catalogue_options, image_options
+from cosfiredb_indexer.cli.options.catalogue import catalogue_options, image_options
 
 
 @click.command()

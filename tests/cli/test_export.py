@@ -25,7 +25,7 @@ def db(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["a.csv", "a.ECSV", "a.fits", "a.vot", "a.xml"])
 def test_every_row_is_written_across_chunks(cli, db, tmp_path, monkeypatch, name):
-    monkeypatch.setattr("cosfiredb_indexer.cli.export._CELLS_A_CHUNK", 7000)
+    monkeypatch.setattr("cosfiredb_indexer.cli.commands.export._CELLS_A_CHUNK", 7000)
     result = cli("export", db.path, "-o", tmp_path / name)
     assert (result.exit_code, result.stdout) == (0, "") and "2,500 rows" in result.stderr
     table = Table.read(tmp_path / name, format="ascii.ecsv" if "ECSV" in name else None)

@@ -16,7 +16,7 @@ from cosfiredb.encoders import Description, Encoder
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.errors import InputError, RejectedSourceError
 from cosfiredb.images.reading import read_cutout, understand
-from cosfiredb_indexer.cli import anomalies, explain, search
+from cosfiredb_indexer.cli.commands import anomalies, explain, search
 from cosfiredb_indexer.ingest import ingest
 
 Y, X = np.mgrid[-74.5:75, -74.5:75]

@@ -144,7 +144,7 @@ def test_a_full_disk_behind_stdout_gets_one_line(cli, files):
 
 def test_help_loads_no_numerical_library():
     script = (
-        "import sys; from cosfiredb_indexer.cli import ingest, watch;"
+        "import sys; from cosfiredb_indexer.cli.commands import ingest, watch;"
         "sys.exit(bool({'numpy', 'pyarrow'} & sys.modules.keys()))"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -13,7 +13,7 @@ import cosfiredb
 from cosfiredb import CosfireWarning, NotFoundError, QueryError
 from cosfiredb.names import unique_names
 from cosfiredb.sql import register
-from cosfiredb.storage import building
+from cosfiredb.storage.segments import building
 from tests.storage.helpers import LAYOUT, shrink_thresholds, sources
 
 pytestmark = pytest.mark.filterwarnings("error::cosfiredb.CosfireWarning")

@@ -9,7 +9,7 @@ import sys
 import httpx
 import pytest
 
-from cosfiredb_indexer.cli import serve
+from cosfiredb_indexer.cli.commands import serve
 from tests.service.constants import TOKEN
 
 

@@ -7,7 +7,9 @@ import traceback
 import numpy as np
 
 from cosfiredb.query import planning, recall, scanning, selection
-from cosfiredb.storage import building, columns, compaction, draft, editing
+from cosfiredb.storage import draft, editing
+from cosfiredb.storage.maintenance import compaction
+from cosfiredb.storage.segments import building, columns
 
 LAYOUT = {"bits": 256, "class_bits": 64, "vector_bytes": 8}
 

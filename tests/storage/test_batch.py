@@ -8,10 +8,11 @@ from astropy.table import MaskedColumn, QTable, Table
 
 import cosfiredb
 from cosfiredb.errors import InputError, NotFoundError, QueryError, StorageError
-from cosfiredb.storage import hamming, view
-from cosfiredb.storage.compaction import next_merge
-from cosfiredb.storage.identity import key_hashes
-from cosfiredb.storage.manifest import Entry, File
+from cosfiredb.storage import reading as view
+from cosfiredb.storage.maintenance.compaction import next_merge
+from cosfiredb.storage.records.identity import key_hashes
+from cosfiredb.storage.records.manifest import File, SegmentEntry
+from cosfiredb.storage.segments import hamming
 from tests.storage.helpers import add, key_hash, sources
 
 
@@ -145,7 +146,7 @@ def test_conflicts(db):
 
 
 def test_keys_with_equal_hashes_stay_apart(db, monkeypatch):
-    for module in (view, cosfiredb.storage.blocks):
+    for module in (view, cosfiredb.storage.records.blocks):
         monkeypatch.setattr(module, "key_hashes", lambda _, ids: np.zeros(len(ids), np.uint64))
     data = add(db, 20)
     db.remove("s4")
@@ -236,7 +237,7 @@ def test_a_row_is_rewritten_only_a_few_times():
     entries, written, rng = [], 0, np.random.default_rng(0)
 
     def entry(first, rows):
-        return Entry(File("", 0, 0), first, first + rows, rows, 0)
+        return SegmentEntry(File("", 0, 0), first, first + rows, rows, 0)
 
     for rows in rng.integers(200, 4000, 6000).tolist():
         entries.append(entry(entries[-1].end_row if entries else 0, rows))

@@ -9,10 +9,10 @@ import pytest
 
 import cosfiredb
 from cosfiredb.errors import CorruptError, CosfireError, StorageError
-from cosfiredb.storage import arrays
-from cosfiredb.storage.blocks import Rows
 from cosfiredb.storage.draft import Draft
-from cosfiredb.storage.manifest import BLOCK, FORMAT_KEY, row_key
+from cosfiredb.storage.records.blocks import Rows
+from cosfiredb.storage.records.manifest import BLOCK, FORMAT_KEY, row_key
+from cosfiredb.storage.segments import arrays
 from tests.storage.helpers import LAYOUT, add, in_child
 
 

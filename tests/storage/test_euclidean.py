@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from cosfiredb.storage.euclidean import knn
+from cosfiredb.storage.segments.euclidean import knn
 
 
 @pytest.mark.parametrize(("queries", "k"), [(0, 3), (3, 0), (1, 5), (700, 1), (700, 48), (40, 999)])

@@ -9,7 +9,7 @@ import faiss
 import pytest
 
 import cosfiredb
-from cosfiredb.storage.manifest import FORMAT
+from cosfiredb.storage.records.manifest import FORMAT
 from scripts.make_format_sample import add, answers
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import cosfiredb
 from cosfiredb.errors import StorageError
-from cosfiredb.storage import claims, mounts
+from cosfiredb.storage.records import claims, mounts
 from tests.storage.helpers import LAYOUT, add, exit_code, in_child, start_child
 
 WITH_LOCKS, WITHOUT_LOCKS = "nfs4 rw,vers=4.2,local_lock=none", "lustre rw,localflock"
@@ -135,7 +135,7 @@ def test_a_snapshot_is_read_from_many_hosts_and_can_still_be_written(path):
 
 def test_a_reader_that_may_not_write_still_looks_for_writers(path, monkeypatch):
     with open_on("a", path, "w"):
-        monkeypatch.setattr(claims.Claim, "_make_file", lambda _: None)
+        monkeypatch.setattr(claims.HostClaim, "_make_file", lambda _: None)
         with pytest.raises(StorageError, match="host a is writing"):
             cosfiredb.open(path)
     with cosfiredb.open(path) as db:

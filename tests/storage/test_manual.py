@@ -12,7 +12,7 @@ from astropy.io import fits
 from mocpy import MOC
 
 import cosfiredb
-from cosfiredb.storage.identity import key_hashes
+from cosfiredb.storage.records.identity import key_hashes
 from cosfiredb_indexer.ingest import ingest
 from cosfiredb_indexer.simulation import beam_noise, draw_source, write_field
 from tests.conftest import ROOT

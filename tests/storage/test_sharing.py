@@ -13,7 +13,8 @@ import pytest
 
 import cosfiredb
 from cosfiredb.errors import LockedError, StorageError
-from cosfiredb.storage import environment, snapshot
+from cosfiredb.storage.maintenance import snapshot
+from cosfiredb.storage.records import environment
 from tests.storage.helpers import add, die, exit_code, in_child, start_child
 
 

@@ -8,7 +8,7 @@ import pytest
 import cosfiredb
 from cosfiredb import database
 from cosfiredb.discovery import renewal
-from cosfiredb.storage import hamming
+from cosfiredb.storage.segments import hamming
 from tests.storage.helpers import add, exit_code, in_child, start_child
 
 

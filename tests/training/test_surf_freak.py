@@ -5,7 +5,7 @@ from sklearn.svm import SVC
 from cosfiredb.codes import hamming
 from cosfiredb.encoders.hashing import apply_layers
 from cosfiredb.encoders.model import Model
-from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
+from cosfiredb.encoders.surf_freak.dictionary import Dictionary, FeatureSpace
 from cosfiredb.encoders.surf_freak.encoder import SurfFreakEncoder
 from cosfiredb.errors import InputError, LimitError
 from cosfiredb.images.cutout import Cutout
@@ -19,7 +19,7 @@ from cosfiredb_indexer.training.surf_freak.words import fit_encoder
 
 WORDS = 90
 ENCODER = SurfFreakEncoder(
-    (Dictionary(Space("surf", np.empty((0, 0), np.int16)), np.zeros((WORDS, 64), np.int16)),)
+    (Dictionary(FeatureSpace("surf", np.empty((0, 0), np.int16)), np.zeros((WORDS, 64), np.int16)),)
 )
 QUICK = SurfFreakOptions(variant="freak", words=12)
 

@@ -79,9 +79,9 @@ class Catalogue:
         sample = first.columns if first else [pa.array([], field.kind) for field in table.fields]
         self._roles, self.recognised = recognise(Columns(name, table, sample, options))
         self._standing_messages = list(self.recognised.messages)
-        self._others = [place for place in range(len(table.fields)) if not self._is_ours(place)]
-        own = [table.fields[place] for place in self._others]
-        given = [table.fields[place].name or f"col{place + 1}" for place in self._others]
+        self._others = [index for index in range(len(table.fields)) if not self._is_ours(index)]
+        own = [table.fields[index] for index in self._others]
+        given = [table.fields[index].name or f"col{index + 1}" for index in self._others]
         names = unique_names(given, reserved=_RESERVED)
         self.schema = pa.schema(
             [
@@ -93,14 +93,14 @@ class Catalogue:
             ]
         )
 
-    def _is_ours(self, place: int) -> bool:
+    def _is_ours(self, index: int) -> bool:
         """Whether one of our columns has this one's name and contents, and so stands for it."""
         roles = self._roles
         sources = {"id": roles.id, **roles.texts}
-        sources |= {ours: used[0].place for ours, used in roles.measures.items() if used}
+        sources |= {ours: used[0].index for ours, used in roles.measures.items() if used}
         if roles.positions and roles.positions.form == "pair":
-            sources["ra"], sources["dec"] = roles.positions.places
-        return sources.get(self._table.fields[place].name.lower()) == place
+            sources["ra"], sources["dec"] = roles.positions.indices
+        return sources.get(self._table.fields[index].name.lower()) == index
 
     def chunks(self, rows: int = CHUNK_ROWS) -> Iterator[Chunk]:
         """The rows from the top, at most so many at a time, and fewer if they are wide."""
@@ -151,10 +151,10 @@ class Catalogue:
         """Every row with our columns but `_row`, and why any of them cannot be used."""
         table, count = self._table, len(batch)
         typed = {
-            place: typed_cells(self.name, table, table.fields[place], batch.columns[place])
-            for place in self._others
+            index: typed_cells(self.name, table, table.fields[index], batch.columns[index])
+            for index in self._others
         }
-        texts = {ours: to_text(batch.columns[place]) for ours, place in self._roles.texts.items()}
+        texts = {ours: to_text(batch.columns[index]) for ours, index in self._roles.texts.items()}
         reasons = _Reasons(count)
         faults = np.zeros(count, bool)
         faults[list(batch.faults)] = True
@@ -193,8 +193,8 @@ class Catalogue:
     def _read_ids(
         self, batch: Batch, ra: Numbers, dec: Numbers, paths: pa.Array | None
     ) -> pa.Array:
-        place = self._roles.id
-        ids = pa.nulls(len(batch), pa.string()) if place is None else to_text(batch.columns[place])
+        index = self._roles.id
+        ids = pa.nulls(len(batch), pa.string()) if index is None else to_text(batch.columns[index])
         if pc.any(pc.starts_with(ids, '="')).as_py():  # how an export keeps Excel off long ids
             ids = pc.replace_substring_regex(ids, '^="(.+)"$', r"\1")
         if ids.null_count and paths is not None:
@@ -206,10 +206,10 @@ class Catalogue:
     ) -> Numbers:
         result = np.full(len(batch), np.nan)
         for measure in self._roles.measures[ours]:
-            place = measure.place
-            field, cells = self._table.fields[place], batch.columns[place]
+            index = measure.index
+            field, cells = self._table.fields[index], batch.columns[index]
             is_parsed = cells.type == pa.string() and field.kind != pa.string()
-            source = typed.get(place, cells) if is_parsed else cells
+            source = typed.get(index, cells) if is_parsed else cells
             written, values = measure.read(source, self._table.decimal)
             if cells.type == pa.string() and (gaps := np.flatnonzero(np.isnan(written))).size:
                 left = cells.take(gaps)

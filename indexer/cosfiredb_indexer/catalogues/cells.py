@@ -60,8 +60,8 @@ def as_written(values: Numbers, kind: type[np.floating[Any]]) -> Numbers:
     So 0.005 Jy from a column of float32 is 5 mJy, and not 4.99999989.
     """
     with np.errstate(all="ignore"):
-        places = (6 if kind is np.float32 else 12) - np.floor(np.log10(np.abs(values)))
-        scale = 10.0**places
+        indices = (6 if kind is np.float32 else 12) - np.floor(np.log10(np.abs(values)))
+        scale = 10.0**indices
         short = np.rint(values * scale) / scale
         slack = 0 if kind is np.float32 else 2 * np.finfo(kind).eps * np.abs(values)
         return np.where(np.abs(short.astype(kind) - values) <= slack, short, values)
@@ -175,8 +175,8 @@ def conform(cells: pa.Array, kind: pa.DataType, decimal: str = ".") -> pa.Array:
     if not pa.types.is_string(cells.type):
         return cells.cast(kind)
     if kind == pa.bool_():
-        place = pc.index_in(pc.ascii_lower(cells), pa.array(_TRUE + _FALSE))
-        return pc.less(place, len(_TRUE))
+        index = pc.index_in(pc.ascii_lower(cells), pa.array(_TRUE + _FALSE))
+        return pc.less(index, len(_TRUE))
     digits = pc.utf8_ltrim(keep(cells, matches(cells, r"^(?:[+-]?\d+|0x[0-9a-fA-F]+)$")), "+")
     return digits.cast(kind)
 

@@ -49,24 +49,24 @@ class Columns:
         ]
         self.keys = [name_key(name) for name in self._names]
         self._places: dict[str, list[int]] = {}
-        for place in sorted(range(len(self.keys)), key=lambda place: bool(self.tags[place])):
-            self._places.setdefault(self.keys[place], []).append(place)
+        for index in sorted(range(len(self.keys)), key=lambda index: bool(self.tags[index])):
+            self._places.setdefault(self.keys[index], []).append(index)
         self.dialect = self._find_dialect()
 
     def _find_dialect(self) -> Dialect | None:
         for dialect in matching_dialects(set(self.keys), self.table.preamble):
-            place = self.first([dialect.size_key, *SIZES])
-            if place is None:
+            index = self.first([dialect.size_key, *SIZES])
+            if index is None:
                 return dialect
-            sizes = to_numbers(self.sample[place], self.table.decimal, either_mark=True)
+            sizes = to_numbers(self.sample[index], self.table.decimal, either_mark=True)
             if not (sizes > 0).any() or dialect.fits_size(float(np.median(sizes[sizes > 0]))):
                 return dialect
         return None
 
     def named(self, keys: Iterable[str]) -> list[int]:
         """The columns with these keys, in the order of the keys, but a counterpart's last."""
-        places = [place for key in keys if key for place in self._places.get(key, ())]
-        return sorted(places, key=self.counterpart.__contains__)
+        indices = [index for key in keys if key for index in self._places.get(key, ())]
+        return sorted(indices, key=self.counterpart.__contains__)
 
     def first(self, keys: Iterable[str]) -> int | None:
         return next(iter(self.named(keys)), None)
@@ -76,13 +76,13 @@ class Columns:
         return [at for at, ucd in ucds if ucd >= {*words} and "stat.error" not in ucd]
 
     def with_role(self, role: str) -> list[int]:
-        return [place for place, field in enumerate(self.fields) if field.role == role]
+        return [index for index, field in enumerate(self.fields) if field.role == role]
 
     def refusal(self, option: str, cause: str, remedy: str = "Leave it out") -> InputError:
         return InputError(f"--{option} cannot apply to {self.name}: {cause}. {remedy}.")
 
-    def is_sexagesimal(self, place: int) -> bool:
-        cells = self.sample[place]
+    def is_sexagesimal(self, index: int) -> bool:
+        cells = self.sample[index]
         return cells.type == pa.string() and bool(matches(cells, r"\d[:h ] ?\d").any())
 
     def choose(self, role: str, likely: int | None) -> int | None:
@@ -91,28 +91,28 @@ class Columns:
         if wanted is None:
             return likely
         for spell in (str, str.lower, lambda name: re.sub(r"[\W_]", "", name.lower())):
-            for place, field in enumerate(self.fields):
+            for index, field in enumerate(self.fields):
                 if spell(field.name) == spell(wanted):
-                    return place
+                    return index
         if wanted.lower() == NO_COLUMN:
             return None
         raise InputError(
             f"{self.name} has no column {wanted!r} for --{role}-column. It has: {self.listing()}."
         )
 
-    def unit(self, place: int) -> str:
+    def unit(self, index: int) -> str:
         """The unit that the file gives a column, in its own field or in its name."""
-        return bare_unit(self.fields[place].unit) or split_name(self._names[place])[1]
+        return bare_unit(self.fields[index].unit) or split_name(self._names[index])[1]
 
-    def varies(self, place: int) -> bool:
+    def varies(self, index: int) -> bool:
         """Whether most of the first rows differ, as ids do and the names of fields do not."""
-        cells = self.sample[place]
+        cells = self.sample[index]
         return 2 * len(cells.drop_null().unique()) > len(cells)
 
-    def label(self, place: int) -> str:
+    def label(self, index: int) -> str:
         """A column's name for a message, with any control characters escaped."""
-        return repr(self.fields[place].name[:60])[1:-1]
+        return repr(self.fields[index].name[:60])[1:-1]
 
     def listing(self) -> str:
-        shown = [self.label(place) for place in range(min(len(self.fields), _LISTED))]
+        shown = [self.label(index) for index in range(min(len(self.fields), _LISTED))]
         return ", ".join(shown + ["..."] * (len(self.fields) > _LISTED))

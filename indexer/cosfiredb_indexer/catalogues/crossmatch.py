@@ -21,7 +21,7 @@ def choose_radio_position(columns: Columns, found: list[Positions]) -> Positions
     """The radio one among pairs of columns, which come in the order that their names suggest."""
     distinct: list[Positions] = []
     for positions in found:
-        is_respelling = distinct and columns.keys[positions.places[0]] in _RESPELLINGS
+        is_respelling = distinct and columns.keys[positions.indices[0]] in _RESPELLINGS
         if not is_respelling and not any(
             _agree(columns, positions, earlier) for earlier in distinct
         ):
@@ -34,8 +34,8 @@ def choose_radio_position(columns: Columns, found: list[Positions]) -> Positions
         default=None,
     )
     chosen = _radio(columns, distinct, flux)
-    ra, tag = chosen.places[0], columns.tags[chosen.places[0]]
-    others = [positions.places for positions in distinct if positions is not chosen]
+    ra, tag = chosen.indices[0], columns.tags[chosen.indices[0]]
+    others = [positions.indices for positions in distinct if positions is not chosen]
     # The counterpart's own columns start at about its position, and its name is just before that.
     first = max((dec + 1 for _, dec in others if dec < ra), default=0)
     end = min((at - 2 for at, _ in others if at > max(ra, flux or 0)), default=len(columns.keys))
@@ -53,9 +53,9 @@ def choose_radio_position(columns: Columns, found: list[Positions]) -> Positions
 
 
 def _radio(columns: Columns, found: list[Positions], flux: int | None) -> Positions:
-    tags = {positions: columns.tags[positions.places[0]] for positions in found}
+    tags = {positions: columns.tags[positions.indices[0]] for positions in found}
     for positions, tag in tags.items():
-        if tag == "radio" or columns.keys[positions.places[0]] in _RADIO_KEYS:
+        if tag == "radio" or columns.keys[positions.indices[0]] in _RADIO_KEYS:
             return positions
     is_numbered = any(len(tag) == 1 for tag in tags.values())
     if flux is None:
@@ -68,21 +68,21 @@ def _radio(columns: Columns, found: list[Positions], flux: int | None) -> Positi
         return found[0]
     if same := [positions for positions, tag in tags.items() if tag and tag == columns.tags[flux]]:
         return same[0]
-    ordered = sorted(found, key=lambda positions: positions.places)
-    before = [positions for positions in ordered if positions.places[0] < flux]
+    ordered = sorted(found, key=lambda positions: positions.indices)
+    before = [positions for positions in ordered if positions.indices[0] < flux]
     nearest = before[-1] if before else ordered[0]
     # Two pairs side by side were not joined as whole tables, so their order says nothing.
-    beside = (p for p in found if abs(p.places[0] - nearest.places[0]) <= 2)
+    beside = (p for p in found if abs(p.indices[0] - nearest.indices[0]) <= 2)
     return nearest if is_numbered else next(beside)
 
 
 def _agree(columns: Columns, *pair: Positions) -> bool:
     (ra, dec), (other_ra, other_dec) = (p.read(columns.sample, columns.table.decimal) for p in pair)
     apart = np.hypot(((ra - other_ra + 180) % 360 - 180) * np.cos(np.radians(dec)), dec - other_dec)
-    is_rough = any(columns.is_sexagesimal(positions.places[0]) for positions in pair)
+    is_rough = any(columns.is_sexagesimal(positions.indices[0]) for positions in pair)
     near = apart * 3600 <= (_SAME_SEXAGESIMAL_ARCSEC if is_rough else _SAME_ARCSEC)
     return bool((near | (np.isnan(ra) & np.isnan(other_ra))).sum() >= 0.9 * len(ra))
 
 
 def _shown(columns: Columns, positions: Positions) -> str:
-    return ", ".join(map(columns.label, positions.places))
+    return ", ".join(map(columns.label, positions.indices))

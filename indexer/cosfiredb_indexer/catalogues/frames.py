@@ -2,9 +2,9 @@
 
 import re
 
-from cosfiredb.images.frames import GALACTIC, Frame
 from cosfiredb.images.hdus import Header
 from cosfiredb.images.projection import header_frame
+from cosfiredb.sky.frames import GALACTIC, Frame
 
 CONVERTIBLE = ("icrs", "fk5", "fk4", "fk4noeterms", "galactic", "supergalactic")
 

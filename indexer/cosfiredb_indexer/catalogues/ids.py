@@ -19,11 +19,11 @@ _IMAGE_SUFFIX = rf"(?i)(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?:\.\w{{2,
 def ids_from_positions(ra_deg: Numbers, dec_deg: Numbers) -> pa.Array:
     """Names like J123000.000-003000.00. They are fine enough that no two sources share one."""
 
-    def digits(units: Numbers, places: int) -> list[pa.Array]:
-        seconds, fraction = np.divmod(np.rint(units * 3600 * 10**places).astype(int), 10**places)
+    def digits(units: Numbers, indices: int) -> list[pa.Array]:
+        seconds, fraction = np.divmod(np.rint(units * 3600 * 10**indices).astype(int), 10**indices)
         packed = seconds // 3600 * 10000 + seconds // 60 % 60 * 100 + seconds % 60
         whole, part = (pa.array(numbers).cast(pa.string()) for numbers in (packed, fraction))
-        return [pc.utf8_lpad(whole, 6, "0"), ".", pc.utf8_lpad(part, places, "0")]
+        return [pc.utf8_lpad(whole, 6, "0"), ".", pc.utf8_lpad(part, indices, "0")]
 
     ra, dec = np.nan_to_num(ra_deg), np.nan_to_num(dec_deg)
     sign = pc.if_else(dec < 0, "-", "+")
@@ -107,10 +107,10 @@ class UniqueIds:
         typed = ids.filter(clashes).to_pylist()
         names, pending = list(typed), list(range(len(typed)))
         while pending:  # more than once only if the catalogue itself has ids like a~2
-            for place in pending:
-                self._uses[typed[place]] = use = self._uses.get(typed[place], 1) + 1
-                names[place] = f"{typed[place]}~{use}"
-            taken = self._ids.add(np.array([hash(names[place]) for place in pending]))
+            for index in pending:
+                self._uses[typed[index]] = use = self._uses.get(typed[index], 1) + 1
+                names[index] = f"{typed[index]}~{use}"
+            taken = self._ids.add(np.array([hash(names[index]) for index in pending]))
             pending = [pending[at] for at in np.flatnonzero(taken)]
         self.renamed += len(names)
         self.example = self.example or names[0]

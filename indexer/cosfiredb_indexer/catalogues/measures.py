@@ -28,7 +28,7 @@ _LARGEST = 1e19  # NumPy's 1e20, and all else beyond this, stands for no value
 class Measure:
     """A column, and the scale that takes it to our unit."""
 
-    place: int
+    index: int
     scale: Scale
     description: str
 
@@ -50,17 +50,17 @@ def find_measures(columns: Columns, role: str) -> list[Measure]:
     is_named = getattr(columns.options, f"{role}_column") is not None
     if is_named:
         named = columns.choose(role, None)
-        places = [] if named is None else [named]
+        indices = [] if named is None else [named]
     else:
-        places = _usual_columns(columns, role) or _unusual_columns(columns, role)
+        indices = _usual_columns(columns, role) or _unusual_columns(columns, role)
     found = []
-    for place in places:
-        if measure := _measure(columns, role, place):
+    for index in indices:
+        if measure := _measure(columns, role, index):
             found.append(measure)
             continue
-        unit = columns.unit(place)
+        unit = columns.unit(index)
         cause = f"is in {unit!r}, which cannot be converted" if unit else "has no unit"
-        cause = f"column {columns.label(place)} {cause}"
+        cause = f"column {columns.label(index)} {cause}"
         usual = "arcsec or deg" if role == "size" else "mJy or Jy"
         remedy = f"Give its unit with --{role}-unit, such as {usual}"
         if is_named:
@@ -73,7 +73,7 @@ def check_units_apply(columns: Columns, measures: dict[str, list[Measure]]) -> N
     """Raise if a unit was given for a column that is not there."""
     options = columns.options
     serves_peak = not options.peak_unit and any(
-        not columns.unit(m.place) for m in measures["peak_mjy"]
+        not columns.unit(m.index) for m in measures["peak_mjy"]
     )
     for role, ours in MEASURES.items():
         if getattr(options, f"{role}_unit") and not (
@@ -83,11 +83,11 @@ def check_units_apply(columns: Columns, measures: dict[str, list[Measure]]) -> N
             raise columns.refusal(f"{role}-unit", cause, f"Name it with --{role}-column")
 
 
-def _measure(columns: Columns, role: str, place: int) -> Measure | None:
-    options, dialect, field = columns.options, columns.dialect, columns.fields[place]
-    is_conventional = dialect is not None and columns.keys[place] in dialect.columns.split()
+def _measure(columns: Columns, role: str, index: int) -> Measure | None:
+    options, dialect, field = columns.options, columns.dialect, columns.fields[index]
+    is_conventional = dialect is not None and columns.keys[index] in dialect.columns.split()
     given = getattr(options, f"{role}_unit")
-    note = unit = given or columns.unit(place) or (role == "peak" and options.flux_unit) or ""
+    note = unit = given or columns.unit(index) or (role == "peak" and options.flux_unit) or ""
     if not unit and dialect and is_conventional:
         unit = dialect.size_unit if role == "size" else dialect.flux_unit
         note = f"{unit}, by {dialect.name}'s convention"
@@ -99,16 +99,16 @@ def _measure(columns: Columns, role: str, place: int) -> Measure | None:
     if scale.base:
         note = f"{note}, converted from a logarithm"
     is_semi = _SEMI_AXIS.search(field.name) or _SEMI_AXIS.search(field.description)
-    is_full = is_conventional or _GLEAM_AXIS.fullmatch(columns.keys[place])
+    is_full = is_conventional or _GLEAM_AXIS.fullmatch(columns.keys[index])
     if role == "size" and is_semi and not is_full:
         scale, note = Scale(2 * scale.factor, scale.base), f"{note}, doubled from a semi-axis"
-    return Measure(place, scale, f"{columns.label(place)} ({note})")
+    return Measure(index, scale, f"{columns.label(index)} ({note})")
 
 
 def _usual_columns(columns: Columns, role: str) -> list[int]:
     def best(*keys: str) -> list[int]:
-        places = columns.named(keys)
-        return sorted(places, key=lambda place: _measure(columns, role, place) is None)[:1]
+        indices = columns.named(keys)
+        return sorted(indices, key=lambda index: _measure(columns, role, index) is None)[:1]
 
     ours = [at for at, field in enumerate(columns.fields) if field.name.lower() == MEASURES[role]]
     if defined := ours + columns.with_role(role):
@@ -121,36 +121,36 @@ def _usual_columns(columns: Columns, role: str) -> list[int]:
 
 def _unusual_columns(columns: Columns, role: str) -> list[int]:
     """Under an unusual name, a column is taken only if it alone has the right unit and sense."""
-    places, without_unit = [], []
-    for place, field in enumerate(columns.fields):
+    indices, without_unit = [], []
+    for index, field in enumerate(columns.fields):
         if _NOT_THE_SOURCE.search(field.name) or re.search(r"stat\.(error|min)|instr", field.ucd):
             continue
-        unit, about = columns.unit(place), f"{field.name} {field.description} {field.ucd}".lower()
+        unit, about = columns.unit(index), f"{field.name} {field.description} {field.ucd}".lower()
         has_unit = scale_of(unit, arcsec_per if role == "size" else mjy_per)
         is_logarithm = bool(has_unit and has_unit.base)
         if "mag" in unit.lower() or (_LOGARITHM.search(field.name) and not is_logarithm):
             continue
         if role == "size":
-            has_name = re.search("size|maj", columns.keys[place])
+            has_name = re.search("size|maj", columns.keys[index])
             has_sense = bool(re.search("size|maj|extent", about)) and "minor" not in about
         else:
-            has_name = re.search("flux", columns.keys[place])
+            has_name = re.search("flux", columns.keys[index])
             is_peak = is_per_beam(unit) or re.search(r"peak|(per|/) ?beam|stat\.max", about)
             has_sense = bool(is_peak) == (role == "peak")
         if has_sense and has_unit:
-            places.append(place)
+            indices.append(index)
         elif has_sense and has_name:
-            without_unit.append(place)
-    if len(places) == 1:
+            without_unit.append(index)
+    if len(indices) == 1:
         columns.messages.append(
-            f"{MEASURES[role]} is taken from {columns.label(places[0])}, the only column with such "
-            f"a unit. If that is wrong, name another, or none, with --{role}-column."
+            f"{MEASURES[role]} is taken from {columns.label(indices[0])}, the only column with "
+            f"such a unit. If that is wrong, name another, or none, with --{role}-column."
         )
-        return places
-    if doubtful := places or without_unit:
+        return indices
+    if doubtful := indices or without_unit:
         columns.messages.append(
             f"the {role} may be in {' or '.join(map(columns.label, doubtful[:4]))}, but "
             f"{MEASURES[role]} is left empty. Name the column with --{role}-column"
-            + ("." if places else f", and its unit with --{role}-unit.")
+            + ("." if indices else f", and its unit with --{role}-unit.")
         )
     return []

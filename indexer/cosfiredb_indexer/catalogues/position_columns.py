@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from cosfiredb.errors import InputError
-from cosfiredb.images.frames import B1950, GALACTIC, Frame
+from cosfiredb.sky.frames import B1950, GALACTIC, Frame
 from cosfiredb_indexer.catalogues import names
 from cosfiredb_indexer.catalogues.cells import matches
 from cosfiredb_indexer.catalogues.columns import Columns
@@ -32,7 +32,7 @@ def find_positions(columns: Columns, id_place: int | None) -> Positions | None:
         raise columns.refusal("ra-unit", "it has no column of right ascension alone")
     if positions and positions.frame.name not in CONVERTIBLE:
         raise InputError(
-            f"{columns.name}: column {columns.label(positions.places[0])} is in the frame "
+            f"{columns.name}: column {columns.label(positions.indices[0])} is in the frame "
             f"{positions.frame.name!r}, which cannot be converted. Save its positions in ICRS."
         )
     return positions
@@ -54,23 +54,23 @@ def _find(columns: Columns, id_place: int | None, frame: Frame | None) -> Positi
         return choose_radio_position(columns, [_pair(columns, *pair, frame) for pair in pairs])
     if parts := _split_parts(columns):
         return Positions("split", parts, frame or _stated_frame(columns, parts[0]))
-    for place in columns.named(names.WHOLE_POSITIONS):
-        whole = Positions("whole", (place,), frame or _stated_frame(columns, place))
+    for index in columns.named(names.WHOLE_POSITIONS):
+        whole = Positions("whole", (index,), frame or _stated_frame(columns, index))
         if np.isfinite(whole.read(columns.sample, ".")[0]).any():
             return whole
-    for place in sorted(range(len(columns.fields)), key=lambda place: place != id_place):
-        if columns.fields[place].kind == pa.string() and columns.keys[place] not in names.PATHS:
-            named = matches(columns.sample[place], IAU_NAME)
+    for index in sorted(range(len(columns.fields)), key=lambda index: index != id_place):
+        if columns.fields[index].kind == pa.string() and columns.keys[index] not in names.PATHS:
+            named = matches(columns.sample[index], IAU_NAME)
             # The name of a field also holds a position, but the same one for many rows.
-            if named.any() and (place == id_place or (named.all() and columns.varies(place))):
-                return Positions("name", (place,), Frame())
+            if named.any() and (index == id_place or (named.all() and columns.varies(index))):
+                return Positions("name", (index,), Frame())
     return None
 
 
 def _split_parts(columns: Columns) -> tuple[int, ...]:
     """Hours, minutes, seconds, degrees, minutes and seconds, and then the sign if it is apart."""
-    places = [columns.first(keys) for keys in names.SPLIT_POSITION]
-    return () if None in places[:6] else tuple(place for place in places if place is not None)
+    indices = [columns.first(keys) for keys in names.SPLIT_POSITION]
+    return () if None in indices[:6] else tuple(index for index in indices if index is not None)
 
 
 def _likely_pairs(columns: Columns, frame: Frame | None) -> list[Pair]:
@@ -150,11 +150,11 @@ def _pair(columns: Columns, ra: int, dec: int, frame: Frame | None) -> Positions
 
 
 def describe_positions(columns: Columns, positions: Positions) -> str:
-    ra = positions.places[0]
+    ra = positions.indices[0]
     form = {"name": "IAU name", "split": "sexagesimal", "whole": "text"}.get(positions.form)
     if form is None and columns.is_sexagesimal(ra):
         form = "sexagesimal"
     form = form or {1.0: "deg", 15.0: "hours"}.get(positions.degrees_per[0])
     form = form or columns.options.ra_unit or columns.unit(ra)
-    shown = ", ".join(map(columns.label, positions.places))
+    shown = ", ".join(map(columns.label, positions.indices))
     return f"{shown} ({form}, {describe_frame(positions.frame)})"

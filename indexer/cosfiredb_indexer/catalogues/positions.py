@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cosfiredb.errors import QueryError
-from cosfiredb.images.frames import Frame
 from cosfiredb.sky import parse_position
+from cosfiredb.sky.frames import Frame
 from cosfiredb_indexer.catalogues.cells import (
     Numbers,
     is_missing,
@@ -35,14 +35,14 @@ class Positions:
     """Which columns hold positions, and how."""
 
     form: Literal["pair", "split", "whole", "name"]
-    places: tuple[int, ...]
+    indices: tuple[int, ...]
     frame: Frame
     degrees_per: tuple[float, float] = (1.0, 1.0)  # where each is a plain number
     in_hours: bool = True  # where the longitude is sexagesimal
 
     def read(self, columns: list[pa.Array], decimal: str) -> tuple[Numbers, Numbers]:
         """ICRS degrees, both NaN where a row has no valid position."""
-        cells = [columns[place] for place in self.places]
+        cells = [columns[index] for index in self.indices]
         if self.form == "pair":
             lon = to_degrees(cells[0], decimal, self.degrees_per[0], in_hours=self.in_hours)
             lat = to_degrees(cells[1], decimal, self.degrees_per[1], in_hours=False)
@@ -57,12 +57,12 @@ class Positions:
 
     def are_blank(self, columns: list[pa.Array]) -> NDArray[np.bool_]:
         """Which rows give no position, as opposed to a wrong one."""
-        return np.asarray(np.all([is_missing(columns[place]) for place in self.places], axis=0))
+        return np.asarray(np.all([is_missing(columns[index]) for index in self.indices], axis=0))
 
     def explain(self, columns: list[pa.Array], rows: NDArray[np.bool_]) -> pa.Array:
         """Why each of these rows has no valid position."""
-        places = sorted(self.places) if self.form == "split" else self.places
-        shown = [to_text(columns[place].filter(rows)).fill_null("blank") for place in places]
+        indices = sorted(self.indices) if self.form == "split" else self.indices
+        shown = [to_text(columns[index].filter(rows)).fill_null("blank") for index in indices]
         text = pc.utf8_slice_codeunits(pc.binary_join_element_wise(*shown, ", "), 0, 80)
         text = pc.replace_substring_regex(text, r"\p{C}", "?")
         why = "no position to the arcsecond in its name" if self.form == "name" else "bad position"

@@ -56,7 +56,7 @@ class Recognised:
 
 @dataclass(frozen=True)
 class Roles:
-    """The places of the columns that fill ours."""
+    """The indices of the columns that fill ours."""
 
     id: int | None
     positions: Positions | None
@@ -92,7 +92,7 @@ def recognise(columns: Columns) -> tuple[Roles, Recognised]:
             ours: ", or if larger ".join(m.description for m in used)
             for ours, used in measures.items()
         },
-        **{ours: columns.label(place) for ours, place in texts.items()},
+        **{ours: columns.label(index) for ours, index in texts.items()},
     }
     return Roles(id_place, positions, measures, texts), Recognised(
         columns.table.format,
@@ -108,17 +108,17 @@ def recognise(columns: Columns) -> tuple[Roles, Recognised]:
 
 
 def _likely_id(columns: Columns) -> int | None:
-    if (place := columns.first(["id"])) is not None and place not in columns.counterpart:
-        return place
+    if (index := columns.first(["id"])) is not None and index not in columns.counterpart:
+        return index
     # Aegean's `source` counts the components within an island.
     usual = [key for key in names.IDS if key != "source" or "island" not in columns.keys]
-    places = [
+    indices = [
         *columns.named([columns.dialect.id_key] if columns.dialect else []),
         *columns.with_ucd("meta.id", "meta.main"),
         *columns.named(usual),
     ]
     # A counterpart's id will do if every row has one.
-    own = [at for at in places if at not in columns.counterpart]
-    places = own + [at for at in places if not columns.sample[at].null_count]
+    own = [at for at in indices if at not in columns.counterpart]
+    indices = own + [at for at in indices if not columns.sample[at].null_count]
     is_short = len(columns.sample[0]) < _ENOUGH_ROWS
-    return next((place for place in places if is_short or columns.varies(place)), None)
+    return next((index for index in indices if is_short or columns.varies(index)), None)

@@ -8,7 +8,7 @@ import pyarrow as pa
 from cosfiredb.errors import InputError
 from cosfiredb_indexer.catalogues.names import LOCATORS, join_tag, name_key
 from cosfiredb_indexer.catalogues.options import CatalogueOptions
-from cosfiredb_indexer.catalogues.readers.raw import Batch, Field, RawTable
+from cosfiredb_indexer.catalogues.readers.raw import Batch, RawField, RawTable
 
 
 def choose_table(name: str, tables: list[RawTable], options: CatalogueOptions) -> RawTable:
@@ -37,7 +37,7 @@ def choose_table(name: str, tables: list[RawTable], options: CatalogueOptions) -
     return replace(table, messages=(*table.messages, message))
 
 
-def _locates(field: Field, keys: frozenset[str]) -> bool:
+def _locates(field: RawField, keys: frozenset[str]) -> bool:
     return name_key(join_tag(field.name)[0]) in keys or field.ucd.startswith(("pos.eq", "pos.gal"))
 
 

@@ -22,7 +22,7 @@ from cosfiredb_indexer.catalogues.options import DECIMAL_MARKS, CatalogueOptions
 from cosfiredb_indexer.catalogues.readers.fits import read_fits
 from cosfiredb_indexer.catalogues.readers.memory import read_memory
 from cosfiredb_indexer.catalogues.readers.parquet import PARQUET_MAGIC, read_parquet
-from cosfiredb_indexer.catalogues.readers.raw import Batch, Field, RawTable, check_column_count
+from cosfiredb_indexer.catalogues.readers.raw import Batch, RawField, RawTable, check_column_count
 from cosfiredb_indexer.catalogues.readers.text import read_text
 from cosfiredb_indexer.catalogues.readers.votable import is_votable, read_votable
 from cosfiredb_indexer.catalogues.several_tables import choose_table
@@ -130,7 +130,7 @@ def bounded_batches(table: RawTable, rows: int) -> Iterator[Batch]:
             yield Batch(columns, faults, batch.unfinished and first + rows >= len(batch))
 
 
-def typed_cells(name: str, table: RawTable, field: Field, cells: pa.Array) -> pa.Array:
+def typed_cells(name: str, table: RawTable, field: RawField, cells: pa.Array) -> pa.Array:
     """A column's cells as its field's type."""
     try:
         return conform(cells, field.kind, table.decimal)
@@ -145,16 +145,16 @@ def unique_names(names: list[str], *, reserved: Iterable[str] = ()) -> list[str]
     """Names that differ in more than case, are not reserved, and do not start with _."""
     taken, unique = set(reserved), {}
     # VizieR's _RAJ2000 gives way to the catalogue's own RAJ2000.
-    for place in sorted(range(len(names)), key=lambda place: names[place].startswith("_")):
-        base = " ".join(names[place].split()).lstrip("_ ") or f"col{place + 1}"
+    for index in sorted(range(len(names)), key=lambda index: names[index].startswith("_")):
+        base = " ".join(names[index].split()).lstrip("_ ") or f"col{index + 1}"
         base = name = "".join(character for character in base if character.isprintable()) or "col"
         repeats = 0
         while name.lower() in taken:
             repeats += 1
             name = f"{base}_cat" + (str(repeats) if repeats > 1 else "")
         taken.add(name.lower())
-        unique[place] = name
-    return [unique[place] for place in range(len(names))]
+        unique[index] = name
+    return [unique[index] for index in range(len(names))]
 
 
 def read_table(source: Any) -> pa.Table:
@@ -184,8 +184,8 @@ def read_table(source: Any) -> pa.Table:
         )
         pieces, rows = [], 0
         for batch in bounded_batches(table, CHUNK_ROWS):
-            for place, reason in batch.faults.items():
-                raise InputError(f"{name}: row {rows + place + 1} {reason}. Mend or remove it.")
+            for index, reason in batch.faults.items():
+                raise InputError(f"{name}: row {rows + index + 1} {reason}. Mend or remove it.")
             columns = [
                 to_text(cells) if as_text else typed_cells(name, table, field, cells)
                 for field, cells, as_text in zip(table.fields, batch.columns, is_id, strict=True)

@@ -17,7 +17,7 @@ from cosfiredb.results.files import check_writable
 from cosfiredb.results.terminal import text_table
 from cosfiredb.results.text import counted, printable
 from cosfiredb.results.writers import format_of, is_gallery_path, write_stream, write_table
-from cosfiredb_indexer.cli.query_options import Command, with_options
+from cosfiredb_indexer.cli.options.query import Command, with_options
 
 if TYPE_CHECKING:
     from astropy.table import Table

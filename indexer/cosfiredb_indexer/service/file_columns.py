@@ -6,9 +6,8 @@ import threading
 import numpy as np
 import pyarrow.compute as pc
 
-from cosfiredb.storage.schema import FIRST_COLUMNS, Column
-from cosfiredb.storage.segment import Segment
-from cosfiredb.storage.view import View
+from cosfiredb.columns.schema import FIRST_COLUMNS, Column
+from cosfiredb.storage import ReadSnapshot, Segment
 from cosfiredb_indexer.catalogues.names import PATHS
 
 _HEADING_WORDS = {"file", "filename", "filepath", "fname", "path", "dir", "directory", "folder"}
@@ -51,13 +50,13 @@ class FileColumns:
         self._examined: set[str] = set()
         self._looking = threading.Lock()
 
-    def of(self, view: View) -> frozenset[str]:
+    def of(self, view: ReadSnapshot) -> frozenset[str]:
         with self._looking:
             if view.manifest.generation != self._generation:
                 self._look(view)
             return self._names
 
-    def _look(self, view: View) -> None:
+    def _look(self, view: ReadSnapshot) -> None:
         keys = {column.name for column in FIRST_COLUMNS[:4]}
         new = [part for part in view.segments if part.entry.file.name not in self._examined]
         self._names |= {

@@ -7,8 +7,7 @@ import stat
 import struct
 from pathlib import Path
 
-from cosfiredb.storage.environment import RECORDS
-from cosfiredb.storage.view import SEGMENTS
+from cosfiredb.storage import RECORDS, SEGMENTS
 
 Address = tuple[str, int]
 

@@ -5,13 +5,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from cosfiredb.columns.schema import FIRST_COLUMNS, Column, find_column, need_column
 from cosfiredb.database import Database
 from cosfiredb.errors import LimitError, QueryError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout
-from cosfiredb.query.filters import parse_filter
-from cosfiredb.query.tokens import tokenise
-from cosfiredb.storage.schema import FIRST_COLUMNS, Column, find_column, need_column
+from cosfiredb.query.filters.parser import parse_filter
+from cosfiredb.query.filters.tokens import tokenise
 from cosfiredb_indexer.service.arguments import Filtering, Reading, Upload
 from cosfiredb_indexer.service.file_columns import FileColumns
 from cosfiredb_indexer.service.limits import Limits

@@ -10,7 +10,7 @@ import pyarrow as pa
 from cosfiredb.images.reading import Footprint, SkyImage
 from cosfiredb_indexer.vetting.maps import Map
 from cosfiredb_indexer.vetting.mistakes import MISTAKES, Mistake
-from cosfiredb_indexer.vetting.probing import Probe, Reals, Rows, probe
+from cosfiredb_indexer.vetting.probing import CatalogueRows, Probe, Reals, probe
 
 RowsOn = Callable[[Map], pa.Table]
 
@@ -33,17 +33,19 @@ def negative_sources(found: Probe) -> str | None:
     return f"{holes} of the {len(found)} rows tried land on negative sources"
 
 
-def bright_rows_on_noise(image: SkyImage, mosaic: Map, rows: Rows, found: Probe) -> str | None:
+def bright_rows_on_noise(
+    image: SkyImage, mosaic: Map, rows: CatalogueRows, found: Probe
+) -> str | None:
     """Say so if rows that are listed far above the map's noise have no emission anywhere near."""
     noise = np.maximum(found.noise, mosaic.traits.noise or mosaic.traits.peak / 100)
     bright = found.take(np.flatnonzero(np.abs(found.claimed) >= _BRIGHT_SNR * noise))
-    own = Rows(*(values[bright.rows] for values in rows))
+    own = CatalogueRows(*(values[bright.rows] for values in rows))
     is_missing = ~bright.is_source & (bright.peak < _OF_PEAK * np.abs(bright.claimed))
     # A flux says less than a peak, since a diffuse source may have much and still be faint.
     least = max(2, (0.5 if np.isfinite(own.peak_mjy).all() else 0.75) * len(bright))
     if is_missing.sum() < least:
         return None
-    own = Rows(*(values[is_missing] for values in own))
+    own = CatalogueRows(*(values[is_missing] for values in own))
     wide = probe(image, mosaic.traits, own, reach_beams=_WIDE_BEAMS)
     share = np.where(np.isfinite(own.peak_mjy), _OF_PEAK, _OF_FLUX)[wide.rows]
     if (wide.is_source & (wide.peak >= share * np.abs(wide.claimed))).sum() >= 0.5 * len(wide):
@@ -55,7 +57,7 @@ def bright_rows_on_noise(image: SkyImage, mosaic: Map, rows: Rows, found: Probe)
     )
 
 
-def far_fainter(rows: Rows, found: Probe) -> str | None:
+def far_fainter(rows: CatalogueRows, found: Probe) -> str | None:
     """Say so if the sources are there, but with a small part of their listed peaks."""
     listed = found.is_source & (found.claimed > 0) & np.isfinite(rows.peak_mjy[found.rows])
     if listed.sum() < 3:
@@ -74,7 +76,9 @@ def find_mistake(image: SkyImage, mosaic: Map, rows_on: RowsOn) -> Mistake | Non
         ra, dec = map(float, mistake.make(np.array(cone.ra_deg), np.array(cone.dec_deg)))
         if not abs(dec) <= 90:
             continue
-        rows = Rows.of(rows_on(replace(mosaic, footprint=Footprint(ra, dec, cone.radius_deg))))
+        rows = CatalogueRows.of(
+            rows_on(replace(mosaic, footprint=Footprint(ra, dec, cone.radius_deg)))
+        )
         if not len(rows.ra):
             continue
         ra_mended, dec_mended = mistake.mend(rows.ra, rows.dec)
@@ -93,6 +97,6 @@ def _chance_of_a_source(image: SkyImage, mosaic: Map, sizes_arcsec: Reals) -> fl
     assert image.projection is not None
     height, width = image.shape
     x, y = np.random.default_rng(0).uniform(0, [width - 1, height - 1], (100, 2)).T
-    rows = Rows.at(*image.projection.to_sky(x, y))
+    rows = CatalogueRows.at(*image.projection.to_sky(x, y))
     found = probe(image, mosaic.traits, rows._replace(size_arcsec=np.resize(sizes_arcsec, len(x))))
     return float((found.is_source.sum() + 1) / (len(found) + 2))

@@ -13,7 +13,7 @@ from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.vetting.maps import Map
 from cosfiredb_indexer.vetting.mistakes import MISTAKES, Mistake
 from cosfiredb_indexer.vetting.names import IauName, iau_names
-from cosfiredb_indexer.vetting.probing import Reals, Rows, probe
+from cosfiredb_indexer.vetting.probing import CatalogueRows, Reals, probe
 from cosfiredb_indexer.vetting.traits import MapTraits, Pair
 
 _SAME_GALAXY_DEG = 3 / 60  # a galaxy may be named after one of its components
@@ -211,7 +211,9 @@ def _is_reference_the_source(cutout: Map, centre: Pair) -> bool:
 def _has_sources(cutout: Map, *positions: Pair) -> list[bool]:
     if cutout.open:
         with suppress(CosfireError), cutout.open() as image:
-            found = probe(image, cutout.traits, Rows.at(*np.transpose(positions)), reach_beams=0.75)
+            found = probe(
+                image, cutout.traits, CatalogueRows.at(*np.transpose(positions)), reach_beams=0.75
+            )
             return [place in found.rows[found.is_source] for place in range(len(positions))]
     return [False] * len(positions)
 

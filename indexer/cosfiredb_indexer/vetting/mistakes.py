@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cosfiredb.images.frames import B1950, GALACTIC, Degrees
+from cosfiredb.sky.frames import B1950, GALACTIC, Degrees
 
 Conversion = Callable[[Degrees, Degrees], tuple[Degrees, Degrees]]
 

@@ -11,7 +11,7 @@ from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.vetting import agreement
 from cosfiredb_indexer.vetting.agreement import RowsOn
 from cosfiredb_indexer.vetting.maps import Map, Verdict, share_centre
-from cosfiredb_indexer.vetting.probing import PROBED_ROWS, Probe, Rows, probe
+from cosfiredb_indexer.vetting.probing import PROBED_ROWS, CatalogueRows, Probe, probe
 from cosfiredb_indexer.vetting.rivals import Evidence, Loss, Tie, compare, plainly_worse
 
 _NESTED = 1.15  # a cone lies in another if it fits in one this much wider
@@ -119,7 +119,7 @@ class _Vetting:
         """Probe a map at the rows of another. Return None if it cannot be read."""
         key = mosaic, within.footprint
         if key not in self._probes and mosaic.open:
-            rows = Rows.of(self._rows_on(within))
+            rows = CatalogueRows.of(self._rows_on(within))
             with suppress(CosfireError), mosaic.open() as image:
                 self._probes[key] = probe(image, mosaic.traits, rows)
         return Evidence(mosaic.traits, self._probes[key]) if key in self._probes else None
@@ -127,13 +127,13 @@ class _Vetting:
     def check(self, mosaic: Map) -> None:
         """Refuse a map on which the catalogue's sources are plainly not."""
         assert mosaic.open
-        rows = Rows.of(self._rows_on(mosaic))
+        rows = CatalogueRows.of(self._rows_on(mosaic))
         with suppress(CosfireError), mosaic.open() as image:
             found = self._probes[mosaic, mosaic.footprint] = probe(image, mosaic.traits, rows)
             if len(found):
                 self._judge(image, mosaic, rows, found)
 
-    def _judge(self, image: SkyImage, mosaic: Map, rows: Rows, found: Probe) -> None:
+    def _judge(self, image: SkyImage, mosaic: Map, rows: CatalogueRows, found: Probe) -> None:
         traits = mosaic.traits
         bright = agreement.bright_rows_on_noise(image, mosaic, rows, found)
         on_noise = f"{(~found.is_source).sum()} of the {len(found)} rows tried land on noise"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cosfiredb.images.frames import B1950
 from cosfiredb.sky import position_from_name
+from cosfiredb.sky.frames import B1950
 from cosfiredb_indexer.vetting.traits import Pair
 
 _NAME = re.compile(

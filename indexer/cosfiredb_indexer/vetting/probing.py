@@ -22,7 +22,7 @@ _MAX_SNR = 1e4
 _SIGNS_PX = 17
 
 
-class Rows(NamedTuple):
+class CatalogueRows(NamedTuple):
     """Catalogue rows, brightest first, with NaN for what is not given."""
 
     ra: Reals
@@ -94,7 +94,9 @@ class Probe:
         return (self.snr >= SOURCE_SNR) & ~self.is_negative
 
 
-def probe(image: SkyImage, traits: MapTraits, rows: Rows, *, reach_beams: float = 1.5) -> Probe:
+def probe(
+    image: SkyImage, traits: MapTraits, rows: CatalogueRows, *, reach_beams: float = 1.5
+) -> Probe:
     """Measure the first rows that lie on data, within `reach_beams` or half of their size."""
     pixel_arcsec, beam_px = image.pixel_arcsec or 1.0, traits.beam_px
     x, y = image.to_pixels(rows.ra, rows.dec)
@@ -124,7 +126,7 @@ def probe(image: SkyImage, traits: MapTraits, rows: Rows, *, reach_beams: float 
     return Probe(at, peaks, troughs, noises, claimed, areas, np.array(signs, bool))
 
 
-def _claimed_mjy(rows: Rows, beam_arcsec: float) -> Reals:
+def _claimed_mjy(rows: CatalogueRows, beam_arcsec: float) -> Reals:
     """Return each row's peak, or else its flux spread evenly over its size."""
     beams = np.fmax(1, (rows.size_arcsec / beam_arcsec) ** 2)
     return np.where(np.isfinite(rows.peak_mjy), rows.peak_mjy, rows.flux_mjy / beams)

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cosfiredb.discovery.flags import stored_flags, stored_measure
-from cosfiredb.discovery.labels import HIGHEST, LOWEST, Label, label_places
+from cosfiredb.discovery.labels import HIGHEST, LOWEST, Label, label_addresses
 from cosfiredb.discovery.learner import Features, Learner, Reals
 from cosfiredb.discovery.ranking import Page, best_rows, page_rows, ranked_table
-from cosfiredb.discovery.sample import sampled_places
+from cosfiredb.discovery.sample import sampled_addresses
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats
 from cosfiredb.query.planning import Plan
 from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, slices
-from cosfiredb.storage.view import MISSING
+from cosfiredb.storage import MISSING
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -35,29 +35,29 @@ class _FeatureScaler:
 
     def __init__(self, scores: Scores) -> None:
         self._scores = scores
-        coordinates, measures = self._raw(sampled_places(scores.view, _SCALE_SAMPLE))
+        coordinates, measures = self._raw(sampled_addresses(scores.view, _SCALE_SAMPLE))
         self._spread = np.sqrt(2 * coordinates.var(axis=0).sum()) or 1.0
         known = np.ma.masked_invalid(measures)
         self._means = known.mean(axis=0).filled(0)
         deviations = known.std(axis=0).filled(0)
         self._deviations = np.where(deviations > 1e-6, deviations, np.inf)
 
-    def _raw(self, places: Indices) -> Features:
-        picked = self._scores.view.split(places)
-        coordinates = self._scores.reference.space.coordinates(picked.codes(), picked.vectors())
-        logs = [np.log(stored_measure(picked, name).clip(1, 1e3)) for name in _MEASURES]
-        measures = np.column_stack([self._scores.at(places), *logs])
+    def _raw(self, addresses: Indices) -> Features:
+        row_set = self._scores.view.split(addresses)
+        coordinates = self._scores.reference.space.coordinates(row_set.codes(), row_set.vectors())
+        logs = [np.log(stored_measure(row_set, name).clip(1, 1e3)) for name in _MEASURES]
+        measures = np.column_stack([self._scores.at(addresses), *logs])
         return Features(coordinates.astype(float), measures.astype(float))
 
-    def __call__(self, places: Indices) -> Features:
-        coordinates, measures = self._raw(places)
+    def __call__(self, addresses: Indices) -> Features:
+        coordinates, measures = self._raw(addresses)
         standard = np.nan_to_num((measures - self._means) / self._deviations)
         return Features(coordinates / self._spread, standard)
 
 
-def _training_rows(scores: Scores, places: Indices, given: Reals) -> Indices:
+def _training_rows(scores: Scores, addresses: Indices, given: Reals) -> Indices:
     """Choose the labels to learn from: up to half are the best, the rest a sample of the others."""
-    shuffled = scores.view.split(places).hashes().argsort()
+    shuffled = scores.view.split(addresses).hashes().argsort()
     best = shuffled[np.argsort(-given[shuffled], kind="stable")][: MOST_LEARNT // 2]
     return np.concatenate([best, shuffled[~np.isin(shuffled, best)]])[:MOST_LEARNT]
 
@@ -66,12 +66,15 @@ def _pool(scores: Scores, selection: Selection, best: Indices, size: int) -> Ind
     """Return the sources worth predicting for. In a large selection they are the most unusual,
     an even sample, and the neighbours of the best labelled ones."""
     view = scores.view
-    places, values = scores.selected(selection)
-    if len(places) <= size:
-        return places
-    found = [places[best_rows(view, places, values, size // 2)], places[:: 4 * len(places) // size]]
-    picked, plan = view.split(best), Plan(selection, nprobe=None, queries=len(best))
-    for code in picked.codes():
+    addresses, values = scores.selected(selection)
+    if len(addresses) <= size:
+        return addresses
+    found = [
+        addresses[best_rows(view, addresses, values, size // 2)],
+        addresses[:: 4 * len(addresses) // size],
+    ]
+    row_set, plan = view.split(best), Plan(selection, nprobe=None, queries=len(best))
+    for code in row_set.codes():
         scorer = Scorer([Example("", code)], [], view.layout, None)
         found.append(plan.candidates(scorer, _NEAR_EACH)[0].addresses)
     return np.unique(np.concatenate(found))
@@ -92,15 +95,15 @@ def rank_by_interest(
     The next to label are ranked by their expected score plus a share of its uncertainty.
     """
     view = scores.view
-    labelled = label_places(view, labels)
+    labelled = label_addresses(view, labels)
     given = np.array([label.score for label in labels], float)[labelled != MISSING]
     labelled = labelled[labelled != MISSING]
     learnt = _training_rows(scores, labelled, given)
     end = page.end(view.count)
     size = max(POOL_ROWS, 4 * (end + len(labelled)))
-    places = _pool(scores, selection, labelled[learnt[:_FOLLOWED]], size)
+    addresses = _pool(scores, selection, labelled[learnt[:_FOLLOWED]], size)
     if unseen:
-        places = places[~np.isin(places, labelled)]
+        addresses = addresses[~np.isin(addresses, labelled)]
 
     if len(labelled):
         describe = _FeatureScaler(scores)
@@ -113,16 +116,20 @@ def rank_by_interest(
             is_flagged = (stored_flags(view.split(some)) > 0) & (not keep_flagged)
             return np.where(is_flagged, np.minimum(found, (found + LOWEST) / 2), found)
 
-        order = expected = predict(places)
+        order = expected = predict(addresses)
         if unseen:
-            best = best_rows(view, places, expected, max(_SHORTLIST, 8 * end))
-            places, expected, order = places[best], expected[best], predict(places[best], _OPTIMISM)
+            best = best_rows(view, addresses, expected, max(_SHORTLIST, 8 * end))
+            addresses, expected, order = (
+                addresses[best],
+                expected[best],
+                predict(addresses[best], _OPTIMISM),
+            )
     else:
-        order, expected = scores.at(places), np.full(len(places), np.nan, np.float32)
+        order, expected = scores.at(addresses), np.full(len(addresses), np.nan, np.float32)
 
-    rows, repeats = page_rows(view, places, order, page, labelled if unseen else None)
+    rows, repeats = page_rows(view, addresses, order, page, labelled if unseen else None)
     own_scores = dict(zip(labelled.tolist(), given.tolist(), strict=True))
-    own = np.array([own_scores.get(place, 0) for place in places[rows].tolist()], np.int64)
+    own = np.array([own_scores.get(address, 0) for address in addresses[rows].tolist()], np.int64)
     columns = {
         "score": np.ma.masked_invalid(expected[rows].clip(LOWEST, HIGHEST)),
         "given": np.ma.masked_equal(own, 0),
@@ -133,4 +140,4 @@ def rank_by_interest(
         "labels": len(learnt),
         "repeats": repeats,
     }
-    return ranked_table(scores, places[rows], page, columns, meta)
+    return ranked_table(scores, addresses[rows], page, columns, meta)

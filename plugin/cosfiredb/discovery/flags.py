@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cosfiredb.storage.schema import find_column
-from cosfiredb.storage.view import Picked
+from cosfiredb.columns.schema import find_column
+from cosfiredb.storage import RowSet
 
 Flags = NDArray[np.uint8]
 Reals = NDArray[np.floating[Any]]
@@ -29,22 +29,22 @@ def _flags(measure: Callable[[str], Reals]) -> Flags:
     return np.select([is_cut, measure("snr") < LEAST_SNR], [2, 1]).astype(np.uint8)
 
 
-def stored_measure(picked: Picked, name: str) -> Reals:
+def stored_measure(row_set: RowSet, name: str) -> Reals:
     """Return a column of numbers, with NaN for null or if the database has no such column."""
-    column = find_column(picked.view.columns, name)
+    column = find_column(row_set.view.columns, name)
     if column is None or column.kind == "text":
-        return np.full(len(picked), np.nan, np.float32)
-    return picked.floats(column)
+        return np.full(len(row_set), np.nan, np.float32)
+    return row_set.floats(column)
 
 
-def stored_flags(picked: Picked) -> Flags:
-    """Return each source's place in `FLAG_NAMES`. What was not measured raises no flag."""
-    return _flags(lambda name: stored_measure(picked, name))
+def stored_flags(row_set: RowSet) -> Flags:
+    """Return each source's index in `FLAG_NAMES`. What was not measured raises no flag."""
+    return _flags(lambda name: stored_measure(row_set, name))
 
 
-def flag_column(picked: Picked) -> "np.ma.MaskedArray[Any, Any]":
+def flag_column(row_set: RowSet) -> "np.ma.MaskedArray[Any, Any]":
     """Return each source's flag by name, masked where there is none."""
-    flags = stored_flags(picked)
+    flags = stored_flags(row_set)
     return np.ma.masked_array(np.array(FLAG_NAMES)[flags], flags == 0)
 
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from cosfiredb.discovery.labels import PREFIX, Label, drop_label, labels_by_project, put_label
 from cosfiredb.sky.crossmatch import Sightings, one_to_one, possible_pairs
-from cosfiredb.storage.batch import Batch
+from cosfiredb.storage import Transaction
 
 
 def follow_sources(
-    batch: Batch,
+    batch: Transaction,
     survey: str,
     written: Sightings,
     former_ids: Sequence[str | None],
@@ -41,8 +41,8 @@ def follow_sources(
     absent = sorted(labelled.keys() - moves.keys() - were_stored(list(labelled)))
     waiting = [labelled[name] for name in absent]
     new = np.flatnonzero([name is None for name in former_ids])
-    places = Sightings.of(absent, [own.ra for own in waiting], [own.dec for own in waiting])
-    found = one_to_one(possible_pairs(places, written.take(new)))
+    sightings = Sightings.of(absent, [own.ra for own in waiting], [own.dec for own in waiting])
+    found = one_to_one(possible_pairs(sightings, written.take(new)))
     moves |= {absent[first]: new[second] for first, second, *_ in zip(*found, strict=True)}
     # A label that was imported before its source came has no place, and only its id to go by.
     imported = {own.id for own in waiting if own.ra is None} - were_removed(absent)

@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from cosfiredb.columns.tables import key_texts, read_columns, survey_texts
 from cosfiredb.errors import InputError, NotFoundError, QueryError
 from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.tables import provenance
 from cosfiredb.ranges import Indices
-from cosfiredb.storage.batch import Batch
-from cosfiredb.storage.tables import key_texts, read_columns, survey_texts
-from cosfiredb.storage.view import MISSING, View
+from cosfiredb.storage import MISSING, ReadSnapshot, Transaction
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -67,12 +66,12 @@ def labels_by_project(states: Mapping[str, Any]) -> dict[str, list[Label]]:
     return {project: labels_in(own) for project, own in projects.items()}
 
 
-def put_label(batch: Batch, project: str, label: Label) -> None:
+def put_label(batch: Transaction, project: str, label: Label) -> None:
     state = {"score": label.score, "ra": label.ra, "dec": label.dec}
     batch.put_state(_name(project_prefix(project), label.survey, label.id), state)
 
 
-def drop_label(batch: Batch, project: str, label: Label) -> None:
+def drop_label(batch: Transaction, project: str, label: Label) -> None:
     batch.put_state(_name(project_prefix(project), label.survey, label.id), None)
 
 
@@ -80,7 +79,7 @@ def count_projects(states: Mapping[str, Any]) -> dict[str, int]:
     return dict(sorted(Counter(name.split("/")[1] for name in states).items()))
 
 
-def label_places(view: View, labels: list[Label]) -> Indices:
+def label_addresses(view: ReadSnapshot, labels: list[Label]) -> Indices:
     """Return where each label's source is, or ``MISSING``."""
     surveys, ids = ([getattr(one, part) for one in labels] for part in ("survey", "id"))
     return view.find(pa.array(surveys, pa.string()), pa.array(ids, pa.string()))
@@ -112,21 +111,25 @@ def _given(scores: Any, survey: Any) -> tuple[pa.Array, list[Any], Any]:
     return key_texts(columns["id"], "id"), columns["score_cat"].to_pylist(), survey
 
 
-def _resolved(view: View, ids: pa.Array, survey: Any, *, missing_ok: bool) -> list[Label | None]:
+def _resolved(
+    view: ReadSnapshot, ids: pa.Array, survey: Any, *, missing_ok: bool
+) -> list[Label | None]:
     """Name each id's source as it is stored. One that is not here has a name only with a survey."""
-    places = locate_named(view, ids, survey, missing_ok=missing_ok)
-    picked = view.split(places[places != MISSING])
-    keys = (picked.texts(view.columns[name]).tolist() for name in ("survey", "id"))
-    ra, dec = ([None if x != x else x for x in one.tolist()] for one in picked.coordinates())
-    found = zip(*keys, [0] * len(picked), ra, dec, strict=True)
+    addresses = locate_named(view, ids, survey, missing_ok=missing_ok)
+    row_set = view.split(addresses[addresses != MISSING])
+    keys = (row_set.texts(view.columns[name]).tolist() for name in ("survey", "id"))
+    ra, dec = ([None if x != x else x for x in one.tolist()] for one in row_set.coordinates())
+    found = zip(*keys, [0] * len(row_set), ra, dec, strict=True)
     surveys = [None] * len(ids) if survey is None else survey_texts(survey, len(ids)).to_pylist()
     return [
-        Label(*next(found)) if place != MISSING else name and Label(name, id_, 0)
-        for place, name, id_ in zip(places.tolist(), surveys, ids.to_pylist(), strict=True)
+        Label(*next(found)) if address != MISSING else name and Label(name, id_, 0)
+        for address, name, id_ in zip(addresses.tolist(), surveys, ids.to_pylist(), strict=True)
     ]
 
 
-def put_labels(batch: Batch, scores: Any, project: str, survey: Any, *, missing_ok: bool) -> int:
+def put_labels(
+    batch: Transaction, scores: Any, project: str, survey: Any, *, missing_ok: bool
+) -> int:
     project_prefix(project)
     ids, values, survey = _given(scores, survey)
     pairs = zip(ids.to_pylist(), values, strict=True)
@@ -155,7 +158,7 @@ def matching(labels: list[Label], ids: Any, survey: Any) -> list[Label]:
     return [one for one in labels if one[:2] in keys]
 
 
-def drop_labels(batch: Batch, ids: Any, project: str, survey: Any) -> int:
+def drop_labels(batch: Transaction, ids: Any, project: str, survey: Any) -> int:
     prefix = project_prefix(project)
     labels = matching(labels_in(batch.state(prefix)), ids, survey)
     if survey is None:
@@ -175,7 +178,7 @@ def no_such_project(project: str, known: Mapping[str, int]) -> NotFoundError:
     return NotFoundError(f"The project {project!r} has no labels. {advice}")
 
 
-def labels_table(view: View, labels: list[Label], project: str) -> "Results":
+def labels_table(view: ReadSnapshot, labels: list[Label], project: str) -> "Results":
     from cosfiredb.results.table import Results
 
     table = Results(meta=provenance(view) | {"project": project})
@@ -184,5 +187,5 @@ def labels_table(view: View, labels: list[Label], project: str) -> "Results":
     for name in ("ra", "dec"):
         degrees = np.array([getattr(one, name) for one in labels], float)
         table[name] = table.MaskedColumn(degrees, mask=np.isnan(degrees), unit="deg")
-    table["present"] = label_places(view, labels) != MISSING
+    table["present"] = label_addresses(view, labels) != MISSING
     return table

@@ -54,9 +54,9 @@ def _example(read: ExampleReader, query: dict[str, Any]) -> tuple[Example, int]:
         examples = read.ids(query["id"]) if "id" in given else read.positions(query["position"])
     if len(examples) != 1:
         raise QueryError(f"That names {len(examples)} sources. Look them up one at a time.")
-    if (place := examples[0].address) is None:
+    if (address := examples[0].address) is None:
         return examples[0], int(new_flags(read.measures, 1)[0])
-    return examples[0], int(stored_flags(read.view.split(np.array([place])))[0])
+    return examples[0], int(stored_flags(read.view.split(np.array([address])))[0])
 
 
 def look_up(
@@ -70,14 +70,14 @@ def look_up(
     example, flag = _example(read, query)
     shown = chosen_columns(view, columns, "id", "ra", "dec", "survey")
     hits = searching.search(Selection(view, {}), [example], None, searching.Options(k), shown)
-    places = view.locate(hits["id"].tolist(), hits["survey"].tolist())
-    own = {"score": scores.at(places), "percentile": scores.percentiles_at(places)}
-    neighbours = with_columns(hits, own | {"flag": flag_column(view.split(places))})
+    addresses = view.locate(hits["id"].tolist(), hits["survey"].tolist())
+    own = {"score": scores.at(addresses), "percentile": scores.percentiles_at(addresses)}
+    neighbours = with_columns(hits, own | {"flag": flag_column(view.split(addresses))})
 
     score = percentile = None
     if example.address is not None and view.count > 1:
-        place = np.array([example.address])
-        score, percentile = float(scores.at(place)[0]), float(scores.percentiles_at(place)[0])
+        address = np.array([example.address])
+        score, percentile = float(scores.at(address)[0]), float(scores.percentiles_at(address)[0])
     elif example.address is None and view.count:
         if example.vector is None and space.has_vectors:
             raise QueryError("This database scores sources by their vectors. Give the code's too.")

@@ -23,10 +23,10 @@ from cosfiredb.query.examples import MATCH_RADIUS_ARCSEC, ExampleReader
 from cosfiredb.query.methods import QueryMethods
 from cosfiredb.query.searching import whole_number
 from cosfiredb.query.selection import Filters, Selection
-from cosfiredb.storage.batch import Batch
-from cosfiredb.storage.manifest import BLOB, name_key
+from cosfiredb.storage.reading import ReadSnapshot
+from cosfiredb.storage.records.manifest import BLOB, name_key
 from cosfiredb.storage.store import Store, read_states
-from cosfiredb.storage.view import View
+from cosfiredb.storage.transaction import Transaction
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -40,7 +40,7 @@ def _neighbour_count(k: Any) -> int:
     return int(k)
 
 
-class Discoverable(QueryMethods):
+class DiscoveryMethods(QueryMethods):
     """Only `store_scores`, `label` and `unlabel` need a database that is open for writing."""
 
     _store: Store
@@ -48,9 +48,9 @@ class Discoverable(QueryMethods):
     _scored: tuple[object, dict[tuple[Method, bool], Scores]] = (None, {})
 
     @abstractmethod
-    def batch(self) -> AbstractContextManager[Batch]: ...
+    def batch(self) -> AbstractContextManager[Transaction]: ...
 
-    def _with_reference(self) -> tuple[View, bytes | None]:
+    def _with_reference(self) -> tuple[ReadSnapshot, bytes | None]:
         with self._store.reading() as (view, reader):
             return view, reader.get(name_key(BLOB, REFERENCE_BLOB))
 
@@ -232,8 +232,8 @@ class Discoverable(QueryMethods):
         """Return the ordinary sources nearest in shape to each id, as the hits of a search."""
         scores = self._scores()
         with self._viewing(scores.view) as view:
-            places = view.locate(ids, survey)
-            return ordinary_neighbours(scores, places, _neighbour_count(k)).attach(self)
+            addresses = view.locate(ids, survey)
+            return ordinary_neighbours(scores, addresses, _neighbour_count(k)).attach(self)
 
     def _labels(self, project: str) -> list[Label]:
         prefix = stored_labels.project_prefix(project)

@@ -17,7 +17,7 @@ from cosfiredb.query.searching import MAX_HITS, whole_number
 from cosfiredb.query.selection import Selection, number
 from cosfiredb.query.tables import chosen_columns, to_astropy
 from cosfiredb.ranges import Indices
-from cosfiredb.storage.view import View
+from cosfiredb.storage import ReadSnapshot
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -48,33 +48,33 @@ class Page:
         return end
 
 
-def best_rows(view: View, places: Indices, values: Floats, count: int) -> Indices:
+def best_rows(view: ReadSnapshot, addresses: Indices, values: Floats, count: int) -> Indices:
     """Return the rows of the ``count`` highest values, in order. Key hashes break ties."""
     rows = np.arange(len(values))
     if count < len(values):
         rows = np.flatnonzero(values >= np.partition(values, -count)[-count])
-    return rows[np.lexsort((view.split(places[rows]).hashes(), -values[rows]))[:count]]
+    return rows[np.lexsort((view.split(addresses[rows]).hashes(), -values[rows]))[:count]]
 
 
 def page_rows(
-    view: View, places: Indices, values: Floats, page: Page, seen: Indices | None = None
+    view: ReadSnapshot, addresses: Indices, values: Floats, page: Page, seen: Indices | None = None
 ) -> tuple[Indices, int]:
     """Return the rows on a page, and how many repeats were passed over down to its end.
 
-    Repeats of the places in ``seen`` are passed over too.
+    Repeats of the addresses in ``seen`` are passed over too.
     """
-    end = page.end(len(places))
+    end = page.end(len(addresses))
     if not page.distinct_arcsec or not end:
-        return best_rows(view, places, values, end)[page.offset :], 0
-    seen = places[:0] if seen is None else seen
+        return best_rows(view, addresses, values, end)[page.offset :], 0
+    seen = addresses[:0] if seen is None else seen
     count = 2 * end
     while True:
-        rows = best_rows(view, places, values, count)
-        picked = view.split(np.concatenate([seen, places[rows]]))
-        kept = first_of_each_object(picked, page.distinct_arcsec, len(seen))[:end]
+        rows = best_rows(view, addresses, values, count)
+        row_set = view.split(np.concatenate([seen, addresses[rows]]))
+        kept = first_of_each_object(row_set, page.distinct_arcsec, len(seen))[:end]
         if len(kept) == end:
             return rows[kept[page.offset :]], int(kept[-1]) + 1 - end
-        if count >= len(places):
+        if count >= len(addresses):
             return rows[kept[page.offset :]], len(rows) - len(kept)
         count *= 4
 
@@ -88,14 +88,14 @@ def with_columns(table: "Results", columns: Mapping[str, Any]) -> "Results":
 
 
 def ranked_table(
-    scores: Scores, places: Indices, page: Page, own: Mapping[str, Any], meta: Mapping[str, Any]
+    scores: Scores, addresses: Indices, page: Page, own: Mapping[str, Any], meta: Mapping[str, Any]
 ) -> "Results":
     """Return rank, id, position, the columns in ``own``, percentile, flag and the catalogue's."""
-    view, picked = scores.view, scores.view.split(places)
+    view, row_set = scores.view, scores.view.split(addresses)
     shown = chosen_columns(view, page.columns, "id", "ra", "dec", "survey")
-    ranks = np.arange(1, len(places) + 1) + min(page.offset, view.count)
-    table = to_astropy(picked, shown, before={"id": {"rank": ranks}}, meta=meta)
-    common = {"percentile": scores.percentiles_at(places), "flag": flag_column(picked)}
+    ranks = np.arange(1, len(addresses) + 1) + min(page.offset, view.count)
+    table = to_astropy(row_set, shown, before={"id": {"rank": ranks}}, meta=meta)
+    common = {"percentile": scores.percentiles_at(addresses), "flag": flag_column(row_set)}
     return with_columns(table, {**own, **common})
 
 
@@ -111,12 +111,12 @@ def rank(
 ) -> "Results":
     """Rank by ``scores`` or, with ``k``, screen by them and measure the candidates exactly."""
     view = scores.view
-    places, values = scores.selected(selection)
+    addresses, values = scores.selected(selection)
     if k is not None:
-        count = max(_FEWEST_CANDIDATES, _CANDIDATES_A_ROW * page.end(len(places)))
+        count = max(_FEWEST_CANDIDATES, _CANDIDATES_A_ROW * page.end(len(addresses)))
         if not exact:
-            places = places[best_rows(view, places, values, count)]
-        values = distance_to_nearest(scores, places, k, keep_flagged=keep_flagged)
-    rows, repeats = page_rows(view, places, values, page)
+            addresses = addresses[best_rows(view, addresses, values, count)]
+        values = distance_to_nearest(scores, addresses, k, keep_flagged=keep_flagged)
+    rows, repeats = page_rows(view, addresses, values, page)
     meta = {"ranking": method, "k": k, "repeats": repeats}
-    return ranked_table(scores, places[rows], page, {"score": values[rows]}, meta)
+    return ranked_table(scores, addresses[rows], page, {"score": values[rows]}, meta)

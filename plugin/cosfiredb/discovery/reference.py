@@ -13,12 +13,12 @@ from typing import Literal, Self, get_args
 import numpy as np
 
 from cosfiredb.discovery.flags import Flags, stored_flags
-from cosfiredb.discovery.sample import DRAWN, Neighbours, Sample, sampled_places, thinned
+from cosfiredb.discovery.sample import DRAWN, Neighbours, Sample, sampled_addresses, thinned
 from cosfiredb.discovery.space import Floats, Points, Space
+from cosfiredb.lazy import lazy
+from cosfiredb.parallel import share
 from cosfiredb.ranges import slices
-from cosfiredb.storage.lazy import lazy
-from cosfiredb.storage.parallel import share
-from cosfiredb.storage.view import View
+from cosfiredb.storage import ReadSnapshot
 
 Method = Literal["balanced", "knn", "lof"]
 METHODS: tuple[str, ...] = get_args(Method)
@@ -41,12 +41,12 @@ class Reference:
     next_row: int
 
     @classmethod
-    def draw(cls, view: View) -> Self:
-        space, picked = Space(view.layout), view.split(sampled_places(view, DRAWN))
-        points = space.points_of(picked)
+    def draw(cls, view: ReadSnapshot) -> Self:
+        space, row_set = Space(view.layout), view.split(sampled_addresses(view, DRAWN))
+        points = space.points_of(row_set)
         rows, weights = thinned(space, points)
         sample, manifest = Sample(space, points[rows], weights), view.manifest
-        return cls(sample, stored_flags(picked)[rows], dict(manifest.surveys), manifest.next_row)
+        return cls(sample, stored_flags(row_set)[rows], dict(manifest.surveys), manifest.next_row)
 
     @property
     def space(self) -> Space:
@@ -63,7 +63,7 @@ class Reference:
         )
         return buffer.getvalue()
 
-    def is_outgrown(self, view: View) -> bool:
+    def is_outgrown(self, view: ReadSnapshot) -> bool:
         """Say whether the database has changed too much for this to be a fair sample of it."""
         then, now = self.surveys, view.manifest.surveys
         size, added = sum(then.values()), view.manifest.next_row - self.next_row

@@ -11,11 +11,10 @@ from cosfiredb.discovery.space import Floats
 from cosfiredb.errors import StorageError
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb.ranges import Indices
-from cosfiredb.storage.store import Store
-from cosfiredb.storage.view import MISSING, View
+from cosfiredb.storage import MISSING, ReadSnapshot, Store
 
 if TYPE_CHECKING:
-    from cosfiredb.discovery.methods import Discoverable
+    from cosfiredb.discovery.methods import DiscoveryMethods
 
 ROWS_A_STEP = 1 << 14  # under two seconds, even on one busy core
 
@@ -27,7 +26,7 @@ class ScoreRenewal:
     than any before it, and so is still to come.
     """
 
-    def __init__(self, store: Store, view: View, report: Report | None = None) -> None:
+    def __init__(self, store: Store, view: ReadSnapshot, report: Report | None = None) -> None:
         self._store, self._report = store, report or report_nothing
         self._reference = Reference.draw(view)
         self._next_row, self._end_row = 0, view.manifest.next_row
@@ -43,7 +42,7 @@ class ScoreRenewal:
         self._score(view, min(self._next_row + ROWS_A_STEP + arrived, self._end_row))
         return self._next_row >= self._end_row
 
-    def store(self, writer: "Discoverable") -> None:
+    def store(self, writer: "DiscoveryMethods") -> None:
         """Score whatever is left, and store all the scores in one commit.
 
         Parameters
@@ -68,14 +67,14 @@ class ScoreRenewal:
                 batch.set_scores(SCORE_COLUMN, rows, scores)
                 batch.put_blob(REFERENCE_BLOB, self._reference.to_bytes())
 
-    def _score(self, view: View, end_row: int) -> None:
+    def _score(self, view: ReadSnapshot, end_row: int) -> None:
         reference = self._reference
         while self._next_row < end_row:
             stop = min(self._next_row + ROWS_A_STEP, end_row)
-            places = view.places_of(np.arange(self._next_row, stop))
-            if len(picked := view.split(places[places != MISSING])):
-                points = reference.space.points_of(picked)
-                self._scores.append(reference.scores(points, stored_flags(picked)))
-                self._rows.append(picked.numbers())
+            addresses = view.addresses_of(np.arange(self._next_row, stop))
+            if len(row_set := view.split(addresses[addresses != MISSING])):
+                points = reference.space.points_of(row_set)
+                self._scores.append(reference.scores(points, stored_flags(row_set)))
+                self._rows.append(row_set.numbers())
             self._next_row = stop
             self._report("Scoring", stop, view.manifest.next_row)

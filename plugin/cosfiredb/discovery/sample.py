@@ -8,7 +8,7 @@ import numpy as np
 
 from cosfiredb.discovery.space import Floats, Points, Space
 from cosfiredb.ranges import Indices, Mask
-from cosfiredb.storage.view import View, places_in
+from cosfiredb.storage import ReadSnapshot, addresses_in
 
 DRAWN, KEPT = 32_768, 4096
 NEIGHBOUR_SHARE = 1 / 128
@@ -18,16 +18,16 @@ _PILOT, _PILOT_NEIGHBOURS = 1024, 8
 _HEAVIEST = 32
 
 
-def sampled_places(view: View, count: int) -> Indices:
+def sampled_addresses(view: ReadSnapshot, count: int) -> Indices:
     """Return the sources with the least key hashes: a fair sample, in whatever order they came."""
     found = [np.empty(0, np.int64)]
     for index, segment in enumerate(view.segments):
         live = segment.alive(np.arange(len(segment)))
         if len(live) > count:
             live = live[segment.hashes[live].argpartition(count)[:count]]
-        found.append(places_in(index, live))
-    places = np.concatenate(found)
-    return places[view.split(places).hashes().argsort()[:count]]
+        found.append(addresses_in(index, live))
+    addresses = np.concatenate(found)
+    return addresses[view.split(addresses).hashes().argsort()[:count]]
 
 
 def thinned(space: Space, points: Points) -> tuple[Indices, Floats]:

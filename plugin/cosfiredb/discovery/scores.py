@@ -11,8 +11,7 @@ from cosfiredb.discovery.space import Floats, Space
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, slices
-from cosfiredb.storage.batch import Batch
-from cosfiredb.storage.view import POSITION, View, places_in
+from cosfiredb.storage import ReadSnapshot, Transaction, addresses_in, unpack_addresses
 
 SCORE_COLUMN = "anomaly_score"
 REFERENCE_BLOB = "anomaly/reference"
@@ -20,7 +19,7 @@ CHUNK_ROWS = 1 << 15
 
 
 def score_arrivals(
-    batch: Batch, codes: Codes, vectors: Vectors, table: pa.Table
+    batch: Transaction, codes: Codes, vectors: Vectors, table: pa.Table
 ) -> dict[str, Floats]:
     """The ``derive`` function that scores new sources, once the database has a reference."""
     content = batch.blob(REFERENCE_BLOB)
@@ -32,7 +31,7 @@ def score_arrivals(
     return {SCORE_COLUMN: reference.scores(points, flags)}
 
 
-def fair_reference(view: View, content: bytes | None) -> Reference | None:
+def fair_reference(view: ReadSnapshot, content: bytes | None) -> Reference | None:
     """Return the stored reference, unless there is none or the database has outgrown it."""
     reference = None if content is None else read_reference(content, Space(view.layout))
     return None if reference is None or reference.is_outgrown(view) else reference
@@ -41,12 +40,14 @@ def fair_reference(view: View, content: bytes | None) -> Reference | None:
 class Scores:
     """A score for each row of a view."""
 
-    def __init__(self, view: View, reference: Reference, by_segment: list[Floats]) -> None:
+    def __init__(self, view: ReadSnapshot, reference: Reference, by_segment: list[Floats]) -> None:
         self.view, self.reference, self.by_segment = view, reference, by_segment
         self._sorted: dict[str | None, Floats] = {}
 
     @classmethod
-    def read(cls, view: View, content: bytes | None, report: Report | None = None) -> "Scores":
+    def read(
+        cls, view: ReadSnapshot, content: bytes | None, report: Report | None = None
+    ) -> "Scores":
         """Return the stored scores or, if they are missing or due for renewal, fresh ones."""
         reference = fair_reference(view, content)
         if reference is None:
@@ -58,7 +59,7 @@ class Scores:
     @classmethod
     def compute(
         cls,
-        view: View,
+        view: ReadSnapshot,
         reference: Reference,
         method: Method = "balanced",
         *,
@@ -70,29 +71,30 @@ class Scores:
             by_segment.append(scores := np.zeros(len(segment), np.float32))
             live = segment.alive(np.arange(len(segment)))
             for rows in slices(len(live), CHUNK_ROWS):
-                picked = view.split(places_in(index, live[rows]))
-                flags = None if keep_flagged else stored_flags(picked)
-                points = reference.space.points_of(picked)
+                row_set = view.split(addresses_in(index, live[rows]))
+                flags = None if keep_flagged else stored_flags(row_set)
+                points = reference.space.points_of(row_set)
                 scores[live[rows]] = reference.scores(points, flags, method)
-                done += len(picked)
+                done += len(row_set)
                 (report or report_nothing)("Scoring", done, view.count)
         return cls(view, reference, by_segment)
 
-    def at(self, places: Indices) -> Floats:
-        found = np.empty(len(places), np.float32)
-        for index in np.unique(places >> 32).tolist():
-            own = places >> 32 == index
-            found[own] = self.by_segment[index][places[own] & POSITION]
+    def at(self, addresses: Indices) -> Floats:
+        found = np.empty(len(addresses), np.float32)
+        segments, row_offsets = unpack_addresses(addresses)
+        for index in np.unique(segments).tolist():
+            own = segments == index
+            found[own] = self.by_segment[index][row_offsets[own]]
         return found
 
     def selected(self, selection: Selection) -> tuple[Indices, Floats]:
-        """Return the places that pass, and their scores."""
-        places, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        """Return the addresses that pass, and their scores."""
+        addresses, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         for index, values in enumerate(self.by_segment):
-            positions = selection.matching(index)
-            places.append(places_in(index, positions))
-            scores.append(values[positions])
-        return np.concatenate(places), np.concatenate(scores)
+            row_offsets = selection.matching(index)
+            addresses.append(addresses_in(index, row_offsets))
+            scores.append(values[row_offsets])
+        return np.concatenate(addresses), np.concatenate(scores)
 
     def in_order(self, survey: str | None) -> Floats:
         """Return the sorted scores of a survey, or of the whole database."""
@@ -107,10 +109,10 @@ class Scores:
         below = known.searchsorted(scores) + known.searchsorted(scores, "right")
         return np.asarray(50 * below / len(known))
 
-    def percentiles_at(self, places: Indices) -> NDArray[np.float64]:
+    def percentiles_at(self, addresses: Indices) -> NDArray[np.float64]:
         """Return the percentiles of stored sources, each in its own survey."""
-        surveys = self.view.split(places).texts(self.view.columns["survey"])
-        scores, found = self.at(places), np.empty(len(places))
+        surveys = self.view.split(addresses).texts(self.view.columns["survey"])
+        scores, found = self.at(addresses), np.empty(len(addresses))
         for name in set(surveys.tolist()):
             found[surveys == name] = self.percentiles(scores[surveys == name], name)
         return found

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from cosfiredb.codes import CodeLayout, Codes, Vectors
 from cosfiredb.errors import ModelError
 from cosfiredb.ranges import Indices
-from cosfiredb.storage import euclidean, hamming
-from cosfiredb.storage.view import Picked
+from cosfiredb.storage import RowSet
+from cosfiredb.storage.scan import euclidean, hamming
 
 Points = NDArray[Any]
 Floats = NDArray[np.float32]
@@ -45,10 +45,10 @@ class Space:
             return vectors[:, self.layout.class_dims :]
         return codes[:, self.layout.class_bits // 8 :]
 
-    def points_of(self, picked: Picked) -> Points:
+    def points_of(self, row_set: RowSet) -> Points:
         if self.has_vectors:
-            return picked.vectors()[:, self.layout.class_dims :]
-        return picked.codes()[:, self.layout.class_bits // 8 :]
+            return row_set.vectors()[:, self.layout.class_dims :]
+        return row_set.codes()[:, self.layout.class_bits // 8 :]
 
     def coordinates(self, codes: Codes, vectors: Vectors) -> Floats:
         """Return class and shape together as real numbers, for learning from."""

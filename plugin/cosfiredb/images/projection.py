@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cosfiredb.errors import InputError
-from cosfiredb.images.frames import Degrees, Frame
 from cosfiredb.images.hdus import Header
+from cosfiredb.sky.frames import Degrees, Frame
 from cosfiredb.sky.geometry import separation_deg, unit_vectors
 
 _LONGITUDE = re.compile(r"(RA|[GES]LON)(-.*)?")

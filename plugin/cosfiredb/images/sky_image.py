@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike, NDArray
 from cosfiredb.errors import InputError, LimitError
 from cosfiredb.images.beams import Beam, BeamOrigin
 from cosfiredb.images.cutout import Cutout, Pixels, Rendering
-from cosfiredb.images.frames import Degrees
 from cosfiredb.images.hdus import Header
 from cosfiredb.images.pixel_grid import MAX_ASPECT, PixelGrid, Plane
 from cosfiredb.images.projection import Footprint, Projection
+from cosfiredb.sky.frames import Degrees
 
 MAX_CUTOUT_PX = 8192
 WHOLE_MAP_PX = 2048  # a map given as one source is read no further from its middle than this

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cosfiredb.columns.tables import byte_rows
 from cosfiredb.errors import InputError, NotFoundError, QueryError, RejectedSourceError
 from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.scoring import Example
@@ -18,8 +19,7 @@ from cosfiredb.query.selection import Selection, number
 from cosfiredb.ranges import Indices
 from cosfiredb.sky.geometry import separation_deg
 from cosfiredb.sky.parsing import as_position
-from cosfiredb.storage.tables import byte_rows
-from cosfiredb.storage.view import View
+from cosfiredb.storage import ReadSnapshot
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Encoded, Model
@@ -141,20 +141,20 @@ def _previews(model: "Model", images: list[Any], reader: "CutoutReader") -> dict
     return dict(zip(names, encoded.thumbnails or (), strict=False))
 
 
-def nearest_address(view: View, position: Any, radius: float, survey: Any) -> int:
+def nearest_address(view: ReadSnapshot, position: Any, radius: float, survey: Any) -> int:
     """Return the address of the nearest source within ``radius`` arcseconds."""
     ra, dec = as_position(position)
     radius = number("The matching radius", radius)
     cone = (ra, dec, max(radius / 3600, 1e-12))
-    addresses = Selection(view, {"cone": cone, "survey": survey}).places()
+    addresses = Selection(view, {"cone": cone, "survey": survey}).addresses()
     if not len(addresses):
         raise NotFoundError(
             f"No source lies within {radius:g} arcsec of RA {ra:.5f}, Dec {dec:+.5f}. "
             "Check the position, or widen the matching radius."
         )
-    picked = view.split(addresses)
-    apart = separation_deg(*picked.coordinates(), ra, dec)
-    return int(addresses[np.lexsort((picked.hashes(), apart))[0]])
+    row_set = view.split(addresses)
+    apart = separation_deg(*row_set.coordinates(), ra, dec)
+    return int(addresses[np.lexsort((row_set.hashes(), apart))[0]])
 
 
 def _positions(position: Any) -> list[Any]:
@@ -198,7 +198,7 @@ def _code_rows(code: Any, width: int) -> Any:
 class ExampleReader:
     """Resolves the examples of one search, and notes the images that it had to skip."""
 
-    view: View
+    view: ReadSnapshot
     model: Callable[[], "Model"]
     survey: Any = None
     radius_arcsec: float = MATCH_RADIUS_ARCSEC
@@ -251,9 +251,9 @@ class ExampleReader:
         return self._stored(np.array([find(point) for point in _positions(position)], np.int64))
 
     def _stored(self, addresses: Indices) -> list[Example]:
-        picked = self.view.split(addresses)
-        names = picked.texts(self.view.columns["id"])
-        return list(map(Example, names, picked.codes(), picked.vectors(), addresses.tolist()))
+        row_set = self.view.split(addresses)
+        names = row_set.texts(self.view.columns["id"])
+        return list(map(Example, names, row_set.codes(), row_set.vectors(), addresses.tolist()))
 
     def codes(self, code: Any, vector: Any) -> list[Example]:
         codes = _code_rows(code, self.view.layout.bits // 8)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from cosfiredb.columns.schema import widen
+from cosfiredb.columns.tables import Given, is_table, key_texts, read_columns
 from cosfiredb.errors import QueryError
 from cosfiredb.ranges import Indices, Mask
 from cosfiredb.sky.geometry import Degrees, separation_deg, unit_vectors
-from cosfiredb.storage.schema import widen
-from cosfiredb.storage.tables import Given, is_table, key_texts, read_columns
-from cosfiredb.storage.view import MISSING, View
+from cosfiredb.storage import MISSING, ReadSnapshot
 
 # Catalogues often number their rows alike, so an equal id this far away is another object.
 _SAME_ID_WITHIN_ARCSEC = 600
@@ -43,7 +43,7 @@ def _columns_of(known: Any) -> dict[str, Given]:
 class KnownObjects:
     """Sources that have one of some ids, or lie near one of some positions."""
 
-    def __init__(self, view: View, known: Any, radius_arcsec: float) -> None:
+    def __init__(self, view: ReadSnapshot, known: Any, radius_arcsec: float) -> None:
         columns = _columns_of(known)
         has_positions = {"ra", "dec"} <= columns.keys()
         if not has_positions and "id" not in columns:
@@ -67,7 +67,7 @@ class KnownObjects:
                     rows = rows[[name not in others for name in surveys[rows]]]
                 same_id = view.split(addresses[rows])
                 apart = separation_deg(ra[rows], dec[rows], *same_id.coordinates())
-                found.append(same_id.places[~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
+                found.append(same_id.addresses[~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
         self._by_id = np.unique(np.concatenate(found))
 
     def matches(self, rows: Indices, ra_deg: Degrees, dec_deg: Degrees) -> Mask:

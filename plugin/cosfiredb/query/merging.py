@@ -8,8 +8,7 @@ import numpy as np
 
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, Mask
-from cosfiredb.storage.hamming import Distances
-from cosfiredb.storage.identity import Hashes
+from cosfiredb.storage.scan import Distances, Hashes
 
 _SCORE_SHIFT = np.uint64(48)
 _HASH_SHIFT = np.uint64(16)
@@ -84,16 +83,16 @@ class Best:
             done, want = upto, 4 * want
 
     def _consider(self, addresses: Indices, scores: Distances) -> None:
-        picked = self._selection.view.grouped(addresses)
-        hashes = picked.hashes()
+        row_set = self._selection.view.grouped(addresses)
+        hashes = row_set.hashes()
         keys = scores.astype(np.uint64) << _SCORE_SHIFT | hashes >> _HASH_SHIFT
         rows = Candidates(addresses, keys, hashes)
         if self.is_full:
             rows = rows.take((keys <= self._cut).nonzero()[0])
             if not len(rows.addresses):
                 return
-            picked = picked.view.grouped(rows.addresses)
-        if (passes := self._selection.accepted(picked)) is not None:
+            row_set = row_set.view.grouped(rows.addresses)
+        if (passes := self._selection.accepted(row_set)) is not None:
             rows = rows.take(passes)
         with self._lock:
             self.found.append(rows)

@@ -11,6 +11,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from cosfiredb.codes import Codes, Vectors
+from cosfiredb.columns.schema import Column
+from cosfiredb.columns.tables import key_texts
 from cosfiredb.errors import NotFoundError, QueryError
 from cosfiredb.query import searching
 from cosfiredb.query.examples import (
@@ -24,10 +26,7 @@ from cosfiredb.query.searching import Options, whole_number
 from cosfiredb.query.selection import Filters, Selection
 from cosfiredb.query.tables import arrow_schema, chosen_columns, to_arrow, to_astropy
 from cosfiredb.ranges import Indices
-from cosfiredb.storage.nearby import addresses_around
-from cosfiredb.storage.schema import Column
-from cosfiredb.storage.tables import key_texts
-from cosfiredb.storage.view import MISSING, Picked, View
+from cosfiredb.storage import MISSING, ReadSnapshot, RowSet, addresses_around
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Encoded, Model
@@ -37,7 +36,7 @@ CHUNK_ROWS = 65_536
 DEFAULT_K = 10
 
 
-class Chunk(NamedTuple):
+class SourceChunk(NamedTuple):
     """Some sources. Each keeps its number in ``rows`` until it is updated or replaced."""
 
     rows: Indices
@@ -52,7 +51,7 @@ class QueryMethods(ABC):
     path: Path
 
     @abstractmethod
-    def _current(self) -> View: ...
+    def _current(self) -> ReadSnapshot: ...
 
     @property
     @abstractmethod
@@ -64,7 +63,7 @@ class QueryMethods(ABC):
         """Return a function that lends this database for a ``with`` block, even after `close`."""
 
     @contextmanager
-    def _viewing(self, view: View | None = None) -> Iterator[View]:
+    def _viewing(self, view: ReadSnapshot | None = None) -> Iterator[ReadSnapshot]:
         view = view or self._current()
         try:
             yield view
@@ -219,7 +218,9 @@ class QueryMethods(ABC):
         reader = CutoutReader(extension, plane, beam_arcsec, beam_px, crop=crop)
         return encode_images(self.model, image, reader, thumbnails=thumbnails)[:2]
 
-    def _records(self, view: View, addresses: Indices, columns: Iterable[str] | None) -> "Results":
+    def _records(
+        self, view: ReadSnapshot, addresses: Indices, columns: Iterable[str] | None
+    ) -> "Results":
         return to_astropy(view.split(addresses), chosen_columns(view, columns)).attach(self)
 
     def get(
@@ -232,8 +233,8 @@ class QueryMethods(ABC):
     def codes(self, ids: Any, *, survey: Any = None) -> tuple[Codes, Vectors]:
         """Return the stored codes and vectors of one id or several, a row each."""
         with self._viewing() as view:
-            picked = view.split(view.locate(ids, survey))
-            return picked.codes(), picked.vectors()
+            row_set = view.split(view.locate(ids, survey))
+            return row_set.codes(), row_set.vectors()
 
     def lookup(self, ids: Any, *, survey: Any = None, columns: Sequence[str] = ()) -> pa.Table:
         """Say quickly which of many ids exist: ``place`` in ``ids``, ``id``, and ``columns``."""
@@ -249,8 +250,8 @@ class QueryMethods(ABC):
         """
         ra, dec = np.atleast_1d(np.asarray(ra_deg, float), np.asarray(dec_deg, float))
         with self._viewing() as view:
-            picked = view.split(addresses_around(view, ra, dec, radius_deg))
-            return pa.table(picked.read_named(["id", "survey", *columns]))
+            row_set = view.split(addresses_around(view, ra, dec, radius_deg))
+            return pa.table(row_set.read_named(["id", "survey", *columns]))
 
     def nearest(
         self, position: Any, *, radius_arcsec: float = MATCH_RADIUS_ARCSEC, survey: Any = None
@@ -278,11 +279,11 @@ class QueryMethods(ABC):
         """Return the records that pass the filters, in the order that they were added."""
         limit = None if limit is None else whole_number("limit", limit, 0)
         with self._viewing() as view:
-            return self._records(view, Selection(view, filters).places(limit), columns)
+            return self._records(view, Selection(view, filters).addresses(limit), columns)
 
     def _pieces(
         self, columns: Iterable[str] | None, chunk_rows: int, filters: Filters
-    ) -> Iterator[tuple[Picked, pa.Table]]:
+    ) -> Iterator[tuple[RowSet, pa.Table]]:
         """Check the arguments now, and return an iterator over the view of this moment."""
         view, step = self._current(), whole_number("chunk_rows", chunk_rows, 1)
         selection, shown = Selection(view, filters), chosen_columns(view, columns)
@@ -290,10 +291,10 @@ class QueryMethods(ABC):
         names = view.manifest.surveys if surveys is None else key_texts(surveys, "survey").tolist()
         schema = arrow_schema(view, shown, names)
 
-        def tables() -> Iterator[tuple[Picked, pa.Table]]:
+        def tables() -> Iterator[tuple[RowSet, pa.Table]]:
             with self._viewing(view):
-                for picked in map(view.split, selection.in_chunks(step)):
-                    yield picked, to_arrow(picked, shown, schema)
+                for row_set in map(view.split, selection.in_chunks(step)):
+                    yield row_set, to_arrow(row_set, shown, schema)
 
         return tables()
 
@@ -313,17 +314,17 @@ class QueryMethods(ABC):
         columns: Iterable[str] | None = (),
         chunk_rows: int = CHUNK_ROWS,
         **filters: Unpack[Filters],
-    ) -> Iterator[Chunk]:
+    ) -> Iterator[SourceChunk]:
         """Like `scan`, with row numbers, codes and vectors."""
         return (
-            Chunk(picked.numbers(), picked.codes(), picked.vectors(), table)
-            for picked, table in self._pieces(columns, chunk_rows, filters)
+            SourceChunk(row_set.numbers(), row_set.codes(), row_set.vectors(), table)
+            for row_set, table in self._pieces(columns, chunk_rows, filters)
         )
 
     def take(self, rows: ArrayLike, *, columns: Iterable[str] | None = None) -> "Results":
         """Return the records that have these row numbers, in that order."""
         with self._viewing() as view:
-            addresses = view.places_of(np.asarray(rows, np.int64).reshape(-1))
+            addresses = view.addresses_of(np.asarray(rows, np.int64).reshape(-1))
             if (addresses == MISSING).any():
                 raise NotFoundError("A source has been removed or replaced. Read the rows again.")
             return self._records(view, addresses, columns)

@@ -8,18 +8,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cosfiredb.columns.schema import ID, SURVEY
+from cosfiredb.columns.tables import key_texts, survey_texts
 from cosfiredb.errors import NotFoundError
 from cosfiredb.notices import warn
 from cosfiredb.ranges import Indices
-from cosfiredb.storage.namesakes import short_hashes, stems
-from cosfiredb.storage.schema import ID, SURVEY
-from cosfiredb.storage.tables import key_texts, survey_texts
-from cosfiredb.storage.view import MISSING, View
+from cosfiredb.storage import MISSING, ReadSnapshot
+from cosfiredb.storage.scan import short_hashes, stems
 
 _MOST_LISTED = 5
 
 
-def _notes(view: View, surveys: pa.Array, ids: pa.Array) -> Iterator[str]:
+def _notes(view: ReadSnapshot, surveys: pa.Array, ids: pa.Array) -> Iterator[str]:
     """Yield a sentence for each id that has namesakes in its survey."""
     hashes = short_hashes(surveys, ids)
     spans = []
@@ -39,8 +39,10 @@ def _notes(view: View, surveys: pa.Array, ids: pa.Array) -> Iterator[str]:
             yield f"Other sources came with the id {ids[row].as_py()!r:.100}: {listed}{more}."
 
 
-def locate_named(view: View, ids: Any, survey: Any = None, *, missing_ok: bool = False) -> Indices:
-    """Like `View.locate`, and warn of namesakes: ``7@J1019+29`` or ``7~2`` where 7 is asked for."""
+def locate_named(
+    view: ReadSnapshot, ids: Any, survey: Any = None, *, missing_ok: bool = False
+) -> Indices:
+    """Find sources by id, and warn of namesakes: ``7@J1019+29`` or ``7~2`` if 7 is asked for."""
     if not any(len(segment.namesakes[0]) for segment in view.segments):
         return view.locate(ids, survey, missing_ok=missing_ok)
     ids = key_texts(ids, "id")
@@ -52,8 +54,8 @@ def locate_named(view: View, ids: Any, survey: Any = None, *, missing_ok: bool =
         if note := next(_notes(view, names, pa.repeat(lost, len(names))), None):
             raise NotFoundError(f"{error} {note}") from None
         raise
-    picked = view.split(np.unique(addresses[addresses != MISSING]))
-    notes = _notes(view, picked.read(SURVEY), picked.read(ID))
+    row_set = view.split(np.unique(addresses[addresses != MISSING]))
+    notes = _notes(view, row_set.read(SURVEY), row_set.read(ID))
     for note in islice(notes, _MOST_LISTED):
         warn(f"{note} The first to arrive is used. For another, give its whole id.")
     if next(notes, None):

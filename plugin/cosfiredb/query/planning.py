@@ -5,15 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from cosfiredb.parallel import share
 from cosfiredb.query import scanning
-from cosfiredb.query.evaluation import Sieve, nothing
+from cosfiredb.query.filters.evaluation import Sieve, nothing
 from cosfiredb.query.merging import Best, Candidates, merge
-from cosfiredb.query.scanning import AllRuns, Task
+from cosfiredb.query.scanning import AllRuns, ScanTask
 from cosfiredb.query.scoring import Scorer
 from cosfiredb.query.selection import SPARSE, Selection
 from cosfiredb.ranges import Indices, slices
-from cosfiredb.storage.parallel import share
-from cosfiredb.storage.view import places_in
+from cosfiredb.storage import addresses_in
 
 SMALL_ROWS = 1 << 13  # testing this many rows costs no more than estimating how many pass
 SEED_ROWS = 1 << 15
@@ -54,7 +54,7 @@ class Plan:
         row_offsets = selection.from_sky_index(index, at_most=SPARSE)
         if row_offsets is None:
             is_large = count > SMALL_ROWS
-            if is_large and self._passing(places_in(index, _spread(count))) >= SPARSE:
+            if is_large and self._passing(addresses_in(index, _spread(count))) >= SPARSE:
                 return _NONE
             # A single query skips most runs, so it filters only those that it reads. For a batch
             # it is cheaper to filter the whole segment once.
@@ -64,7 +64,7 @@ class Plan:
                 return _NONE
             row_offsets = selection.prefiltered(index)
         self._scanned[index] = False
-        return places_in(index, row_offsets)
+        return addresses_in(index, row_offsets)
 
     def _passing(self, addresses: Indices) -> float:
         passes = self._selection.accepted(self._view.grouped(addresses))
@@ -94,7 +94,7 @@ class Plan:
         work = partial(scanning.scan, self._view, scorer=scorer, best=best, sieves=self._sieves)
         if runs.sizes[left].sum() * examples <= AT_ONCE_ROWS:
             if len(left):
-                work(Task(0, 0, runs.starts[left], runs.stops[left]))
+                work(ScanTask(0, 0, runs.starts[left], runs.stops[left]))
             return
         bounds = runs.bounds(scorer)
         left = left[bounds.likely[left].astype(np.int16).argsort(kind="stable")]

@@ -7,9 +7,7 @@ import numpy as np
 from cosfiredb.query.planning import Plan
 from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection
-from cosfiredb.storage.manifest import Lists
-from cosfiredb.storage.reindexing import sample_places
-from cosfiredb.storage.view import View
+from cosfiredb.storage import Lists, ReadSnapshot, sample_addresses
 
 RECALL_AT = 100
 WANTED_RECALL = 0.97
@@ -17,14 +15,14 @@ WANTED_RECALL = 0.97
 _QUERIES = 200
 
 
-def measure_recall(view: View, lists: Lists) -> Lists:
+def measure_recall(view: ReadSnapshot, lists: Lists) -> Lists:
     """Measure recall at rising values of nprobe. The first that is enough becomes the default.
 
     Recall is tie-aware: a hit counts if it is no farther than the exact search's last. The
     source that is searched for is left out.
     """
     everything = Selection(view, {})
-    codes = view.split(sample_places(view, _QUERIES, seed=1)).codes()
+    codes = view.split(sample_addresses(view, _QUERIES, seed=1)).codes()
     scorers = [Scorer([Example("", code)], [], view.layout, None) for code in codes]
     wanted = min(RECALL_AT, view.count - 1)
     if wanted < 1:

@@ -12,15 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cosfiredb.codes import Codes
-from cosfiredb.query.evaluation import VAGUE, Sieve, everything
+from cosfiredb.query.filters.evaluation import VAGUE, Sieve, everything
 from cosfiredb.query.merging import Best
 from cosfiredb.query.scoring import Scorer
 from cosfiredb.ranges import Indices, expand, joined
-from cosfiredb.storage import hamming
-from cosfiredb.storage.building import probe_bytes
-from cosfiredb.storage.grouping import Runs, class_part
-from cosfiredb.storage.hamming import Distances
-from cosfiredb.storage.view import POSITION, View
+from cosfiredb.storage import ReadSnapshot, unpack_addresses
+from cosfiredb.storage.scan import Distances, Runs, class_part, hamming, probe_bytes
 
 TASK_ROWS = 1 << 17  # their distances fit in a core's cache
 
@@ -36,7 +33,7 @@ class Bounds(NamedTuple):
     likely: Distances
 
 
-class Task(NamedTuple):
+class ScanTask(NamedTuple):
     """Rising ranges of addresses, with the lowest of their `Bounds`."""
 
     least: int
@@ -48,7 +45,7 @@ class Task(NamedTuple):
 class AllRuns:
     """The runs of every segment of a view, as ranges of addresses. ``lists`` is -1 outside IVF."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ReadSnapshot) -> None:
         runs, lists = [segment.runs for segment in view.segments], view.manifest.lists
         self.counts = np.array([len(own.cells) for own in runs])
         self.segments = np.arange(len(runs)).repeat(self.counts)
@@ -65,7 +62,7 @@ class AllRuns:
         self.lists = np.where(is_listed[self.segments], every.cells, -1).astype(np.int64)
 
     @classmethod
-    def of(cls, view: View) -> "AllRuns":
+    def of(cls, view: ReadSnapshot) -> "AllRuns":
         if "runs" not in view.derived:
             view.derived["runs"] = cls(view)
         runs: AllRuns = view.derived["runs"]
@@ -90,12 +87,12 @@ class AllRuns:
         nearest = np.minimum.reduceat(to_centres, self._first_centres).take(self.segments)
         return Bounds(np.maximum(in_class + in_shape, (apart - nearest + 1) >> 1), in_class, apart)
 
-    def tasks(self, numbers: Indices, bounds: Bounds, rows: int) -> list[Task]:
+    def tasks(self, numbers: Indices, bounds: Bounds, rows: int) -> list[ScanTask]:
         """Cut some runs, given in order, into tasks of about ``rows``, the most promising first."""
         sizes = self.sizes[numbers]
         ends = sizes.cumsum()
         if ends[-1] <= 2 * rows:
-            return [Task(0, 0, self.starts[numbers], self.stops[numbers])]
+            return [ScanTask(0, 0, self.starts[numbers], self.stops[numbers])]
         # Count the rows through all the runs, and start a task at every multiple of `rows`.
         begins = ends - sizes
         firsts, lasts = begins // rows, (ends - 1) // rows + 1
@@ -109,21 +106,26 @@ class AllRuns:
             np.minimum.reduceat(bound[numbers[run_of]], cuts[:-1]).tolist() for bound in bounds[:2]
         )
         tasks = [
-            Task(least[number], in_class[number], starts[at:to], stops[at:to])
+            ScanTask(least[number], in_class[number], starts[at:to], stops[at:to])
             for number, (at, to) in enumerate(pairwise(cuts.tolist()))
         ]
         return sorted(tasks, key=lambda task: task.least)
 
 
-def scan(view: View, task: Task, scorer: Scorer, best: Best, sieves: Mapping[int, Sieve]) -> None:
+def scan(
+    view: ReadSnapshot, task: ScanTask, scorer: Scorer, best: Best, sieves: Mapping[int, Sieve]
+) -> None:
     if task.least > best.limit:
         return
     starts, stops = joined(task.starts, task.stops)
+    (indices, firsts), lengths = unpack_addresses(starts), stops - starts
     spans = [
-        (start >> 32, slice(start & POSITION, stop & POSITION))
-        for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)
+        (index, slice(first, first + count))
+        for index, first, count in zip(
+            indices.tolist(), firsts.tolist(), lengths.tolist(), strict=True
+        )
     ]
-    ends = (stops - starts).cumsum()
+    ends = lengths.cumsum()
     shifts = stops - ends
 
     def locate(found: Indices) -> Indices:
@@ -151,7 +153,7 @@ def scan(view: View, task: Task, scorer: Scorer, best: Best, sieves: Mapping[int
 
 
 def _near_by_half(
-    view: View, spans: Sequence[tuple[int, slice]], scorer: Scorer, limit: int
+    view: ReadSnapshot, spans: Sequence[tuple[int, slice]], scorer: Scorer, limit: int
 ) -> Indices | None:
     """Return the rows whose half-length probe codes are within ``limit``, or None if many are."""
     pieces = []
@@ -168,7 +170,7 @@ def _near_by_half(
     return near if len(near) <= 4 * _PROBE_PASSES * len(partial) else None
 
 
-def gather(view: View, addresses: Indices, scorer: Scorer, best: Best) -> None:
+def gather(view: ReadSnapshot, addresses: Indices, scorer: Scorer, best: Best) -> None:
     """Offer rows that are grouped by segment."""
     if len(addresses):
         best.offer(scorer.scores(hamming.pad(view.grouped(addresses).codes())), addresses.take)

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.codes import CodeLayout, Codes, Vectors
-from cosfiredb.storage import hamming
-from cosfiredb.storage.hamming import Distances
+from cosfiredb.storage.scan import Distances, hamming
 
 
 class Example(NamedTuple):

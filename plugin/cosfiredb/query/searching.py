@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cosfiredb.codes import Vectors
+from cosfiredb.columns.schema import Column
 from cosfiredb.errors import LimitError, QueryError
 from cosfiredb.query.exclusion import distinct
 from cosfiredb.query.planning import Plan
@@ -18,9 +19,7 @@ from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection, number
 from cosfiredb.query.tables import hit_columns, to_astropy
 from cosfiredb.ranges import Indices
-from cosfiredb.storage.manifest import Lists
-from cosfiredb.storage.schema import Column
-from cosfiredb.storage.view import View
+from cosfiredb.storage import Lists, ReadSnapshot
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -85,7 +84,7 @@ def rerank(scorer: Scorer, vectors: Vectors) -> Indices:
     return np.lexsort((scorer.vector_scores(vectors), np.arange(len(vectors)) // RERANK_BLOCK))
 
 
-def hits(view: View, plan: Plan, scorer: Scorer, options: Options) -> tuple[Indices, bool]:
+def hits(view: ReadSnapshot, plan: Plan, scorer: Scorer, options: Options) -> tuple[Indices, bool]:
     """Return one query's page of hits, and whether it is exact.
 
     If dropping repeats leaves too few, the steps run again with more candidates.
@@ -110,27 +109,27 @@ def hits(view: View, plan: Plan, scorer: Scorer, options: Options) -> tuple[Indi
 
 
 def fetch(
-    view: View, pages: Mapping[Scorer, Indices], first_rank: int, columns: Sequence[Column]
+    view: ReadSnapshot, pages: Mapping[Scorer, Indices], first_rank: int, columns: Sequence[Column]
 ) -> "Results":
     """Read the records of each query's hits into one table."""
-    picked = view.split(np.concatenate([np.empty(0, np.int64), *pages.values()]))
-    codes, (ranks, distances) = picked.codes(), np.empty((2, len(picked)), np.int64)
+    row_set = view.split(np.concatenate([np.empty(0, np.int64), *pages.values()]))
+    codes, (ranks, distances) = row_set.codes(), np.empty((2, len(row_set)), np.int64)
     rows = slice(0, 0)
     for scorer, page in pages.items():
         rows = slice(rows.stop, rows.stop + len(page))
         ranks[rows] = np.arange(first_rank, first_rank + len(page))
         distances[rows] = scorer.distances(codes[rows])
     names = np.array([scorer.name for scorer in pages], str).repeat([*map(len, pages.values())])
-    return to_astropy(picked, columns, before=hit_columns(names, ranks, distances))
+    return to_astropy(row_set, columns, before=hit_columns(names, ranks, distances))
 
 
-def _about(view: View, examples: Sequence[Example]) -> list[dict[str, Any]]:
+def _about(view: ReadSnapshot, examples: Sequence[Example]) -> list[dict[str, Any]]:
     """Describe the examples for a result's ``meta``: each name, and where the stored ones are."""
     about: list[dict[str, Any]] = [{"query": example.name} for example in examples]
     if stored := [row for row, example in enumerate(examples) if example.address is not None]:
-        picked = view.split(np.array([examples[row].address for row in stored]))
-        surveys = picked.texts(view.columns["survey"])
-        ra, dec = ([None if x != x else x for x in axis.tolist()] for axis in picked.coordinates())
+        row_set = view.split(np.array([examples[row].address for row in stored]))
+        surveys = row_set.texts(view.columns["survey"])
+        ra, dec = ([None if x != x else x for x in axis.tolist()] for axis in row_set.coordinates())
         for at, row in enumerate(stored):
             about[row].update(id=examples[row].name, survey=surveys[at], ra=ra[at], dec=dec[at])
     return about

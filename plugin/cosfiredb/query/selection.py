@@ -7,18 +7,18 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from cosfiredb.columns.tables import key_texts
 from cosfiredb.errors import QueryError
 from cosfiredb.images.moc_files import read_moc
-from cosfiredb.query.evaluation import VAGUE, Sieve, nothing, passing, sieve
+from cosfiredb.parallel import share
 from cosfiredb.query.exclusion import KnownObjects
-from cosfiredb.query.expressions import Condition, Constant, Field, Logic, Node
-from cosfiredb.query.filters import parse_filter
-from cosfiredb.query.units import check_units
+from cosfiredb.query.filters.evaluation import VAGUE, Sieve, nothing, passing, sieve
+from cosfiredb.query.filters.expressions import ColumnRef, Condition, Constant, Logic, Node
+from cosfiredb.query.filters.parser import parse_filter
+from cosfiredb.query.filters.units import check_units
 from cosfiredb.ranges import Indices, Mask, slices
 from cosfiredb.sky.regions import Box, Cone, GalacticLatitude, Region
-from cosfiredb.storage.parallel import share
-from cosfiredb.storage.tables import key_texts
-from cosfiredb.storage.view import Picked, View, places_in
+from cosfiredb.storage import ReadSnapshot, RowSet, addresses_in
 
 # Past this share of a segment, reading it in order is quicker than picking rows out of it.
 SPARSE = 0.05
@@ -74,7 +74,7 @@ def number(name: str, value: Any) -> float:
     raise QueryError(f"{name} is {value!r:.40}. Give a number of 0 or more.")
 
 
-def _survey_condition(view: View, survey: Any) -> Node | None:
+def _survey_condition(view: ReadSnapshot, survey: Any) -> Node | None:
     names = key_texts(survey, "survey").to_pylist()
     known = view.manifest.surveys
     if unknown := [name for name in names if name not in known]:
@@ -86,11 +86,11 @@ def _survey_condition(view: View, survey: Any) -> Node | None:
         return None
     if not names:
         return Logic("or", ())
-    return Condition("in", (Field(view.columns["survey"]), *map(Constant, names)))
+    return Condition("in", (ColumnRef(view.columns["survey"]), *map(Constant, names)))
 
 
 class Selection:
-    def __init__(self, view: View, filters: Mapping[str, Any]) -> None:
+    def __init__(self, view: ReadSnapshot, filters: Mapping[str, Any]) -> None:
         if unknown := filters.keys() - Filters.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         given = {name: value for name, value in filters.items() if value is not None}
@@ -111,15 +111,15 @@ class Selection:
             self._known = KnownObjects(view, given["exclude"], radius)
         self.narrows = bool(self._where or self._regions)
 
-    def accepted(self, picked: Picked) -> Mask | None:
+    def accepted(self, row_set: RowSet) -> Mask | None:
         """Test rows exactly. None means that all pass."""
-        keep = None if (dead := picked.dead()) is None else ~dead
-        tests = [passing(self._where, picked.read, len(picked))] if self._where else []
+        keep = None if (dead := row_set.dead()) is None else ~dead
+        tests = [passing(self._where, row_set.read, len(row_set))] if self._where else []
         if self._regions or self._known:
-            ra, dec = picked.coordinates()
+            ra, dec = row_set.coordinates()
             tests += [region.contains(ra, dec) for region in self._regions]
             if self._known:
-                tests.append(~self._known.matches(picked.places, ra, dec))
+                tests.append(~self._known.matches(row_set.addresses, ra, dec))
         for test in tests:
             keep = test if keep is None else keep & test
         return keep
@@ -161,7 +161,7 @@ class Selection:
         row_offsets = self.prefiltered(index)
 
         def test(rows: slice) -> Indices:
-            keep = self.accepted(self.view.grouped(places_in(index, row_offsets[rows])))
+            keep = self.accepted(self.view.grouped(addresses_in(index, row_offsets[rows])))
             return row_offsets[rows] if keep is None else row_offsets[rows][keep]
 
         return np.concatenate([row_offsets[:0], *share(test, slices(len(row_offsets), 1 << 17))])
@@ -174,7 +174,7 @@ class Selection:
                 pairs = segment.offsets[row_offsets].astype(np.uint64) << np.uint64(32)
                 pairs |= row_offsets.astype(np.uint64)
                 pairs.sort()
-                yield places_in(index, pairs.astype(np.uint32).astype(np.int64))
+                yield addresses_in(index, pairs.astype(np.uint32).astype(np.int64))
 
     def in_chunks(self, size: int) -> Iterator[Indices]:
         """Like `in_order`, with ``size`` rows in all but the last. There is always a first."""
@@ -187,7 +187,7 @@ class Selection:
         if is_first or len(waiting):
             yield waiting
 
-    def places(self, limit: int | None = None) -> Indices:
+    def addresses(self, limit: int | None = None) -> Indices:
         found = [np.empty(0, np.int64)]
         for addresses in self.in_order():
             found.append(addresses)

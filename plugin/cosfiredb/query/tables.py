@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cosfiredb.query.units import result_unit
+from cosfiredb.columns.schema import ARROW_TYPES, Column, need_column
+from cosfiredb.columns.tables import MAX_COLUMNS
+from cosfiredb.query.filters.units import result_unit
 from cosfiredb.ranges import Mask
-from cosfiredb.storage.schema import ARROW_TYPES, Column, need_column
-from cosfiredb.storage.tables import MAX_COLUMNS
-from cosfiredb.storage.view import Picked, View
+from cosfiredb.storage import ReadSnapshot, RowSet
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -23,7 +23,7 @@ Inserted = Mapping[str, Mapping[str, Any]]
 _MOST_PADDED_CHARACTERS = 1 << 25
 
 
-def chosen_columns(view: View, names: Iterable[str] | None, *always: str) -> list[Column]:
+def chosen_columns(view: ReadSnapshot, names: Iterable[str] | None, *always: str) -> list[Column]:
     """Return the named columns after ``always``; by default, all that are not hidden."""
     if names is None:
         return [column for name, column in view.columns.items() if not name.startswith("_")]
@@ -32,7 +32,7 @@ def chosen_columns(view: View, names: Iterable[str] | None, *always: str) -> lis
     return list({column.name: column for column in found}.values())
 
 
-def provenance(view: View) -> dict[str, Any]:
+def provenance(view: ReadSnapshot) -> dict[str, Any]:
     return {"model": view.manifest.fingerprint, "database_version": view.manifest.version}
 
 
@@ -61,16 +61,16 @@ def _filled(blank: Any, data: NDArray[Any], nulls: Mask | None = None) -> Any:
     return column
 
 
-def _numpy(picked: Picked, column: Column) -> tuple[NDArray[Any], Mask | None]:
+def _numpy(row_set: RowSet, column: Column) -> tuple[NDArray[Any], Mask | None]:
     """Return a column's values, and where they are null if any is."""
     if column.kind in ("float", "float32", "empty"):
-        floats = picked.floats(column)
+        floats = row_set.floats(column)
         return floats, nulls if np.count_nonzero(nulls := np.isnan(floats)) else None
     if column.kind != "text":
-        values = picked.read(column)
+        values = row_set.read(column)
         data = values.fill_null(False if column.kind == "bool" else 0).to_numpy(False, True)
         return data, values.is_null().to_numpy(False) if values.null_count else None
-    texts, missing = picked.texts(column), None
+    texts, missing = row_set.texts(column), None
     if None in texts.tolist():
         missing = np.array([text is None for text in texts])
         texts[missing] = ""
@@ -86,7 +86,7 @@ def hit_columns(query: Any, rank: Any, distance: Any) -> Inserted:
 
 
 def to_astropy(
-    picked: Picked,
+    row_set: RowSet,
     columns: Sequence[Column],
     *,
     before: Inserted | None = None,
@@ -95,15 +95,15 @@ def to_astropy(
     """Build a table. ``before`` maps a stored column's name to new columns that precede it."""
     from cosfiredb.results.table import Results  # Importing astropy.table is slow.
 
-    view, table, made = picked.view, Results(), []
+    view, table, made = row_set.view, Results(), []
     surveys: Iterable[str] = view.manifest.surveys
-    if len(view.manifest.surveys) > 1 and len(picked):
-        surveys = set(picked.texts(view.columns["survey"]).tolist())
+    if len(view.manifest.surveys) > 1 and len(row_set):
+        surveys = set(row_set.texts(view.columns["survey"]).tolist())
     for column in columns:
         for name, data in (before or {}).get(column.name, {}).items():
             made.append(_filled(_blank(name, None, None), data))
         blank = _blank(column.name, result_unit(column, surveys), column.description)
-        made.append(_filled(blank, *_numpy(picked, column)))
+        made.append(_filled(blank, *_numpy(row_set, column)))
     for filled in made:  # Table(made) would wrap every column a second time
         table.columns[filled.name] = filled
         filled.parent_table = table
@@ -111,7 +111,9 @@ def to_astropy(
     return table
 
 
-def arrow_schema(view: View, columns: Sequence[Column], surveys: Iterable[str]) -> pa.Schema:
+def arrow_schema(
+    view: ReadSnapshot, columns: Sequence[Column], surveys: Iterable[str]
+) -> pa.Schema:
     def field(column: Column) -> pa.Field:
         notes = {"unit": result_unit(column, surveys), "description": column.description}
         known = {name: text for name, text in notes.items() if text}
@@ -121,5 +123,5 @@ def arrow_schema(view: View, columns: Sequence[Column], surveys: Iterable[str]) 
     return pa.schema(map(field, columns), notes)
 
 
-def to_arrow(picked: Picked, columns: Sequence[Column], schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_arrays([picked.read(column) for column in columns], schema=schema)
+def to_arrow(row_set: RowSet, columns: Sequence[Column], schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays([row_set.read(column) for column in columns], schema=schema)

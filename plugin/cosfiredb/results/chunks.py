@@ -11,9 +11,9 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cosfiredb.columns.cells import stored_values
+from cosfiredb.columns.schema import STANDARD_UNITS
 from cosfiredb.results.text import printable
-from cosfiredb.storage.cells import stored_values
-from cosfiredb.storage.schema import STANDARD_UNITS
 
 _BATCH_ROWS = 8192
 _SPOOL_BYTES = 32 << 20

@@ -1,1 +1,46 @@
-"""Records in LMDB, and the immutable segment files derived from them. See docs/format.md."""
+"""Records in LMDB, and the immutable segment files derived from them. See docs/format.md.
+
+Other packages use only the names below, and the segment-level ones in `cosfiredb.storage.scan`.
+A `Store` is an open folder. It gives a `ReadSnapshot` to read and a `Transaction` to write. Rows
+are named by addresses, and a `RowSet` reads their codes and columns.
+"""
+
+from cosfiredb.storage import removals
+from cosfiredb.storage.maintenance.reindexing import sample_addresses
+from cosfiredb.storage.nearby import addresses_around
+from cosfiredb.storage.reading import (
+    MISSING,
+    SEGMENTS,
+    ReadSnapshot,
+    RowSet,
+    addresses_in,
+    unpack_addresses,
+)
+from cosfiredb.storage.records.environment import RECORDS
+from cosfiredb.storage.records.manifest import Lists, Manifest
+from cosfiredb.storage.removals import BY_USER, GIVEN
+from cosfiredb.storage.segments.segment import Segment
+from cosfiredb.storage.store import Store, is_database, make_folder
+from cosfiredb.storage.transaction import Transaction
+
+__all__ = [
+    "BY_USER",
+    "GIVEN",
+    "MISSING",
+    "RECORDS",
+    "SEGMENTS",
+    "Lists",
+    "Manifest",
+    "ReadSnapshot",
+    "RowSet",
+    "Segment",
+    "Store",
+    "Transaction",
+    "addresses_around",
+    "addresses_in",
+    "is_database",
+    "make_folder",
+    "removals",
+    "sample_addresses",
+    "unpack_addresses",
+]

@@ -13,13 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from cosfiredb.errors import CosfireError
-from cosfiredb.storage import manifest as keys
-from cosfiredb.storage.building import LARGE_ROWS, Part, write_segment
-from cosfiredb.storage.environment import Changes, sync
 from cosfiredb.storage.failures import damaged_records, explained
-from cosfiredb.storage.manifest import Entry, row_key
+from cosfiredb.storage.reading import SEGMENTS, ReadSnapshot, read_centroids
+from cosfiredb.storage.records import manifest as keys
+from cosfiredb.storage.records.environment import Changes, sync
+from cosfiredb.storage.records.manifest import SegmentEntry, row_key
+from cosfiredb.storage.segments.building import LARGE_ROWS, Part, write_segment
 from cosfiredb.storage.store import Store
-from cosfiredb.storage.view import SEGMENTS, View, read_centroids
 
 STAGED_BYTES = 32 << 20
 
@@ -27,7 +27,7 @@ STAGED_BYTES = 32 << 20
 class Draft:
     """The next state of a database. Leaving its ``with`` block without an error commits it."""
 
-    def __init__(self, store: Store, *, base: View | None = None) -> None:
+    def __init__(self, store: Store, *, base: ReadSnapshot | None = None) -> None:
         store.require_writer()
         self.store, self.folder = store, store.folder / SEGMENTS
         self.committed = self.manifest = store.latest_manifest()
@@ -76,7 +76,7 @@ class Draft:
             raise damaged_records(self.store.folder, f"the record {key!r} is missing")
         return value
 
-    def view(self) -> View:
+    def view(self) -> ReadSnapshot:
         if self._view is None or self._view.manifest is not self.manifest:
             self._view = self.store.map_view(self.manifest, self.need, self._view)
         return self._view
@@ -101,7 +101,7 @@ class Draft:
 
     def build(
         self, parts: Sequence[Part], first_row: int, end_row: int, *, listed: bool = False
-    ) -> Entry:
+    ) -> SegmentEntry:
         """Write a segment. Under an IVF index, a large or ``listed`` one is ordered by list."""
         rows, manifest = sum(map(len, parts)), self.manifest
         lists = manifest.lists if listed or rows >= LARGE_ROWS else None
@@ -114,7 +114,7 @@ class Draft:
                 columns=manifest.columns,
                 centroids=read_centroids(self.need, lists),
             )
-        return Entry(file, first_row, end_row, rows, text_bytes, lists.id if lists else None)
+        return SegmentEntry(file, first_row, end_row, rows, text_bytes, lists.id if lists else None)
 
     def sweep_files(self, *kept: keys.Manifest) -> None:
         names = {file.name for one in kept for entry in one.entries for file in entry.files}

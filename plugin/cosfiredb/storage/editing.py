@@ -9,15 +9,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cosfiredb.columns.schema import Column
+from cosfiredb.parallel import share
 from cosfiredb.ranges import Indices, slices
-from cosfiredb.storage import compaction
-from cosfiredb.storage.blocks import BLOCK_ROWS, PAGE_ROWS, UNSET, Rows, score_key, with_scores
-from cosfiredb.storage.building import LARGE_ROWS, write_overlay
 from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.failures import explained
-from cosfiredb.storage.manifest import BLOCK, REMOVED, THUMBNAIL, Entry, row_key
-from cosfiredb.storage.parallel import share
-from cosfiredb.storage.schema import Column
+from cosfiredb.storage.maintenance import compaction
+from cosfiredb.storage.records.blocks import (
+    BLOCK_ROWS,
+    PAGE_ROWS,
+    UNSET,
+    Rows,
+    score_key,
+    with_scores,
+)
+from cosfiredb.storage.records.manifest import BLOCK, REMOVED, THUMBNAIL, SegmentEntry, row_key
+from cosfiredb.storage.segments.building import LARGE_ROWS, write_overlay
 
 
 def thumbnail_keys(numbers: Indices) -> list[bytes]:
@@ -49,7 +56,7 @@ def append(draft: Draft, rows: Rows, thumbnails: Sequence[bytes | None] | None) 
             draft.sweep_files(draft.committed, draft.manifest)
 
 
-def _uncommitted(draft: Draft) -> list[Entry]:
+def _uncommitted(draft: Draft) -> list[SegmentEntry]:
     return [one for one in draft.manifest.entries if one.first_row >= draft.committed.next_row]
 
 
@@ -67,18 +74,18 @@ def _append_segment(draft: Draft, rows: Rows) -> None:
     share(lambda step: step(), [write_segment, write_blocks], worthwhile=len(rows) >= LARGE_ROWS)
 
 
-def remove(draft: Draft, places: Indices) -> None:
-    """Write tombstones for distinct, live places of the draft's view."""
+def remove(draft: Draft, addresses: Indices) -> None:
+    """Write tombstones for distinct, live addresses of the draft's view."""
     view = draft.view()
     entries = {entry.file: entry for entry in draft.manifest.entries}
-    for segment, positions in view.split(places).groups:
+    for segment, row_offsets in view.split(addresses).groups:
         entry = segment.entry
-        pairs = np.stack([positions, segment.offsets[positions]], axis=1).astype("<u4")
+        pairs = np.stack([row_offsets, segment.offsets[row_offsets]], axis=1).astype("<u4")
         draft.changes[row_key(REMOVED, entry.first_row, entry.removed)] = pairs.tobytes()
-        entries[entry.file] = replace(entry, removed=entry.removed + len(positions))
-        _count_surveys(draft, segment.read(view.columns["survey"], positions), -1)
-        for part in slices(len(positions) if draft.manifest.thumbnails else 0, BLOCK_ROWS):
-            wanted = thumbnail_keys(segment.row_numbers(positions[part]))
+        entries[entry.file] = replace(entry, removed=entry.removed + len(row_offsets))
+        _count_surveys(draft, segment.read(view.columns["survey"], row_offsets), -1)
+        for part in slices(len(row_offsets) if draft.manifest.thumbnails else 0, BLOCK_ROWS):
+            wanted = thumbnail_keys(segment.row_numbers(row_offsets[part]))
             present = [key for key, one in zip(wanted, draft.get_many(wanted), strict=True) if one]
             draft.changes |= dict.fromkeys(present)
             draft.edit(thumbnails=draft.manifest.thumbnails - len(present))

@@ -5,7 +5,7 @@ import numpy as np
 from cosfiredb.ranges import Indices, joined
 from cosfiredb.sky.geometry import Degrees, unit_vectors
 from cosfiredb.sky.healpix import INDEX_ORDER, index_cells
-from cosfiredb.storage.view import View, places_in
+from cosfiredb.storage.reading import ReadSnapshot, addresses_in
 
 _CELL_DEG = 58.6  # the side of a HEALPix cell of order 0
 _CELL_RADII = 24  # how many search radii wide a cell is, at least
@@ -31,12 +31,14 @@ def _cell_ranges(ra_deg: Degrees, dec_deg: Degrees, radius_deg: float) -> tuple[
     return joined(cells << shift, (cells + 1) << shift)
 
 
-def addresses_around(view: View, ra_deg: Degrees, dec_deg: Degrees, radius_deg: float) -> Indices:
+def addresses_around(
+    view: ReadSnapshot, ra_deg: Degrees, dec_deg: Degrees, radius_deg: float
+) -> Indices:
     """Return the sources within a radius of any of the positions, and some that lie farther."""
     known, found = np.isfinite(ra_deg + dec_deg), [np.empty(0, np.int64)]
     if view.segments and known.any():
         ranges = np.array(_cell_ranges(ra_deg[known], dec_deg[known], radius_deg), np.uint32).T
         for index, segment in enumerate(view.segments):
             row_offsets = segment.sky_row_offsets(*segment.sky_spans(ranges))
-            found.append(places_in(index, segment.alive(row_offsets)))
+            found.append(addresses_in(index, segment.alive(row_offsets)))
     return np.concatenate(found)

@@ -10,8 +10,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cosfiredb.storage.edits import EDITED, edited_names
-from cosfiredb.storage.view import Picked
+from cosfiredb.columns.edits import EDITED, edited_names
+from cosfiredb.storage.reading import RowSet
 
 PREFIX = "removed/"
 BY_USER = "_by_user"
@@ -21,17 +21,17 @@ ROWS_A_BLOB = 1 << 16
 _IDENTIFYING = {"id", "survey", "ra", "dec", "size_arcsec", "beam_arcsec"}
 
 
-def remembered(picked: Picked, *, by_user: bool) -> pa.Table:
+def remembered(row_set: RowSet, *, by_user: bool) -> pa.Table:
     """Return what identifies these sources, and the values that may be their user's."""
-    columns = picked.view.columns
+    columns = row_set.view.columns
     wanted = set(columns)
     # Only in a record that ingest has marked is a user's value known from a catalogue's.
-    if GIVEN in columns and not picked.read(columns[GIVEN]).null_count:
-        edits = pc.unique(picked.read(columns[EDITED])).to_pylist() if EDITED in columns else []
+    if GIVEN in columns and not row_set.read(columns[GIVEN]).null_count:
+        edits = pc.unique(row_set.read(columns[EDITED])).to_pylist() if EDITED in columns else []
         wanted = _IDENTIFYING.union(*map(edited_names, edits), (n for n in columns if n[0] == "_"))
-    values = {name: picked.read(column) for name, column in columns.items() if name in wanted}
+    values = {name: row_set.read(column) for name, column in columns.items() if name in wanted}
     held = {name: own for name, own in values.items() if own.null_count < len(own)}
-    return pa.table(held | {BY_USER: pa.repeat(by_user, len(picked))})
+    return pa.table(held | {BY_USER: pa.repeat(by_user, len(row_set))})
 
 
 def put(batch: Any, table: pa.Table) -> None:

@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from cosfiredb.errors import CorruptError, StorageError
-from cosfiredb.storage import manifest as keys
-from cosfiredb.storage.blocks import Get
-from cosfiredb.storage.claims import SUFFIX, Claim, claim
-from cosfiredb.storage.environment import (
+from cosfiredb.storage.failures import damaged_records, explained, moved
+from cosfiredb.storage.reading import SEGMENTS, ReadSnapshot
+from cosfiredb.storage.records import manifest as keys
+from cosfiredb.storage.records.blocks import Get
+from cosfiredb.storage.records.claims import SUFFIX, HostClaim, claim
+from cosfiredb.storage.records.environment import (
     RECORDS,
     Changes,
     Environment,
@@ -22,10 +24,8 @@ from cosfiredb.storage.environment import (
     create_records,
     sync,
 )
-from cosfiredb.storage.failures import damaged_records, explained, moved
-from cosfiredb.storage.locking import WriterLock, let_others_queue
-from cosfiredb.storage.manifest import FORMAT, Manifest
-from cosfiredb.storage.view import SEGMENTS, View
+from cosfiredb.storage.records.locking import WriterLock, let_others_queue
+from cosfiredb.storage.records.manifest import FORMAT, Manifest
 
 _MISSED_FILES_TRIES = 50
 _stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
@@ -89,10 +89,10 @@ class Store:
         self.folder = folder
         self.writing = threading.RLock()
         self.open_batch: Any = None
-        self._view: View | None = None
+        self._view: ReadSnapshot | None = None
         self._manifest: tuple[bytes, Manifest] | None = None
         self._lock: WriterLock | None = None
-        self._claim: Claim | None = None
+        self._claim: HostClaim | None = None
         self._environment = Environment.acquire(folder)
         self._release = weakref.finalize(self, self._environment.release)
         self._release.atexit = False
@@ -155,7 +155,7 @@ class Store:
             return self.manifest(reader)
 
     @contextmanager
-    def reading(self) -> Iterator[tuple[View, Reader]]:
+    def reading(self) -> Iterator[tuple[ReadSnapshot, Reader]]:
         """Yield the latest view, with a reader of the same moment."""
         for _ in range(_MISSED_FILES_TRIES):
             view = self._view  # taken first, so that it is never newer than the reader
@@ -174,9 +174,9 @@ class Store:
         with self.read() as reader:
             yield self.map_view(self.manifest(reader), reader.need, None), reader
 
-    def map_view(self, manifest: Manifest, get: Get, earlier: View | None) -> View:
+    def map_view(self, manifest: Manifest, get: Get, earlier: ReadSnapshot | None) -> ReadSnapshot:
         with explained(self.folder), self.by_path():
-            return View(self.folder, manifest, get, earlier)
+            return ReadSnapshot(self.folder, manifest, get, earlier)
 
     @contextmanager
     def by_path(self) -> Iterator[None]:
@@ -187,7 +187,7 @@ class Store:
         finally:
             self.require_at_path()
 
-    def view(self) -> View:
+    def view(self) -> ReadSnapshot:
         with self.reading() as (view, _):
             return view
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from mahotas.features import surf
 
-from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
+from cosfiredb.encoders.surf_freak.dictionary import Dictionary, FeatureSpace
 from cosfiredb.encoders.surf_freak.features import (
     FREAK,
     KINDS,
@@ -59,7 +59,7 @@ def test_a_share_is_the_strongest_keypoints_or_spread_over_the_grid():
 def test_words_are_counted_as_brute_force_counts_them(kind, grey):
     rng = np.random.default_rng(0)
     axes = np.rint(256 * np.linalg.qr(rng.standard_normal((512, 64))).Q).astype(np.int16)
-    space, rows = Space(kind, axes, 0.3), extract(grey, [kind])[kind]
+    space, rows = FeatureSpace(kind, axes, 0.3), extract(grey, [kind])[kind]
     points = space.points(rows).astype(np.int64)
     words = points[:30] + rng.integers(-3, 4, points[:30].shape)
     nearest = ((points[:, None] - words) ** 2).sum(axis=2).argmin(axis=1)
@@ -70,6 +70,6 @@ def test_words_are_counted_as_brute_force_counts_them(kind, grey):
 def test_the_ends_of_the_weight_leave_one_descriptor(grey):
     rows = extract(grey, [PAIRED])[PAIRED]
     axes = 256 * np.eye(512, 64, dtype=np.int16)
-    all_surf, all_freak = (Space(PAIRED, axes, weight).points(rows) for weight in (1.0, 0.0))
+    all_surf, all_freak = (FeatureSpace(PAIRED, axes, weight).points(rows) for weight in (1.0, 0.0))
     assert all_surf[:, :64].any() and not all_surf[:, 64:].any()
     assert all_freak[:, 64:].any() and not all_freak[:, :64].any()

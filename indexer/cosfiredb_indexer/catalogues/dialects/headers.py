@@ -18,7 +18,7 @@ from cosfiredb_indexer.catalogues.readers.layout import (
     is_content,
     split_line,
 )
-from cosfiredb_indexer.catalogues.readers.raw import Field, Span, find
+from cosfiredb_indexer.catalogues.readers.raw import RawField, Span, find
 from cosfiredb_indexer.catalogues.units import bare_unit
 
 # Aegean's screen output has six columns headed "err", and two each headed "RA" and "DEC".
@@ -31,7 +31,7 @@ _AEGEAN_NAMES = (
 
 def _aegean(lines: list[str], name: str) -> Layout | None:
     at = next((n for n, line in enumerate(lines) if _AEGEAN.match(line)), None)
-    return None if at is None else Layout(SPACES, [*map(Field, _AEGEAN_NAMES.split())], at + 2)
+    return None if at is None else Layout(SPACES, [*map(RawField, _AEGEAN_NAMES.split())], at + 2)
 
 
 def _ecsv(lines: list[str], name: str) -> Layout | None:

@@ -12,7 +12,7 @@ from cosfiredb_indexer.catalogues.readers.layout import SPACES, Layout, is_conte
 from cosfiredb_indexer.catalogues.readers.published import whole_text
 from cosfiredb_indexer.catalogues.readers.raw import (
     Batch,
-    Field,
+    RawField,
     RawTable,
     check_column_count,
     from_lists,
@@ -38,14 +38,14 @@ _TIGGER_PARTS = {
 }  # fmt: skip
 
 
-def _field(name: str, names: list[str]) -> Field:
+def _field(name: str, names: list[str]) -> RawField:
     unit, role = _COLUMNS.get(name.lower(), ("", ""))
     # An angle that has a column of minutes as well is read from its three parts.
     if (angle := _TIGGER_ANGLE.fullmatch(name)) and not (
         angle[1] in ("ra", "dec") and {"ra_m", "dec_m"} & {*names}
     ):
         unit, role = _TIGGER_UNITS[angle[2]], {"emaj": "size"}.get(angle[1], angle[1])
-    return Field(name, unit=unit, role=role)
+    return RawField(name, unit=unit, role=role)
 
 
 def makesourcedb(lines: list[str], name: str) -> Layout | None:

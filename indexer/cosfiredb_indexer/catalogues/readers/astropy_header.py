@@ -5,11 +5,11 @@ from typing import Any
 import pyarrow as pa
 
 from cosfiredb.errors import InputError
-from cosfiredb.images.frames import Frame
-from cosfiredb_indexer.catalogues.readers.raw import Field
+from cosfiredb.sky.frames import Frame
+from cosfiredb_indexer.catalogues.readers.raw import RawField
 
 
-def describe_columns(name: str, text: str) -> tuple[list[Field], str]:
+def describe_columns(name: str, text: str) -> tuple[list[RawField], str]:
     """The fields, each part of a SkyCoord with its frame, and the separator."""
     import yaml
 
@@ -24,7 +24,7 @@ def describe_columns(name: str, text: str) -> tuple[list[Field], str]:
             label, unit, note = (_text(column, key) for key in ("name", "unit", "description"))
             frame = _frame(objects.get(label.rpartition(".")[0]))
             kind, ucd = _kind(_text(column, "datatype")), _text(column.get("meta"), "ucd")
-            fields.append(Field(label, kind, unit, note, ucd, frame))
+            fields.append(RawField(label, kind, unit, note, ucd, frame))
         return fields, _text(header, "delimiter")[:1] or " "
     except (yaml.YAMLError, RecursionError, LookupError, TypeError, AttributeError, ValueError):
         raise InputError(

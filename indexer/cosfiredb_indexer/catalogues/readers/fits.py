@@ -20,7 +20,7 @@ from cosfiredb_indexer.catalogues.cells import matches, plain_type, to_numbers, 
 from cosfiredb_indexer.catalogues.frames import column_frame, table_frame
 from cosfiredb_indexer.catalogues.readers import raw
 from cosfiredb_indexer.catalogues.readers.astropy_header import describe_columns
-from cosfiredb_indexer.catalogues.readers.raw import Batch, Field, RawTable, from_numpy
+from cosfiredb_indexer.catalogues.readers.raw import Batch, RawField, RawTable, from_numpy
 
 # Tables that imaging software attaches to images, and that list no sources.
 _ATTACHMENTS = ("BEAMS", "AIPS CC", "AIPS HI", "HISTORY", "WCS-TAB", "LDAC_IMHEAD")
@@ -100,7 +100,7 @@ def _table(file: InputFile, hdu: Hdu, primary: Header) -> RawTable:
         is_whole = is_text and header.text(f"TFORM{number}")[0] in "Ii"
         frame = described.get(name) or column_frame(header, number)
         kind = pa.int64() if is_whole else plain_type(empty.type)
-        fields.append(Field(name, kind, unit, note, ucd, frame))
+        fields.append(RawField(name, kind, unit, note, ucd, frame))
     frame, messages = table_frame(header, primary)
     name = header.text("EXTNAME")
     return RawTable("FITS", fields, batches, count, name, frame=frame, messages=messages)

@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 from cosfiredb.errors import InputError
-from cosfiredb.images.frames import Frame
+from cosfiredb.sky.frames import Frame
 from cosfiredb_indexer.catalogues.names import KNOWN, name_key
-from cosfiredb_indexer.catalogues.readers.raw import MAX_COLUMNS, Field, check_column_count
+from cosfiredb_indexer.catalogues.readers.raw import MAX_COLUMNS, RawField, check_column_count
 from cosfiredb_indexer.catalogues.units import bare_unit, is_unit
 
 SPACES = " "  # any run of blanks
@@ -26,7 +26,7 @@ class Layout:
     """Where a table's rows start, and how each splits into cells."""
 
     separator: str
-    fields: list[Field]
+    fields: list[RawField]
     first_line: int  # of the rows, counted from 0
     format: str = ""
     name: str = ""
@@ -133,7 +133,7 @@ def _headers(
         below = [lines[row] for row in content if row > n][:_SAMPLE_LINES]
         if commented and below and not names[0]:
             names = names[1:] if len(split_line(below[0], mark)) == len(names) - 1 else names
-        layout = Layout(mark, [Field(name) for name in names], n + 1 + line.count("\n"))
+        layout = Layout(mark, [RawField(name) for name in names], n + 1 + line.count("\n"))
         if mark == SPACES and not _fits(layout, below, 0.5):
             joined = replace(layout, splitter=_joining_position(names))
             layout = joined if _fits(joined, below, 0.5) else layout
@@ -164,10 +164,10 @@ def _fits(layout: Layout, rows: list[str], share: float) -> bool:
 def _joining_position(names: list[str]) -> Callable[[str], list[str]] | None:
     """A splitter that reads `RA Dec` as the six words of 12 30 00.0 +45 00 00."""
     keys = [name_key(name) for name in names] + [""]
-    places = (
+    indices = (
         n for n, key in enumerate(keys) if key in KNOWN and key[:2] + keys[n + 1][:2] == "rade"
     )
-    if (at := next(places, None)) is None:
+    if (at := next(indices, None)) is None:
         return None
 
     def split(line: str) -> list[str]:
@@ -187,7 +187,7 @@ def _with_fixed_columns(layout: Layout, lines: list[str]) -> Layout:
     if len(spans) < 2 or " ".join(names).split() != lines[at - 1].split():
         return layout
     spans[-1] = slice(spans[-1].start, None)
-    fields = [Field(name) for name in names]
+    fields = [RawField(name) for name in names]
     return Layout(SPACES, fields, at, splitter=lambda line: [line[span].strip() for span in spans])
 
 

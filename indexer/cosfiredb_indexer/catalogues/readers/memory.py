@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.files import InputFile
-from cosfiredb.images.frames import Frame
 from cosfiredb.images.hdus import Header
+from cosfiredb.sky.frames import Frame
 from cosfiredb_indexer.catalogues.cells import plain_type, tidy, to_text
 from cosfiredb_indexer.catalogues.frames import stated_frame
 from cosfiredb_indexer.catalogues.readers.astropy_header import describe_columns
-from cosfiredb_indexer.catalogues.readers.raw import Batch, Field, RawTable, from_numpy
+from cosfiredb_indexer.catalogues.readers.raw import Batch, RawField, RawTable, from_numpy
 from cosfiredb_indexer.catalogues.readers.votable import read_votable
 
 
@@ -29,7 +29,7 @@ def plain_cells(cells: pa.Array) -> pa.Array:
     return tidy(to_text(cells))
 
 
-def arrow_fields(name: str, schema: pa.Schema) -> list[Field]:
+def arrow_fields(name: str, schema: pa.Schema) -> list[RawField]:
     """Fields as their own metadata, astropy's header or an embedded VOTable describe them."""
     metadata, described, fields = schema.metadata or {}, [], []
     if text := metadata.get(b"table_meta_yaml"):
@@ -41,7 +41,7 @@ def arrow_fields(name: str, schema: pa.Schema) -> list[Field]:
     for stored in schema:
         notes = stored.metadata or {}
         unit, about, ucd = (notes.get(k, b"").decode() for k in (b"unit", b"description", b"ucd"))
-        field = by_name.get(stored.name) or Field(stored.name, stored.type, unit, about, ucd)
+        field = by_name.get(stored.name) or RawField(stored.name, stored.type, unit, about, ucd)
         fields.append(replace(field, kind=plain_type(stored.type), unit=field.unit or unit))
     return fields
 
@@ -86,8 +86,8 @@ def _named_columns(source: Any) -> list[tuple[Any, Any]]:
     raise TypeError(f"it is of type {type(source).__name__}")
 
 
-def _read(key: object, values: Any) -> list[tuple[Field, pa.Array]]:
-    field = Field(name := str(key))
+def _read(key: object, values: Any) -> list[tuple[RawField, pa.Array]]:
+    field = RawField(name := str(key))
     if hasattr(values, "transform_to"):  # a SkyCoord
         icrs = values.icrs.spherical
         parts = _read(f"{name}.ra", icrs.lon.to("deg")) + _read(f"{name}.dec", icrs.lat.to("deg"))
@@ -98,7 +98,7 @@ def _read(key: object, values: Any) -> list[tuple[Field, pa.Array]]:
     if isinstance(values, np.ndarray):
         if info := getattr(values, "info", None):  # a Column or a Quantity
             unit, ucd = str(info.unit or ""), str((info.meta or {}).get("ucd", ""))
-            field = Field(name, unit=unit, description=info.description or "", ucd=ucd)
+            field = RawField(name, unit=unit, description=info.description or "", ucd=ucd)
         mask = np.broadcast_to(getattr(values, "mask", False), values.shape)
         values = np.array(values)
         if values.dtype.kind != "O":

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.errors import LimitError
 from cosfiredb.images.files import InputFile
-from cosfiredb.images.frames import Frame
+from cosfiredb.sky.frames import Frame
 from cosfiredb_indexer.catalogues.cells import to_text
 from cosfiredb_indexer.catalogues.units import bare_unit
 
@@ -25,7 +25,7 @@ Span = tuple[int, int]  # the offsets at which a part of a file starts and stops
 
 
 @dataclass(frozen=True)
-class Field:
+class RawField:
     """A column as its file describes it. `kind` is one of the plain types."""
 
     name: str
@@ -61,7 +61,7 @@ class RawTable:
     """A table. `batches(n)` starts from the top each time; n is the number of rows wanted."""
 
     format: str
-    fields: list[Field]
+    fields: list[RawField]
     batches: Callable[[int], Iterator[Batch]]
     rows: int | None = None
     name: str = ""

@@ -145,7 +145,7 @@ def _split(
 
 
 def _by_arrow(lines: pa.Array, layout: Layout) -> tuple[list[pa.Array], list[int]]:
-    """The cells of the lines that have the right number of them, and the places of the others."""
+    """The cells of the lines that have the right number of them, and the indices of the others."""
     count, mark, refused = len(layout.fields), layout.separator, []
     if not len(lines):
         return raw.from_lists([], count), []
@@ -156,14 +156,14 @@ def _by_arrow(lines: pa.Array, layout: Layout) -> tuple[list[pa.Array], list[int
         starts, lengths = np.asarray(words.offsets)[:-1], np.diff(words.offsets)
         fits = np.isin(lengths, (count, most or count))
         fits &= ~np.asarray(pc.match_substring(lines, '"')) if b'"' in data.to_pybytes() else True
-        places = (pa.array(starts[fits] + n, mask=lengths[fits] <= n) for n in range(count))
-        return [tidy(words.values.take(at)) for at in places], np.flatnonzero(~fits).tolist()
+        indices = (pa.array(starts[fits] + n, mask=lengths[fits] <= n) for n in range(count))
+        return [tidy(words.values.take(at)) for at in indices], np.flatnonzero(~fits).tolist()
 
     def note(row: Any) -> str:
         refused.append(row.number - 1)
         return "skip"
 
-    names = [str(place) for place in range(count)]
+    names = [str(index) for index in range(count)]
     table = arrow_csv.read_csv(
         pa.BufferReader(data),
         arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=data.size + 1),

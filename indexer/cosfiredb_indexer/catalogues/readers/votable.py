@@ -21,7 +21,7 @@ from cosfiredb.images.files import InputFile
 from cosfiredb_indexer.catalogues.cells import keep, to_text, without_value
 from cosfiredb_indexer.catalogues.frames import named_frame
 from cosfiredb_indexer.catalogues.readers import raw
-from cosfiredb_indexer.catalogues.readers.raw import Batch, Field, RawTable, Span
+from cosfiredb_indexer.catalogues.readers.raw import Batch, RawField, RawTable, Span
 
 STREAM_BYTES = 2**22
 _TYPES = {
@@ -110,12 +110,12 @@ def _shape(column: Element) -> tuple[np.dtype[Any], int, bool]:
     return np.dtype(_TYPES.get(datatype, "S1")), count, size.endswith("*")
 
 
-def _field(column: Element, frames: dict[str | None, Any]) -> Field:
+def _field(column: Element, frames: dict[str | None, Any]) -> RawField:
     dtype, count, varies = _shape(column)
     kinds = {"f": pa.float64(), "i": pa.int64(), "u": pa.int64()}
     kind = pa.bool_() if column.get("datatype") == "boolean" else kinds.get(dtype.kind, pa.string())
     is_bits = column.get("datatype") == "bit" and column.get("arraysize", "1") != "1"
-    return Field(
+    return RawField(
         column.get("name") or column.get("ID", ""),
         pa.string() if varies or count != 1 or is_bits else kind,
         column.get("unit", ""),

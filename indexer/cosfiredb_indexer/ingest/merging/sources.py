@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cosfiredb.progress import Report
 from cosfiredb.results.text import counted
 from cosfiredb.sky.crossmatch import given_name
-from cosfiredb.storage.removals import BY_USER
+from cosfiredb.storage import BY_USER
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.encode.cutting import PER_CENT
 from cosfiredb_indexer.ingest.merging.summary import MergeSummary

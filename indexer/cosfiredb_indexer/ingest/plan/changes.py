@@ -14,7 +14,7 @@ from cosfiredb.discovery.following import follow_sources
 from cosfiredb.encoders.model import Model
 from cosfiredb.ranges import Mask
 from cosfiredb.sky.crossmatch import given_name
-from cosfiredb.storage.batch import Batch
+from cosfiredb.storage import Transaction
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.columns import CODE, FORMER_ID, THUMBNAIL, VECTOR
 from cosfiredb_indexer.ingest.encode.batch import encode_a_point
@@ -61,7 +61,7 @@ def measured_columns(model: Model | None) -> frozenset[str]:
 
 
 def write_changes(
-    batch: Batch, survey: Survey, changes: Sequence[Change], overlay: Overlay
+    batch: Transaction, survey: Survey, changes: Sequence[Change], overlay: Overlay
 ) -> list[Written]:
     """Store changes. ``survey`` must show the database as it was when the batch began."""
     assert survey.db is not None
@@ -130,7 +130,7 @@ def _as_it_will_be(
     return table, everything if change.records[0].blob else is_changed(old, table)
 
 
-def _add(batch: Batch, table: pa.Table, survey: str, fingerprint: str | None) -> None:
+def _add(batch: Transaction, table: pa.Table, survey: str, fingerprint: str | None) -> None:
     codes, vectors = (
         np.frombuffer(b"".join(table[name].to_pylist()), kind).reshape(len(table), -1)
         for name, kind in ((CODE, np.uint8), (VECTOR, np.int8))

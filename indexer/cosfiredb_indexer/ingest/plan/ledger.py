@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass, field, fields, replace
 from typing import Any, NamedTuple, Protocol, Self
 
 from cosfiredb.images.reading import Footprint
-from cosfiredb.storage.batch import Batch
+from cosfiredb.storage import Transaction
 from cosfiredb_indexer.catalogues import CatalogueOptions
 from cosfiredb_indexer.ingest.inputs.files import Stamp, digest, file_digest, read_stamp, spelled
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFacts, Standing
@@ -145,7 +145,7 @@ class Ledger:
     def has_changes(self) -> bool:
         return bool(self._pending)
 
-    def write(self, batch: Batch) -> None:
+    def write(self, batch: Transaction) -> None:
         """Put the oldest changes into a transaction: all of them, unless there are very many."""
         for key in list(itertools.islice(self._pending, _ENTRIES_A_COMMIT)):
             batch.put_state(key, self._pending.pop(key))

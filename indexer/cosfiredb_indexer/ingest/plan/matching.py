@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from cosfiredb.ranges import Indices, Mask
 from cosfiredb.sky.crossmatch import Pairs, Sightings, given_name, one_to_one, possible_pairs
-from cosfiredb.storage.removals import BY_USER
+from cosfiredb.storage import BY_USER
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.encode.cutting import PER_CENT
 from cosfiredb_indexer.ingest.plan.naming import Claim

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cosfiredb.columns.cells import stored_values
+from cosfiredb.columns.edits import EDITED, differing, edited_cells, with_edits
+from cosfiredb.columns.schema import STANDARD_UNITS, Column, converted, widen
 from cosfiredb.ranges import Mask
-from cosfiredb.storage.cells import stored_values
-from cosfiredb.storage.edits import EDITED, differing, edited_cells, with_edits
-from cosfiredb.storage.removals import GIVEN
-from cosfiredb.storage.schema import STANDARD_UNITS, Column, converted, widen
+from cosfiredb.storage import GIVEN
 
 _Columns = dict[str, tuple[pa.Field, pa.Array]]  # by their names in lower case
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pyarrow as pa
 
 from cosfiredb.results.text import counted
-from cosfiredb.storage.batch import Batch
+from cosfiredb.storage import Transaction
 from cosfiredb_indexer.ingest.columns import FIT, IMAGE, INDEX
 from cosfiredb_indexer.ingest.encode.batch import BatchResult
 from cosfiredb_indexer.ingest.encode.cutting import rank_of
@@ -87,7 +87,9 @@ class Recorder:
         ]
         return settled, sources
 
-    def _write(self, batch: Batch, sources: Sources, steps: Sequence[Step], cuts: pa.Table) -> None:
+    def _write(
+        self, batch: Transaction, sources: Sources, steps: Sequence[Step], cuts: pa.Table
+    ) -> None:
         session, arriving = self._session, self._planner.arriving(sources)
         measured = cuts.column_names if len(cuts) else [*measured_columns(session.writer.model)]
         kinds = list(changes_for(self._input, sources, arriving, steps, cuts, measured))

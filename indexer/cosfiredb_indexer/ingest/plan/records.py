@@ -12,9 +12,7 @@ import pyarrow.compute as pc
 from cosfiredb.database import Database
 from cosfiredb.sky.crossmatch import USUAL_BEAM_ARCSEC, Sightings, chord
 from cosfiredb.sky.geometry import separation_deg, unit_vectors
-from cosfiredb.storage import removals
-from cosfiredb.storage.batch import Batch
-from cosfiredb.storage.removals import BY_USER, GIVEN
+from cosfiredb.storage import BY_USER, GIVEN, Transaction, removals
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.inputs.files import digest
 from cosfiredb_indexer.ingest.plan.writer import Writer
@@ -187,7 +185,7 @@ class Survey:
                 values.append(column)
         return pa.table(values, pa.schema(fields))
 
-    def forget(self, batch: Batch, records: Sequence[Record]) -> None:
+    def forget(self, batch: Transaction, records: Sequence[Record]) -> None:
         """Drop what is remembered of removed sources that have come back."""
         for blob in {own.blob for own in records if own.blob}:
             table = removals.read(batch.blob(blob) or b"")

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from cosfiredb.columns.tables import DEFAULT_SURVEY
 from cosfiredb.progress import Report, report_nothing
-from cosfiredb.storage.tables import DEFAULT_SURVEY
 from cosfiredb_indexer.ingest.executors.workers import Workers
 from cosfiredb_indexer.ingest.inputs.files import Failure
 from cosfiredb_indexer.ingest.inputs.images import ImageOptions

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from cosfiredb.names import unique_names
 from cosfiredb.ranges import Indices
-from cosfiredb.storage.removals import GIVEN
+from cosfiredb.storage import GIVEN
 from cosfiredb_indexer.ingest.columns import CATALOGUE, CONTENT, CUT, INDEX, LISTED
 from cosfiredb_indexer.ingest.inputs.sources import Input, Sources
 from cosfiredb_indexer.ingest.inputs.spool import ROW_NUMBER

@@ -11,7 +11,7 @@ from cosfiredb.database import Database
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.errors import LockedError, ModelError, StorageError
 from cosfiredb.progress import Report
-from cosfiredb.storage.batch import Batch
+from cosfiredb.storage import Transaction
 from cosfiredb_indexer.arguments import PathLike
 from cosfiredb_indexer.ingest.stopping import StoppedError, never
 
@@ -101,7 +101,7 @@ class Writer:
                     raise StoppedError from None
 
     @contextmanager
-    def transaction(self) -> Iterator[Batch]:
+    def transaction(self) -> Iterator[Transaction]:
         """Make one commit. Meanwhile `db` shows the database as it was before."""
         with self.locked() as db, db.batch() as batch:
             yield batch

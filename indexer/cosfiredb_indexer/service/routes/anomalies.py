@@ -46,7 +46,7 @@ class Choosing(Showing, Filtering):
     distinct_arcsec: Arcsec = about("Drop each source this close to a better one.", 60.0)
 
 
-class Ranking(Choosing):
+class RankingArguments(Choosing):
     offset: Whole = about("Sources to skip.", 0)
     method: Method = about("How to measure it. Only balanced is stored.", "balanced")
     project: str | None = about("Rank by what is learnt from these labels.", max_length=200)
@@ -75,13 +75,13 @@ class LabelListing(Showing, InProject):
     id: Names | None = about("Only the labels of these sources.")
 
 
-class Label(Arguments):
+class LabelArguments(Arguments):
     id: Name
     score: int = Field(ge=LOWEST, le=HIGHEST)
     survey: Name | None = None
 
 
-_Labels: Any = one_or_many(Label, 50_000)
+_Labels: Any = one_or_many(LabelArguments, 50_000)
 
 
 class Labelling(InProject):
@@ -99,7 +99,7 @@ def _chosen(served: Served, arguments: Choosing) -> dict[str, Any]:
     return given | served.filters(arguments) | {"columns": served.columns(arguments.columns)}
 
 
-def anomalies(served: Served, arguments: Ranking) -> Response:
+def anomalies(served: Served, arguments: RankingArguments) -> Response:
     """Rank sources by how unusual they are, or by what labels have taught"""
     served.at_most("rows", arguments.offset + arguments.top, served.limits.rows)
     given = _chosen(served, arguments)

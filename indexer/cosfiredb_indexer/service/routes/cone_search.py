@@ -26,7 +26,7 @@ _ERROR = """<?xml version="1.0" encoding="utf-8"?>
 """
 
 
-class Cone(Arguments):
+class ConeArguments(Arguments):
     model_config = ConfigDict(extra="ignore")
 
     RA: float = about("Right ascension, in ICRS degrees.", ..., ge=-360, le=360)
@@ -41,7 +41,7 @@ class Cone(Arguments):
         return {name.upper(): value for name, value in values.items()}
 
 
-def cone_search(served: Served, arguments: Cone) -> Response:
+def cone_search(served: Served, arguments: ConeArguments) -> Response:
     """IVOA Simple Cone Search
 
     As the standard asks, a wrong query gets status 200 and a VOTable with an INFO named Error.

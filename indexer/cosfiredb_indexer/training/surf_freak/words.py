@@ -8,7 +8,12 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans, kmeans_plusplus
 from threadpoolctl import threadpool_limits
 
-from cosfiredb.encoders.surf_freak.dictionary import AXIS_LENGTH, Dictionary, Space, freak_bits
+from cosfiredb.encoders.surf_freak.dictionary import (
+    AXIS_LENGTH,
+    Dictionary,
+    FeatureSpace,
+    freak_bits,
+)
 from cosfiredb.encoders.surf_freak.encoder import NO_KEYPOINTS, SurfFreakEncoder
 from cosfiredb.encoders.surf_freak.features import (
     FREAK,
@@ -68,7 +73,7 @@ def _fit_dictionary(
     drawn = rows[rng.choice(len(rows), min(len(rows), 4 * wanted), replace=False)]
     sample = _distinct(drawn)[:wanted]
     axes = np.empty((0, 0), np.int16) if kind == SURF else _principal_axes(sample[:_AXES_SAMPLE])
-    space = Space(kind, axes, options.paired_weight)
+    space = FeatureSpace(kind, axes, options.paired_weight)
     points = _distinct(space.points(sample).astype(np.int16)).astype(np.float32)
     if len(points) > options.words:
         seeding = points[: _SEEDING_POINTS_PER_WORD * options.words]

@@ -24,7 +24,7 @@ def freak_bits(rows: NDArray[np.uint8]) -> Points:
 
 
 @dataclass(frozen=True)
-class Space:
+class FeatureSpace:
     """Turns one kind of feature into points.
 
     Attributes
@@ -58,7 +58,7 @@ class Space:
 class Dictionary:
     """Cluster centres of a space, a row each."""
 
-    space: Space
+    space: FeatureSpace
     words: NDArray[np.int16]
 
     @property

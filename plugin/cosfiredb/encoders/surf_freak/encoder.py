@@ -11,7 +11,7 @@ from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
 from cosfiredb.encoders.cosfire.preprocessing.preparation import Preparation
 from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Settings
-from cosfiredb.encoders.surf_freak.dictionary import Dictionary, Space
+from cosfiredb.encoders.surf_freak.dictionary import Dictionary, FeatureSpace
 from cosfiredb.encoders.surf_freak.features import KINDS, SURF, Features, extract, take_share
 from cosfiredb.encoders.surf_freak.grey import to_grey
 from cosfiredb.errors import RejectedSourceError
@@ -89,7 +89,7 @@ class SurfFreakEncoder(Encoder):
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
         dictionaries = tuple(
             Dictionary(
-                Space(**space, axes=arrays[f"{space['kind']}/axes"]),
+                FeatureSpace(**space, axes=arrays[f"{space['kind']}/axes"]),
                 arrays[f"{space['kind']}/words"],
             )
             for space in settings["spaces"]

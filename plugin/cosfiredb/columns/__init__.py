@@ -1,0 +1,1 @@
+"""Column types and units, and the conversion of callers' tables to them."""

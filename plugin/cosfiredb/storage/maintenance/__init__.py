@@ -1,0 +1,1 @@
+"""Work on a whole database: compacting, reindexing, checking and copying it."""

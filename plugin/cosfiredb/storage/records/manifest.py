@@ -1,0 +1,126 @@
+"""The keys of the LMDB file, and the manifest: the one record that says what a database holds."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cosfiredb.codes import CodeLayout
+from cosfiredb.columns.schema import FIRST_COLUMNS, Column
+from cosfiredb.errors import InputError
+
+FORMAT = 1
+
+FORMAT_KEY = b"#format"
+GENERATION_KEY = b"#generation"
+MANIFEST_KEY = b"#manifest"
+MODEL_KEY = b"#model"
+CENTROIDS_KEY = b"#centroids"
+BLOB, BLOCK, REMOVED, SCORES, STATE, THUMBNAIL = b"a", b"b", b"d", b"f", b"s", b"t"
+END = b"\xff"
+
+NAME_BYTES = 400  # LMDB's keys end at 511
+
+
+def row_key(prefix: bytes, *numbers: int) -> bytes:
+    return prefix + b"".join(number.to_bytes(8) for number in numbers)
+
+
+def name_key(prefix: bytes, name: str) -> bytes:
+    """Return the key for a name of any length. Names that start alike stay together."""
+    if not isinstance(name, str):
+        raise InputError(f"The name {name!r:.40} is not text. Give a string.")
+    text = name.encode(errors="surrogatepass")
+    if len(text) > NAME_BYTES:
+        text = text[:NAME_BYTES] + hashlib.sha256(text).digest()
+    return prefix + text
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    size: int
+    crc: int
+
+
+@dataclass(frozen=True)
+class SegmentEntry:
+    """One segment: the sources whose row numbers lie in [first_row, end_row).
+
+    Attributes
+    ----------
+    rows, removed
+        How many rows the file holds, and how many of those have since been removed.
+    text_bytes
+        The size of its largest text column, which bounds the memory of a merge.
+    lists_id
+        The ``Lists.id`` by which its rows are ordered, if any.
+    overlays
+        Files that each replace one of its columns.
+    """
+
+    file: File
+    first_row: int
+    end_row: int
+    rows: int
+    text_bytes: int
+    lists_id: int | None = None
+    removed: int = 0
+    overlays: Mapping[str, File] = field(default_factory=dict)
+
+    @property
+    def live(self) -> int:
+        return self.rows - self.removed
+
+    @property
+    def files(self) -> list[File]:
+        return [self.file, *self.overlays.values()]
+
+
+@dataclass(frozen=True)
+class Lists:
+    """The IVF index. ``recalls`` pairs each tried nprobe with the recall that it gave."""
+
+    id: int
+    count: int
+    nprobe: int
+    recalls: tuple[tuple[int, float], ...] = ()
+    measured_on: int = 0
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """``version`` counts changes to the sources; ``generation`` counts every new manifest."""
+
+    layout: CodeLayout
+    fingerprint: str | None
+    version: int = 0
+    generation: int = 0
+    next_row: int = 0
+    next_file: int = 1
+    thumbnails: int = 0
+    surveys: Mapping[str, int] = field(default_factory=dict)
+    columns: tuple[Column, ...] = FIRST_COLUMNS
+    scores: tuple[str, ...] = ()
+    entries: tuple[SegmentEntry, ...] = ()
+    lists: Lists | None = None
+
+    def records(self) -> dict[bytes, bytes | None]:
+        return {
+            GENERATION_KEY: str(self.generation).encode(),
+            MANIFEST_KEY: json.dumps(self, default=vars, separators=(",", ":")).encode(),
+        }
+
+    @classmethod
+    def from_json(cls, content: bytes) -> "Manifest":
+        fields = json.loads(content)
+        for entry in fields["entries"]:
+            entry["file"] = File(**entry["file"])
+            entry["overlays"] = {name: File(**file) for name, file in entry["overlays"].items()}
+        if lists := fields["lists"]:
+            fields["lists"] = Lists(**lists | {"recalls": tuple(map(tuple, lists["recalls"]))})
+        fields["layout"] = CodeLayout(**fields["layout"])
+        fields["columns"] = tuple(Column(**column) for column in fields["columns"])
+        fields["scores"] = tuple(fields["scores"])
+        fields["entries"] = tuple(SegmentEntry(**entry) for entry in fields["entries"])
+        return cls(**fields)

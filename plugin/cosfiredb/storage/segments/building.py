@@ -1,0 +1,151 @@
+"""Write a segment file, one array at a time, so that memory holds one column and not a table."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from cosfiredb.codes import CodeLayout, Codes, Vectors
+from cosfiredb.columns.schema import ARROW_TYPES, ID, SURVEY, Column, widen
+from cosfiredb.ranges import Indices, slices
+from cosfiredb.sky.healpix import index_cells
+from cosfiredb.storage.records.identity import Hashes
+from cosfiredb.storage.records.manifest import File
+from cosfiredb.storage.segments import grouping, hamming
+from cosfiredb.storage.segments.arrays import ArrayWriter
+from cosfiredb.storage.segments.columns import write_column
+from cosfiredb.storage.segments.namesakes import namesake_index
+
+LARGE_ROWS = 1 << 15  # a shorter segment is scanned whole, so it needs no runs and no probe
+PROBE_BYTES = 16
+_PIECE_ROWS = 1 << 15
+
+
+class Part(Protocol):
+    """Rows on their way into a segment."""
+
+    def __len__(self) -> int: ...
+    @property
+    def numbers(self) -> Indices: ...
+    @property
+    def hashes(self) -> Hashes: ...
+    @property
+    def codes(self) -> Codes: ...
+    @property
+    def vectors(self) -> Vectors: ...
+    def column(self, name: str) -> pa.Array | None: ...
+
+
+def probe_bytes(layout: CodeLayout) -> slice | None:
+    """Return the bytes of a code that are also stored on their own, to be scanned first."""
+    length = layout.bits // 8
+    if length < 1.5 * PROBE_BYTES or length - layout.class_bits // 8 < PROBE_BYTES:
+        return None
+    return slice(length - PROBE_BYTES, length)
+
+
+def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _whole_column(parts: Sequence[Part], column: Column) -> pa.Array | None:
+    pieces = [part.column(column.name) for part in parts]
+    if all(piece is None or piece.null_count == len(piece) for piece in pieces):
+        return None
+    pieces = [
+        pa.nulls(len(part), ARROW_TYPES[column.kind])
+        if piece is None
+        else widen(piece, column.kind)
+        for part, piece in zip(parts, pieces, strict=True)
+    ]
+    return pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
+
+
+def _write_index(writer: ArrayWriter, name: str, keys: NDArray[Any]) -> None:
+    """Write 32-bit keys in sorted order, beside the row offset that each came from."""
+    pairs = keys.astype(np.uint64) << np.uint64(32)
+    pairs |= np.arange(len(keys), dtype=np.uint64)
+    pairs.sort()
+    writer.add(f"{name}_sorted", (pairs >> np.uint64(32)).astype(np.uint32))
+    writer.add(f"{name}_positions", pairs.astype(np.uint32))
+
+
+def _write_namesakes(writer: ArrayWriter, parts: Sequence[Part], order: Indices | None) -> None:
+    hashes, offsets = namesake_index(_whole_column(parts, SURVEY), _whole_column(parts, ID), order)
+    writer.add("stem_sorted", hashes)
+    writer.add("stem_positions", offsets)
+
+
+def _write_codes(
+    writer: ArrayWriter, parts: Sequence[Part], layout: CodeLayout, centroids: Codes | None
+) -> Indices | None:
+    codes = _joined([hamming.pad(part.codes) for part in parts])
+    is_large = len(codes) >= LARGE_ROWS
+    order, runs = None, grouping.single_run(codes, layout)
+    if centroids is not None or is_large:
+        order, runs = grouping.arrange(codes, layout.class_bits, centroids)
+        codes = codes.take(order, axis=0)
+    writer.add_flat_index("codes", codes)
+    if is_large and (probe := probe_bytes(layout)):
+        writer.add("probe", codes[:, probe])
+    for name, array in runs._asdict().items():
+        writer.add(f"run_{name}", array)
+    return order
+
+
+def write_segment(
+    path: Path,
+    parts: Sequence[Part],
+    *,
+    first_row: int,
+    layout: CodeLayout,
+    columns: Iterable[Column],
+    centroids: Codes | None,
+) -> tuple[File, int]:
+    """Write parts as one segment. Return its file, and the size of its largest text column."""
+    with path.open("wb") as file:
+        writer = ArrayWriter(file, path.name)
+        order = _write_codes(writer, parts, layout, centroids)
+
+        def arranged(array: NDArray[Any], rows: slice = slice(None)) -> NDArray[Any]:
+            return array[rows] if order is None else array.take(order[rows], axis=0)
+
+        vectors = _joined([part.vectors for part in parts])
+        pieces = slices(len(vectors), _PIECE_ROWS)
+        in_order = (arranged(vectors, rows) for rows in pieces)
+        writer.add_pieces("vectors", vectors.dtype, vectors.shape, in_order)
+        count = len(vectors)
+        vectors = vectors[:0].copy()
+        offsets = [(part.numbers - first_row).astype(np.uint32) for part in parts]
+        writer.add("rows", arranged(_joined(offsets)))
+        hashes = arranged(_joined([part.hashes for part in parts]))
+        writer.add("hashes", hashes)
+        _write_index(writer, "key", hashes >> np.uint64(32))
+
+        _write_namesakes(writer, parts, order)
+
+        text_bytes = 0
+        position = dict.fromkeys(("ra", "dec"), np.broadcast_to(np.nan, count))
+        writer.notes["columns"] = {}
+        for column in columns:
+            if (values := _whole_column(parts, column)) is not None:
+                write_column(writer, column.name, values, order)
+                if column.kind == "text":
+                    text_bytes = max(text_bytes, values.nbytes)
+                if column.name in position:
+                    position[column.name] = values.to_numpy(zero_copy_only=False)
+        ra, dec = position.values()
+        cells = np.concatenate([index_cells(ra[rows], dec[rows]) for rows in pieces])
+        _write_index(writer, "sky", arranged(cells))
+        return writer.finish(), text_bytes
+
+
+def write_overlay(path: Path, name: str, values: pa.Array) -> File:
+    """Write a file that replaces one column of a segment."""
+    with path.open("wb") as file:
+        writer = ArrayWriter(file, path.name)
+        write_column(writer, name, values, None)
+        return writer.finish()
