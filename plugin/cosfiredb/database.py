@@ -30,7 +30,7 @@ from cosfiredb.storage.maintenance.snapshot import write_snapshot
 from cosfiredb.storage.reading import MISSING, ReadSnapshot
 from cosfiredb.storage.records import manifest as keys
 from cosfiredb.storage.records.environment import RECORDS
-from cosfiredb.storage.records.manifest import FORMAT, name_key
+from cosfiredb.storage.records.manifest import name_key
 from cosfiredb.storage.store import Store, read_states
 from cosfiredb.storage.transaction import Derive, OnConflict, Transaction
 
@@ -142,7 +142,7 @@ class Database(DiscoveryMethods):
             size += (self.path / RECORDS).stat().st_size
         return {
             "path": str(self.path),
-            "format": FORMAT,
+            "format": manifest.format,
             "version": manifest.version,
             "sources": sum(manifest.surveys.values()),
             "surveys": dict(manifest.surveys),

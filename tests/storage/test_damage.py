@@ -139,7 +139,7 @@ def test_any_overwritten_page_of_the_records_gives_an_error_or_the_right_answer(
 
 def test_a_newer_format_is_refused_untouched(path):
     with cosfiredb.open(path, "w") as db, Draft(db._store) as draft:
-        draft.changes[FORMAT_KEY] = b"2"
+        draft.changes[FORMAT_KEY] = b"3"
     before = (path / "data.mdb").read_bytes()
     for mode in "rw":
         with pytest.raises(StorageError, match="Upgrade cosfiredb"):

@@ -15,6 +15,7 @@ from cosfiredb.sky import separation_deg
 from tests.storage.helpers import LAYOUT, brute_force, clumped_codes, shrink_thresholds, sources
 
 seeds = st.integers(0, 10_000)
+RARE = ("own_a", "own_b", "note")  # one column of each survey's, and a user's on a few rows
 surveys = st.sampled_from(["a", "b"])
 FILTERS = [
     ({}, lambda row: True),
@@ -25,6 +26,12 @@ FILTERS = [
         lambda r: r["kind"] == "M" or np.isnan(r["flux_mjy"]),
     ),
     ({"where": "rating > 0.97"}, lambda row: row["rating"] > np.float32(0.97)),
+    ({"where": "own_b > 0.5"}, lambda row: row["own_b"] is not None and row["own_b"] > 0.5),
+    ({"where": "own_a is null or own_a < 3"}, lambda row: (row["own_a"] or 0) < 3),
+    (
+        {"where": "note like 'n1%' or own_a = 7"},
+        lambda row: (row["note"] or "").startswith("n1") or row["own_a"] == 7,
+    ),
     ({"where": "survey = 'b'"}, lambda row: row["survey"] == "b"),
     ({"cone": (1, 2, 4)}, lambda row: separation_deg(row["ra"], row["dec"], 1, 2) <= 4),
     ({"box": (350, 5, -20, 3)}, lambda row: not 5 < row["ra"] < 350 and row["dec"] <= 3),
@@ -66,6 +73,9 @@ class History(RuleBasedStateMachine):
     )
     def add(self, first, count, survey, seed, on_conflict):
         table, arrays = sources(count, first=first, seed=seed)
+        own = np.random.default_rng(seed).integers(1, 10, count) * (1 if survey == "a" else 0.1)
+        table |= {name: [None] * count for name in RARE}
+        table[f"own_{survey}"] = [None if value == 9 else value for value in own.tolist()]
         thumbnails = [f"{seed}{name}".encode() if seed % 2 else None for name in table["id"]]
         self.db.add(table, **arrays, survey=survey, thumbnails=thumbnails, on_conflict=on_conflict)
         for number, name in enumerate(table["id"]):
@@ -95,6 +105,16 @@ class History(RuleBasedStateMachine):
         self.db.update(table | {"FLUX_MJY": [seed / 100] * len(keys)})
         for key in keys:
             self.rows[key] = self.rows.pop(key) | {"flux_mjy": seed / 100}
+
+    @rule(seed=seeds)
+    def annotate(self, seed):
+        keys = self.some_keys(seed, 0.05)
+        notes = [f"n{seed % 3}{key[1] * (seed % 2)}" for key in keys]
+        self.db.update(
+            {"survey": [key[0] for key in keys], "id": [key[1] for key in keys], "note": notes}
+        )
+        for key, note in zip(keys, notes, strict=True):
+            self.rows[key] = self.rows.pop(key) | {"note": note}
 
     @rule(seed=seeds, case=st.sampled_from(FILTERS))
     def score(self, seed, case):
@@ -142,6 +162,8 @@ class History(RuleBasedStateMachine):
             assert np.array_equal(
                 np.array(table[name]), [row[name] for row in rows], equal_nan=True
             )
+        for name in RARE:
+            assert table[name].tolist() == [row[name] for row in rows]
         thumbnails = self.reader.thumbnails(table["id"], survey=table["survey"])
         assert thumbnails == [row["thumbnail"] for row in rows]
 

@@ -65,13 +65,8 @@ class QueryMethods(ABC):
     @contextmanager
     def _viewing(self, view: ReadSnapshot | None = None) -> Iterator[ReadSnapshot]:
         view = view or self._current()
-        try:
+        with view.diagnosing():
             yield view
-        except (IndexError, ValueError, OverflowError, MemoryError, pa.ArrowException):
-            # Large files are not checksummed on opening, so their damage first shows here.
-            for segment in view.segments:
-                segment.verify()
-            raise
 
     def __len__(self) -> int:
         return self._current().count

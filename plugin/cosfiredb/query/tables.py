@@ -1,4 +1,9 @@
-"""Rows of a view as astropy and Arrow tables, with units."""
+"""Rows of a view as astropy and Arrow tables, with units.
+
+A table has every column that was asked for, whichever surveys its rows come from, so that all
+pages have the same. With many surveys that is thousands of columns, of which a program reads few.
+Those that only some surveys have are therefore read when they are first used.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -10,6 +15,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.columns.schema import ARROW_TYPES, Column, need_column
 from cosfiredb.columns.tables import MAX_COLUMNS
+from cosfiredb.lazy import lazy
 from cosfiredb.query.filters.units import result_unit
 from cosfiredb.ranges import Mask
 from cosfiredb.storage import ReadSnapshot, RowSet
@@ -26,7 +32,10 @@ _MOST_PADDED_CHARACTERS = 1 << 25
 def chosen_columns(view: ReadSnapshot, names: Iterable[str] | None, *always: str) -> list[Column]:
     """Return the named columns after ``always``; by default, all that are not hidden."""
     if names is None:
-        return [column for name, column in view.columns.items() if not name.startswith("_")]
+        if "public_columns" not in view.derived:
+            public = [column for name, column in view.columns.items() if not name.startswith("_")]
+            view.derived["public_columns"] = public
+        return list(view.derived["public_columns"])
     names = [names] if isinstance(names, str) or not np.iterable(names) else names
     found = (need_column(view.columns, str(name)) for name in (*always, *names))
     return list({column.name: column for column in found}.values())
@@ -45,19 +54,32 @@ def _blank(name: str, unit: str | None, description: str | None) -> Any:
     return TableColumn(name=name, unit=parsed, description=description)
 
 
-def _filled(blank: Any, data: NDArray[Any], nulls: Mask | None = None) -> Any:
-    """Return a column like ``blank`` that holds ``data``."""
-    if nulls is not None or data.dtype.hasobject:
-        from astropy.table import MaskedColumn
+@lru_cache(256)
+def _masked_attributes(dtype: np.dtype[Any]) -> dict[str, Any]:
+    from astropy.table import MaskedColumn
 
+    return dict(vars(MaskedColumn(np.zeros(1, dtype), mask=[True])))
+
+
+def _filled(blank: Any, data: NDArray[Any], nulls: Mask | None = None) -> Any:
+    """Return a column like ``blank`` that holds ``data``.
+
+    This is several times quicker than astropy's constructors, which set each attribute twice.
+    """
+    from astropy.table import MaskedColumn
+
+    type_ = type(blank) if nulls is None else MaskedColumn
+    if data.dtype.hasobject:
         notes = {"name": blank.name, "unit": blank.unit, "description": blank.description}
-        if nulls is None:
-            return type(blank)(data, copy=False, **notes)
-        return MaskedColumn(data, mask=nulls, copy=False, **notes)
-    # astropy's constructor sets each attribute twice in Python: a third of a whole IVF search.
-    column = np.ndarray.__new__(type(blank), data.shape, data.dtype, data.data)
-    vars(column).update(vars(blank), indices=[])
-    column.meta = None
+        return type_(data, copy=False, **notes, **({} if nulls is None else {"mask": nulls}))
+    column = np.ndarray.__new__(type_, data.shape, data.dtype, data.data)
+    own = vars(blank) | {"_meta": {}}
+    if nulls is not None:
+        usual = _masked_attributes(data.dtype)
+        inherited = {name: own.get(name, value) for name, value in usual["_optinfo"].items()}
+        vars(column).update(usual, _mask=nulls, _fill_value=usual["_fill_value"].copy())
+        vars(column).update(_optinfo=inherited, _basedict=dict(inherited))
+    vars(column).update(own, indices=[])
     return column
 
 
@@ -85,6 +107,66 @@ def hit_columns(query: Any, rank: Any, distance: Any) -> Inserted:
     return {"id": {"query": query, "rank": rank}, "survey": {"distance": distance}}
 
 
+def _survey_columns(view: ReadSnapshot) -> dict[str, Column]:
+    """Return the columns that only some surveys have, and all of those in the same unit."""
+    if "survey_columns" not in view.derived:
+        surveys = view.manifest.surveys.keys()
+        view.derived["survey_columns"] = {
+            name: column
+            for name, column in view.columns.items()
+            if len(set(column.units.values())) == 1 and not column.units.keys() >= surveys
+        }
+    found: dict[str, Column] = view.derived["survey_columns"]
+    return found
+
+
+class LateColumns:
+    """The columns of a table, of which those that only some surveys have are made on first use.
+
+    Parameters
+    ----------
+    made
+        The other columns, by name.
+    """
+
+    def __init__(
+        self,
+        row_set: RowSet,
+        columns: Sequence[Column],
+        before: Inserted,
+        surveys: Iterable[str],
+        made: dict[str, Any],
+    ) -> None:
+        self._columns, self._before, self._surveys, self._made = columns, before, surveys, made
+        self._source: RowSet | dict[str, tuple[NDArray[Any], Mask | None]] = row_set
+        self.rows = len(row_set)
+        row_set.view.late_readers.add(self)
+
+    @lazy
+    def _by_name(self) -> dict[str, Column]:
+        return {column.name: column for column in self._columns}
+
+    def names(self) -> list[str]:
+        return [name for own in self._by_name for name in (*self._before.get(own, ()), own)]
+
+    def _read(self, column: Column) -> tuple[NDArray[Any], Mask | None]:
+        if isinstance(source := self._source, dict):
+            return source[column.name]
+        with source.view.diagnosing():
+            return _numpy(source, column)
+
+    def finish(self) -> None:
+        unread = [column for column in self._columns if column.name not in self._made]
+        self._source = {column.name: self._read(column) for column in unread}
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._made:
+            column = self._by_name[name]
+            blank = _blank(name, column.unit_in(self._surveys), column.description)
+            self._made.setdefault(name, _filled(blank, *self._read(column)))
+        return self._made[name]
+
+
 def to_astropy(
     row_set: RowSet,
     columns: Sequence[Column],
@@ -95,18 +177,21 @@ def to_astropy(
     """Build a table. ``before`` maps a stored column's name to new columns that precede it."""
     from cosfiredb.results.table import Results  # Importing astropy.table is slow.
 
-    view, table, made = row_set.view, Results(), []
+    view, table, made, before = row_set.view, Results(), {}, before or {}
     surveys: Iterable[str] = view.manifest.surveys
     if len(view.manifest.surveys) > 1 and len(row_set):
         surveys = set(row_set.texts(view.columns["survey"]).tolist())
-    for column in columns:
-        for name, data in (before or {}).get(column.name, {}).items():
-            made.append(_filled(_blank(name, None, None), data))
+    late = _survey_columns(view)
+    early = [column for column in columns if column.name not in late or column.name in before]
+    for column in early:
+        for name, data in before.get(column.name, {}).items():
+            made[name] = _filled(_blank(name, None, None), data)
         blank = _blank(column.name, result_unit(column, surveys), column.description)
-        made.append(_filled(blank, *_numpy(row_set, column)))
-    for filled in made:  # Table(made) would wrap every column a second time
-        table.columns[filled.name] = filled
-        filled.parent_table = table
+        made[column.name] = _filled(blank, *_numpy(row_set, column))
+    if len(early) < len(columns):
+        table.defer(LateColumns(row_set, columns, before, surveys, made))
+    else:
+        table.adopt(made.values())
     table.meta = provenance(view) | dict(meta or {})
     return table
 

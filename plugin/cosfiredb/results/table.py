@@ -1,19 +1,30 @@
 """The table that queries return."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Self
 
-from astropy.table import Table
+from astropy.table import Row, Table
 
 from cosfiredb.errors import CosfireError, QueryError
+from cosfiredb.lazy import lazy
 
 if TYPE_CHECKING:
+    from cosfiredb.query.tables import LateColumns
     from cosfiredb.results.gallery import Gallery
 
 QueryImages = Callable[[], Mapping[str, bytes]]
 Lender = Callable[[], AbstractContextManager[Any]]
+
+
+class ResultRow(Row):  # type: ignore[misc]
+    """A row that reads one cell without making all of its table's columns."""
+
+    def __getitem__(self, item: Any) -> Any:
+        if isinstance(item, str):
+            return self.table[item][self.index]
+        return super().__getitem__(item)
 
 
 class Results(Table):  # type: ignore[misc]
@@ -22,8 +33,35 @@ class Results(Table):  # type: ignore[misc]
     Slices and copies know it too. Nothing is read until a gallery is asked for.
     """
 
+    Row = ResultRow
+    _late: "LateColumns | None" = None
     _lender: Lender | None = None
     query_images: QueryImages | None = None
+
+    def adopt(self, columns: Iterable[Any]) -> None:
+        """Take new columns as they are. The constructor would wrap each a second time."""
+        adopted = self.TableColumns()
+        for column in columns:
+            adopted[column.name], column.parent_table = column, self
+        self.__dict__["columns"], self._late = adopted, None
+
+    def defer(self, late: "LateColumns") -> None:
+        """Take columns that are made one by one when named, or all at once for any other use."""
+        self._late = late
+        del self.__dict__["columns"]
+
+    @lazy
+    def columns(self) -> Any:
+        if late := self._late:
+            self.adopt(late[name] for name in late.names())
+        return self.__dict__["columns"]
+
+    @property
+    def colnames(self) -> list[str]:
+        return late.names() if (late := self._late) else list(self.columns)
+
+    def __len__(self) -> int:
+        return late.rows if (late := self._late) else int(super().__len__())
 
     def attach(self, db: Any, query_images: QueryImages | None = None) -> Self:
         """Remember the database, and how to draw the queries that were images."""
@@ -36,6 +74,10 @@ class Results(Table):  # type: ignore[misc]
         return other
 
     def __getitem__(self, item: Any) -> Any:
+        if isinstance(item, str) and (late := self._late):
+            column = late[item]
+            column.parent_table = self
+            return column
         return self._passed_on(super().__getitem__(item))
 
     def copy(self, copy_data: bool = True) -> Any:

@@ -148,7 +148,7 @@ class Draft:
                     sync(self.folder)
                 if new and not old:
                     sync(self.store.folder)
-            self.edit(generation=self.committed.generation + 1)
+            self.edit(generation=self.committed.generation + 1, format=keys.FORMAT)
             changes |= self.manifest.records()
         if changes:
             self.store.write(changes)

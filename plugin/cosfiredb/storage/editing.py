@@ -20,7 +20,9 @@ from cosfiredb.storage.records.blocks import (
     PAGE_ROWS,
     UNSET,
     Rows,
+    pack_page,
     score_key,
+    unpack_page,
     with_scores,
 )
 from cosfiredb.storage.records.manifest import BLOCK, REMOVED, THUMBNAIL, SegmentEntry, row_key
@@ -105,10 +107,8 @@ def set_scores(draft: Draft, column: Column, numbers: Indices, scores: NDArray[n
             pages.reshape(-1)[numbers[own] - start] = bits[own]
             for page in np.flatnonzero((pages != UNSET).any(axis=1)).tolist():
                 key = score_key(column.name, start // PAGE_ROWS + page)
-                content = pages[page]
-                if before := draft.get(key):
-                    content = np.where(content == UNSET, np.frombuffer(before, "<u4"), content)
-                draft.changes[key] = content.tobytes()
+                content = np.where(pages[page] == UNSET, unpack_page(draft.get(key)), pages[page])
+                draft.changes[key] = pack_page(content)
             in_order = pages.reshape(-1)[segment.row_numbers(slice(None)) - start]
             values = with_scores(segment.read(column, slice(None)), in_order, column)
             with explained(draft.store.folder):

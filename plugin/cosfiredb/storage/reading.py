@@ -4,9 +4,11 @@ A `ReadSnapshot` is called a *view* for short. An *address* names a row of a vie
 index in the top 32 bits, and its row offset in that segment below.
 """
 
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +18,10 @@ from numpy.typing import DTypeLike, NDArray
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.columns.schema import ARROW_TYPES, Column, find_column
 from cosfiredb.columns.tables import key_texts, survey_texts
-from cosfiredb.errors import NotFoundError, QueryError
+from cosfiredb.errors import CosfireError, NotFoundError, QueryError
 from cosfiredb.lazy import lazy
 from cosfiredb.parallel import share
-from cosfiredb.ranges import Indices, Mask
+from cosfiredb.ranges import Indices, Mask, slices
 from cosfiredb.storage.records.blocks import Get
 from cosfiredb.storage.records.identity import Hashes, key_hashes
 from cosfiredb.storage.records.manifest import CENTROIDS_KEY, Lists, Manifest
@@ -28,6 +30,7 @@ from cosfiredb.storage.segments.segment import Segment
 
 SEGMENTS = "segments"
 MISSING = -1
+_KEYS_AT_ONCE = 4096  # a few ids are looked up in many surveys in one step
 _ROW_OFFSET_MASK = 0xFFFFFFFF
 
 Read = Callable[[Segment, Indices], NDArray[Any]]
@@ -48,6 +51,13 @@ def read_centroids(get: Get, lists: Lists | None) -> Codes | None:
     return np.frombuffer(get(CENTROIDS_KEY), np.uint8).reshape(lists.count, -1)
 
 
+class LateReader(Protocol):
+    """Something that has yet to read from a view, after the call that made it has returned."""
+
+    def finish(self) -> None:
+        """Read the rest now, and let the view go."""
+
+
 class ReadSnapshot:
     def __init__(
         self, folder: Path, manifest: Manifest, get: Get, earlier: "ReadSnapshot | None"
@@ -64,6 +74,28 @@ class ReadSnapshot:
         self.centroids = read_centroids(get, manifest.lists)
         self.first_addresses = np.arange(len(self.segments) + 1) << 32
         self.derived: dict[str, Any] = {}  # what queries work out once for each view
+        self.late_readers: weakref.WeakSet[LateReader] = weakref.WeakSet()
+
+    def retire(self) -> None:
+        """Make late readers finish, so that none keeps the files of a closed or older database."""
+        with suppress(KeyError):
+            while True:
+                reader = self.late_readers.pop()
+                with suppress(CosfireError, MemoryError):  # Its owner meets the error on reading.
+                    reader.finish()
+
+    @contextmanager
+    def diagnosing(self) -> Iterator[None]:
+        """Report damage to a file in place of the odd errors that it causes.
+
+        Large files are not checksummed on opening, so their damage first shows in a read.
+        """
+        try:
+            yield
+        except (IndexError, ValueError, OverflowError, MemoryError, pa.ArrowException):
+            for segment in self.segments:
+                segment.verify()
+            raise
 
     @lazy
     def count(self) -> int:
@@ -102,8 +134,15 @@ class ReadSnapshot:
         return addresses
 
     def find_everywhere(self, ids: pa.Array) -> Iterator[tuple[str, Indices]]:
-        for survey in self.manifest.surveys:
-            yield survey, self.find(survey_texts(survey, len(ids)), ids)
+        """Yield the addresses of ids in each survey that has any of them."""
+        surveys = list(self.manifest.surveys)
+        for part in slices(len(surveys), max(_KEYS_AT_ONCE // max(len(ids), 1), 1)):
+            names = surveys[part]
+            which, at = np.indices((len(names), len(ids))).reshape(2, -1)
+            keys = pa.array(names, pa.string()).take(arrow_indices(which))
+            found = self.find(keys, ids.take(arrow_indices(at))).reshape(len(names), len(ids))
+            for index in np.flatnonzero((found != MISSING).any(axis=1)).tolist():
+                yield names[index], found[index]
 
     def find_prefixed(self, ids: pa.Array) -> Iterator[tuple[str, Indices]]:
         """Like `find_everywhere`, for ids that are written ``survey:id``."""
@@ -217,7 +256,7 @@ class RowSet:
             if stored is None:
                 return np.full(len(at), np.nan)
             if stored.kind in ("float", "float32") and not is_converted:
-                return stored.values.take(at)
+                return stored.floats(at)
             return segment.shown(column, at).to_numpy(zero_copy_only=False)
 
         return self._gather(read, np.float32 if column.kind == "float32" else np.float64)

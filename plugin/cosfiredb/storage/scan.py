@@ -8,16 +8,19 @@ copy, and `stems` and `short_hashes` give the keys of a segment's index of suffi
 from cosfiredb.storage.records.identity import Hashes
 from cosfiredb.storage.segments import euclidean, hamming
 from cosfiredb.storage.segments.building import probe_bytes
-from cosfiredb.storage.segments.columns import NULL_BUCKET
+from cosfiredb.storage.segments.columns import NULL_BUCKET, StoredColumn
 from cosfiredb.storage.segments.grouping import Runs, class_part
 from cosfiredb.storage.segments.hamming import Distances
 from cosfiredb.storage.segments.namesakes import short_hashes, stems
+from cosfiredb.storage.segments.sparse import SparseColumn
 
 __all__ = [
     "NULL_BUCKET",
     "Distances",
     "Hashes",
     "Runs",
+    "SparseColumn",
+    "StoredColumn",
     "class_part",
     "euclidean",
     "hamming",

@@ -65,8 +65,7 @@ def make_folder(folder: Path, manifest: Manifest, model: bytes | None, wait_s: f
             held.callback(WriterLock(folder, wait_s=wait_s).release)
             if is_database(folder):
                 return False
-            first = {keys.FORMAT_KEY: str(FORMAT).encode(), keys.MODEL_KEY: model}
-            create_records(folder, iter([first | manifest.records()]))
+            create_records(folder, iter([{keys.MODEL_KEY: model} | manifest.records()]))
             sync(folder.parent)
     return True
 
@@ -108,6 +107,8 @@ class Store:
 
     def close(self) -> None:
         with self.writing:
+            if view := self._view:
+                view.retire()
             if self._lock:
                 self._lock.release()
             if self._claim:
@@ -162,6 +163,8 @@ class Store:
             with self.read() as reader:
                 manifest = self.manifest(reader)
                 if view is None or view.manifest.generation != manifest.generation:
+                    if view:
+                        view.retire()
                     try:
                         view = self._view = self.map_view(manifest, reader.need, view)
                     except CorruptError:

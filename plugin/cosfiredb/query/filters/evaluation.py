@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cosfiredb.columns.schema import ARROW_TYPES, Column, numbers_in
+from cosfiredb.columns.schema import ARROW_TYPES, Column, numbers_in, widen
 from cosfiredb.query.filters.expressions import (
     Call,
     ColumnRef,
@@ -25,7 +25,7 @@ from cosfiredb.query.filters.expressions import (
 )
 from cosfiredb.ranges import Mask
 from cosfiredb.storage import Segment
-from cosfiredb.storage.scan import NULL_BUCKET
+from cosfiredb.storage.scan import NULL_BUCKET, SparseColumn, StoredColumn
 
 Read = Callable[[Column], pa.Array]
 Sieve = Callable[[slice], Mask]
@@ -164,21 +164,13 @@ def sieve(node: Node, segment: Segment) -> Sieve | None:
         (column,) = columns.values()
         stored = segment.stored(column.name)
         if stored is None:
-            null = pa.nulls(1, ARROW_TYPES[column.kind])
-            return None if passing(node, lambda _: null, 1)[0] else nothing
+            return None if _null_passes(node, column) else nothing
         if segment.conversions(column):  # Its dictionary or sketch is in another unit.
             return None
-        if stored.indices is not None:
-            words = stored.words
-            return _among(stored.indices, passing(node, lambda _: words, len(words)))
-        if stored.sketch is not None and column.kind != "text" and isinstance(node, Condition):
-            allowed = np.zeros(stored.buckets(0, math.inf)[1] + 1, bool)
-            if node == Condition("null", (ColumnRef(column),)):
-                allowed[NULL_BUCKET] = True
-            elif limits := _limits(node):
-                first, last = stored.buckets(*limits)
-                allowed[first : last + 1] = True
-            return _among(stored.sketch, allowed) if allowed.any() else None
+        if isinstance(stored, SparseColumn):
+            return _sparse_sieve(node, column, stored)
+        if test := _dense_sieve(node, column, stored):
+            return test
     if not isinstance(node, Logic) or node.operator == "not":
         return None
     found = [sieve(operand, segment) for operand in node.operands]
@@ -190,6 +182,45 @@ def sieve(node: Node, segment: Segment) -> Sieve | None:
     if None in found or not sieves:
         return None if None in found else nothing
     return lambda rows: reduce(np.logical_or, (test(rows) for test in sieves))
+
+
+def _null_passes(node: Node, column: Column) -> bool:
+    return bool(passing(node, lambda _: pa.nulls(1, ARROW_TYPES[column.kind]), 1)[0])
+
+
+def _dense_sieve(node: Node, column: Column, stored: StoredColumn) -> Sieve | None:
+    if stored.indices is not None:
+        words = stored.words
+        return _among(stored.indices, passing(node, lambda _: words, len(words)))
+    if stored.sketch is None or column.kind == "text" or not isinstance(node, Condition):
+        return None
+    allowed = np.zeros(stored.buckets(0, math.inf)[1] + 1, bool)
+    if node == Condition("null", (ColumnRef(column),)):
+        allowed[NULL_BUCKET] = True
+    elif limits := _limits(node):
+        first, last = stored.buckets(*limits)
+        allowed[first : last + 1] = True
+    return _among(stored.sketch, allowed) if allowed.any() else None
+
+
+def _sparse_sieve(node: Node, column: Column, stored: SparseColumn) -> Sieve:
+    """Test only the rows that have a value. One answer serves for all the others."""
+
+    def exactly(held: slice) -> Mask:
+        values = widen(stored.held.read(held), column.kind)
+        return passing(node, lambda _: values, len(values))
+
+    null_passes = _null_passes(node, column)
+    test_held = _dense_sieve(node, column, stored.held) or exactly
+
+    def test(rows: slice) -> Mask:
+        mask = np.full(rows.stop - rows.start, null_passes)
+        found, held = stored.within(rows)
+        if len(found):
+            mask[found] = test_held(held)
+        return mask
+
+    return test
 
 
 def _limits(node: Condition) -> tuple[float, float] | None:

@@ -21,7 +21,7 @@ from cosfiredb.storage.records.environment import Reader
 from cosfiredb.storage.records.manifest import Manifest, SegmentEntry
 from cosfiredb.storage.segments import hamming
 from cosfiredb.storage.segments.building import probe_bytes
-from cosfiredb.storage.segments.segment import Segment
+from cosfiredb.storage.segments.segment import LivePart, Segment
 from cosfiredb.storage.store import Store
 
 
@@ -60,6 +60,8 @@ class _Comparison:
         self._require(len(live) == segment.entry.live, "tombstones")
         self._row_offsets = live[np.argsort(segment.offsets[live])]
         self._done = 0
+        self._columns = {column.name: column for column in manifest.columns}
+        self._values_seen: Counter[str] = Counter()
         self._keys, self._cells = np.zeros((2, len(segment)), np.uint32)
         for name, by_row_offset in (("key", self._keys), ("sky", self._cells)):
             in_order = self._file[f"{name}_sorted"]
@@ -85,11 +87,19 @@ class _Comparison:
         cells = index_cells(*segment.coordinates(at))
         # A position on the very edge of a cell may round the other way on another processor.
         self._require(np.count_nonzero(self._cells[at] != cells) <= len(at) // 2, "sky index")
-        for column in self._manifest.columns:
-            found, wanted = segment.read(column, at), rows.column(column.name)
-            is_null = found.null_count == len(at)
-            same = is_null if wanted is None else found.equals(widen(wanted, kind_of(found)))
-            self._require(same, f"column {column.name!r}")
+        for name, wanted in rows.columns.items():
+            found = segment.read(self._columns[name], at)
+            self._require(found.equals(widen(wanted, kind_of(found))), f"column {name!r}")
+            self._values_seen[name] += len(found) - found.null_count
+        if self._done == len(self._row_offsets):
+            self._require_no_other_values()
+
+    def _require_no_other_values(self) -> None:
+        """Count each column's values, which spares reading it for the blocks that lack it."""
+        live = LivePart(self._segment)
+        for name in self._columns:
+            count = 0 if (held := live.sparse_values(name)) is None else len(held.values)
+            self._require(count == self._values_seen[name], f"column {name!r}")
 
 
 def _check_entry(

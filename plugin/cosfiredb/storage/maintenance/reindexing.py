@@ -10,7 +10,7 @@ from cosfiredb.ranges import Indices
 from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.maintenance.compaction import fit_together, merge
 from cosfiredb.storage.reading import ReadSnapshot, addresses_in
-from cosfiredb.storage.records.manifest import CENTROIDS_KEY, Lists, SegmentEntry
+from cosfiredb.storage.records.manifest import CENTROIDS_KEY, FORMAT, Lists, SegmentEntry
 from cosfiredb.storage.segments import hamming
 from cosfiredb.storage.store import Store
 
@@ -84,7 +84,8 @@ def rewrite(store: Store, report: Report) -> None:
     while group := _next_group(manifest.entries, done, total):
         report("Rewriting", done, total)
         first, lists_id = group[0], manifest.lists.id if manifest.lists else None
-        if group[1:] or first.removed or first.overlays or first.lists_id != lists_id:
+        is_stale = first.lists_id != lists_id or first.format < FORMAT
+        if group[1:] or first.removed or first.overlays or is_stale:
             with Draft(store) as draft:
                 merge(draft, group, listed=True)
         done = min(group[-1].end_row, total)

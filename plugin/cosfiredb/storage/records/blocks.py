@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.columns.schema import Column, widen
+from cosfiredb.columns.sparse import SparseValues
 from cosfiredb.lazy import lazy
 from cosfiredb.ranges import Indices
 from cosfiredb.storage.records.environment import Reader
@@ -57,6 +58,9 @@ class Rows:
     def column(self, name: str) -> pa.Array | None:
         return self.columns.get(name)
 
+    def sparse_values(self, name: str) -> SparseValues | None:
+        return SparseValues.of(self.columns[name]) if name in self.columns else None
+
     def numbered(self, first_row: int, columns: Mapping[str, pa.Array]) -> "Rows":
         """Return the same sources with their row numbers and their columns as stored."""
         rows = Rows(np.arange(first_row, first_row + len(self)), self.codes, self.vectors, columns)
@@ -69,11 +73,12 @@ class Rows:
         return self[np.flatnonzero(~gone)] if gone.any() else self
 
     def to_bytes(self) -> bytes:
-        """Return a compressed Arrow IPC stream."""
+        """Return a compressed Arrow IPC stream, without the columns that are null throughout."""
         own = {"#row": self.numbers, "#code": _binary(self.codes)}
         if self.vectors.size:
             own["#vector"] = _binary(self.vectors)
-        batch = pa.record_batch({**own, **self.columns})
+        held = {name: data for name, data in self.columns.items() if data.null_count < len(self)}
+        batch = pa.record_batch(own | held)
         options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 1), use_threads=False)
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema, options=options) as stream:
@@ -146,6 +151,22 @@ def score_key(name: str, page: int) -> bytes:
     return row_key(name_key(SCORES, name) + b"\0", page)
 
 
+def pack_page(bits: NDArray[np.uint32]) -> bytes:
+    """Return a page of scores whole or, if that is shorter, as pairs of index and score."""
+    at = np.flatnonzero(bits != UNSET)
+    stored = bits if 2 * len(at) >= PAGE_ROWS else np.stack([at, bits[at]], axis=1)
+    return stored.astype("<u4").tobytes()
+
+
+def unpack_page(content: bytes | None) -> NDArray[np.uint32]:
+    stored = np.frombuffer(content or b"", "<u4")
+    if len(stored) == PAGE_ROWS:
+        return stored
+    bits = np.full(PAGE_ROWS, UNSET, "<u4")
+    bits[stored[::2]] = stored[1::2]
+    return bits
+
+
 def with_scores(values: pa.Array | None, bits: NDArray[np.uint32], column: Column) -> pa.Array:
     """Overwrite a column wherever ``bits``, which are float32 values, are not ``UNSET``."""
     scores = widen(pa.array(bits.view("<f4"), from_pandas=True), column.kind)
@@ -157,7 +178,6 @@ def with_scores(values: pa.Array | None, bits: NDArray[np.uint32], column: Colum
 def live_rows(reader: Reader, entry: SegmentEntry, scores: Sequence[Column]) -> Iterator[Rows]:
     """Yield what LMDB says that a segment should hold, block by block."""
     removed = removed_rows(reader.need, entry)
-    unset = b"\xff" * 4 * PAGE_ROWS
     for key, _ in block_keys(reader, entry):
         rows = Rows.from_bytes(reader.need(key)).without(removed)
         if not len(rows):
@@ -165,7 +185,7 @@ def live_rows(reader: Reader, entry: SegmentEntry, scores: Sequence[Column]) -> 
         columns = dict(rows.columns)
         for column in scores:
             pages, page_of = np.unique(rows.numbers // PAGE_ROWS, return_inverse=True)
-            content = b"".join(reader.get(score_key(column.name, int(n))) or unset for n in pages)
-            bits = np.frombuffer(content, "<u4")[page_of * PAGE_ROWS + rows.numbers % PAGE_ROWS]
+            stored = [unpack_page(reader.get(score_key(column.name, n))) for n in pages.tolist()]
+            bits = np.stack(stored)[page_of, rows.numbers % PAGE_ROWS]
             columns[column.name] = with_scores(rows.column(column.name), bits, column)
         yield Rows(rows.numbers, rows.codes, rows.vectors, columns)

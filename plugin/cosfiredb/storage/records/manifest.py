@@ -9,7 +9,7 @@ from cosfiredb.codes import CodeLayout
 from cosfiredb.columns.schema import FIRST_COLUMNS, Column
 from cosfiredb.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 
 FORMAT_KEY = b"#format"
 GENERATION_KEY = b"#generation"
@@ -57,6 +57,8 @@ class SegmentEntry:
         The ``Lists.id`` by which its rows are ordered, if any.
     overlays
         Files that each replace one of its columns.
+    format
+        The format in which its file was written.
     """
 
     file: File
@@ -67,6 +69,7 @@ class SegmentEntry:
     lists_id: int | None = None
     removed: int = 0
     overlays: Mapping[str, File] = field(default_factory=dict)
+    format: int = FORMAT
 
     @property
     def live(self) -> int:
@@ -104,9 +107,11 @@ class Manifest:
     scores: tuple[str, ...] = ()
     entries: tuple[SegmentEntry, ...] = ()
     lists: Lists | None = None
+    format: int = FORMAT
 
     def records(self) -> dict[bytes, bytes | None]:
         return {
+            FORMAT_KEY: str(self.format).encode(),
             GENERATION_KEY: str(self.generation).encode(),
             MANIFEST_KEY: json.dumps(self, default=vars, separators=(",", ":")).encode(),
         }
@@ -114,7 +119,9 @@ class Manifest:
     @classmethod
     def from_json(cls, content: bytes) -> "Manifest":
         fields = json.loads(content)
+        fields.setdefault("format", 1)
         for entry in fields["entries"]:
+            entry.setdefault("format", 1)
             entry["file"] = File(**entry["file"])
             entry["overlays"] = {name: File(**file) for name, file in entry["overlays"].items()}
         if lists := fields["lists"]:

@@ -1,5 +1,6 @@
 """A file of named arrays, written once and then memory-mapped."""
 
+import hashlib
 import json
 import math
 import mmap
@@ -31,6 +32,7 @@ class ArrayWriter:
         self._file, self._name = file, name
         self._size = self._crc = 0
         self._directory: dict[str, tuple[str, tuple[int, ...], int]] = {}
+        self._shared: dict[bytes, str] = {}
         self.notes: dict[str, Any] = {}
 
     def _write(self, content: Any) -> int:
@@ -45,6 +47,14 @@ class ArrayWriter:
 
     def add(self, name: str, array: NDArray[Any]) -> None:
         self.add_pieces(name, array.dtype, array.shape, [array])
+
+    def add_shared(self, name: str, array: NDArray[np.uint32]) -> None:
+        """Like `add`, but an array that equals an earlier one is only another name for it."""
+        first = self._shared.setdefault(hashlib.sha256(array.data).digest(), name)
+        if first == name:
+            self.add(name, array)
+        else:
+            self._directory[name] = self._directory[first]
 
     def add_pieces(
         self,
@@ -84,6 +94,7 @@ class ArrayFile:
         if size <= VERIFIED_BYTES:
             self.verify()
         self.notes: dict[str, Any] = json.loads(directory)
+        self.column_numbers = {name: number for number, name in enumerate(self.notes["columns"])}
         self._arrays: dict[str, NDArray[Any]] = {}
 
     def verify(self) -> None:

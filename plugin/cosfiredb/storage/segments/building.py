@@ -9,15 +9,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cosfiredb.codes import CodeLayout, Codes, Vectors
-from cosfiredb.columns.schema import ARROW_TYPES, ID, SURVEY, Column, widen
+from cosfiredb.columns.schema import ID, SURVEY, Column
+from cosfiredb.columns.sparse import SparseValues
 from cosfiredb.ranges import Indices, slices
 from cosfiredb.sky.healpix import index_cells
 from cosfiredb.storage.records.identity import Hashes
 from cosfiredb.storage.records.manifest import File
 from cosfiredb.storage.segments import grouping, hamming
 from cosfiredb.storage.segments.arrays import ArrayWriter
-from cosfiredb.storage.segments.columns import write_column
 from cosfiredb.storage.segments.namesakes import namesake_index
+from cosfiredb.storage.segments.sparse import ColumnWriter
 
 LARGE_ROWS = 1 << 15  # a shorter segment is scanned whole, so it needs no runs and no probe
 PROBE_BYTES = 16
@@ -36,7 +37,7 @@ class Part(Protocol):
     def codes(self) -> Codes: ...
     @property
     def vectors(self) -> Vectors: ...
-    def column(self, name: str) -> pa.Array | None: ...
+    def sparse_values(self, name: str) -> SparseValues | None: ...
 
 
 def probe_bytes(layout: CodeLayout) -> slice | None:
@@ -51,17 +52,15 @@ def _joined(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
+def _sparse_values(parts: Sequence[Part], column: Column) -> SparseValues | None:
+    return SparseValues.joined(
+        [(part.sparse_values(column.name), len(part)) for part in parts], column.kind
+    )
+
+
 def _whole_column(parts: Sequence[Part], column: Column) -> pa.Array | None:
-    pieces = [part.column(column.name) for part in parts]
-    if all(piece is None or piece.null_count == len(piece) for piece in pieces):
-        return None
-    pieces = [
-        pa.nulls(len(part), ARROW_TYPES[column.kind])
-        if piece is None
-        else widen(piece, column.kind)
-        for part, piece in zip(parts, pieces, strict=True)
-    ]
-    return pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
+    sparse = _sparse_values(parts, column)
+    return None if sparse is None else sparse.dense(sum(map(len, parts)))
 
 
 def _write_index(writer: ArrayWriter, name: str, keys: NDArray[Any]) -> None:
@@ -129,14 +128,14 @@ def write_segment(
 
         text_bytes = 0
         position = dict.fromkeys(("ra", "dec"), np.broadcast_to(np.nan, count))
-        writer.notes["columns"] = {}
+        column_writer = ColumnWriter(writer, count, order)
         for column in columns:
-            if (values := _whole_column(parts, column)) is not None:
-                write_column(writer, column.name, values, order)
+            if (sparse := _sparse_values(parts, column)) is not None:
+                column_writer.write(column.name, sparse)
                 if column.kind == "text":
-                    text_bytes = max(text_bytes, values.nbytes)
+                    text_bytes = max(text_bytes, sparse.values.nbytes)
                 if column.name in position:
-                    position[column.name] = values.to_numpy(zero_copy_only=False)
+                    position[column.name] = sparse.dense(count).to_numpy(zero_copy_only=False)
         ra, dec = position.values()
         cells = np.concatenate([index_cells(ra[rows], dec[rows]) for rows in pieces])
         _write_index(writer, "sky", arranged(cells))
@@ -147,5 +146,5 @@ def write_overlay(path: Path, name: str, values: pa.Array) -> File:
     """Write a file that replaces one column of a segment."""
     with path.open("wb") as file:
         writer = ArrayWriter(file, path.name)
-        write_column(writer, name, values, None)
+        ColumnWriter(writer, len(values)).write(name, SparseValues.of(values))
         return writer.finish()

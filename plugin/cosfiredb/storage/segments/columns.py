@@ -40,9 +40,9 @@ def _rough(values: ArrayLike) -> NDArray[np.uint16]:
     return ((bits ^ (bits >> 31 | np.int32(-(2**31)))) >> 16).astype(np.uint16)
 
 
-def write_column(writer: ArrayWriter, name: str, values: pa.Array, order: Indices | None) -> None:
-    """Write a column, with its rows in ``order``."""
-    kinds = writer.notes.setdefault("columns", {})
+def write_column(writer: ArrayWriter, name: str, values: pa.Array, order: Indices | None) -> int:
+    """Write a value for each row, in ``order``. Return the column's number in the file."""
+    kinds = writer.notes["columns"]
     prefix, kinds[name] = len(kinds), kind_of(values)
     is_text = kinds[name] == "text"
     if is_text and (encoded := _dictionary_encoded(values)) is not None:
@@ -61,16 +61,17 @@ def write_column(writer: ArrayWriter, name: str, values: pa.Array, order: Indice
         offsets, text = text_buffers(values)
         writer.add(f"{prefix}.offsets", offsets)
         writer.add(f"{prefix}.text", text)
-        return
+        return prefix
     if is_float:
         numbers = values.to_numpy(zero_copy_only=False)
     else:
         numbers = values.cast(pa.int64()).fill_null(0).to_numpy()
-        reach = max(int(numbers.max()) + 1, -int(numbers.min()))
+        reach = max(int(numbers.max(initial=0)) + 1, -int(numbers.min(initial=0)))
         numbers = numbers.astype(np.min_scalar_type(-reach))
     writer.add(f"{prefix}.values", numbers)
     if len(numbers) >= SKETCH_ROWS:
         _write_sketch(writer, prefix, numbers, valid)
+    return prefix
 
 
 def _dictionary_encoded(texts: pa.Array) -> pa.Array | None:
@@ -98,7 +99,7 @@ def _write_sketch(
 
 
 class StoredColumn:
-    """Reads one column.
+    """Reads one column that has a value or a null for each row.
 
     Attributes
     ----------
@@ -111,9 +112,8 @@ class StoredColumn:
     """
 
     def __init__(self, file: ArrayFile, name: str) -> None:
-        kinds = file.notes["columns"]
-        self.kind: Kind = kinds[name]
-        self._file, self._prefix = file, list(kinds).index(name)
+        self.kind: Kind = file.notes["columns"][name]
+        self._file, self._prefix = file, file.column_numbers[name]
         self.values, self.indices = self._part("values"), self._part("indices")
         self.sketch, self._valid = self._part("sketch"), self._part("valid")
 
@@ -155,6 +155,11 @@ class StoredColumn:
         buffers = [None if valid is None else _bits(valid), numbers]
         wrapped = [None if part is None else pa.py_buffer(part) for part in buffers]
         return pa.Array.from_buffers(ARROW_TYPES[self.kind], count, wrapped)
+
+    def floats(self, at: Indices) -> NDArray[Any]:
+        """Return some rows of a column of floats, with NaN for null."""
+        floats: NDArray[Any] = self.values.take(at)
+        return floats
 
     def encoded(self, which: Which) -> pa.DictionaryArray:
         """Return text as indices into a list of words, without making a string for each row."""

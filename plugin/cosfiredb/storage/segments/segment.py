@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.columns.schema import ARROW_TYPES, ID, SURVEY, Column, converted_by_survey, widen
+from cosfiredb.columns.sparse import SparseValues
 from cosfiredb.lazy import lazy
 from cosfiredb.ranges import Indices, Mask, expand
 from cosfiredb.storage.records.blocks import Get, removals
@@ -23,6 +24,7 @@ from cosfiredb.storage.segments.arrays import ArrayFile
 from cosfiredb.storage.segments.columns import StoredColumn, Which, arrow_indices
 from cosfiredb.storage.segments.grouping import Runs
 from cosfiredb.storage.segments.namesakes import Index, namesake_index
+from cosfiredb.storage.segments.sparse import SparseColumn, open_column
 
 ALL = slice(None)
 
@@ -43,7 +45,7 @@ class Segment:
         self.vectors: Vectors = arrays["vectors"]
         self.hashes: Hashes = arrays["hashes"]
         self.offsets: NDArray[np.uint32] = arrays["rows"]
-        self._columns: dict[str, StoredColumn | None] = {}
+        self._columns: dict[str, StoredColumn | SparseColumn | None] = {}
 
         self.dead: Mask | None = earlier.dead if earlier else None
         known = earlier.entry.removed if earlier else 0
@@ -72,12 +74,11 @@ class Segment:
     def row_numbers(self, which: Which) -> Indices:
         return self.offsets[which].astype(np.int64) + self.entry.first_row
 
-    def stored(self, name: str) -> StoredColumn | None:
+    def stored(self, name: str) -> StoredColumn | SparseColumn | None:
         """Return a column, or None if it is null in every row here."""
         if name not in self._columns:
             file = self.files[self.entry.overlays.get(name, self.entry.file).name]
-            is_here = name in file.notes["columns"]
-            self._columns[name] = StoredColumn(file, name) if is_here else None
+            self._columns[name] = open_column(file, name, len(self))
         return self._columns[name]
 
     def read(self, column: Column, which: Which) -> pa.Array:
@@ -95,7 +96,7 @@ class Segment:
     @property
     def _survey_column(self) -> StoredColumn:
         stored = self.stored("survey")
-        assert stored is not None
+        assert isinstance(stored, StoredColumn)
         return stored
 
     def conversions(self, column: Column) -> dict[str, tuple[str, str]]:
@@ -118,7 +119,7 @@ class Segment:
 
     def coordinates(self, which: Which) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         ra, dec = self.stored("ra"), self.stored("dec")
-        if ra is None or dec is None:
+        if not (isinstance(ra, StoredColumn) and isinstance(dec, StoredColumn)):
             unknown = np.full(len(self.offsets[which]), np.nan)
             return unknown, unknown
         return ra.values[which], dec.values[which]
@@ -190,6 +191,16 @@ class LivePart:
     def vectors(self) -> Vectors:
         return self._segment.vectors[self._live]
 
-    def column(self, name: str) -> pa.Array | None:
+    @lazy
+    def _dead(self) -> Indices:
+        dead = self._segment.dead
+        return np.empty(0, np.int64) if dead is None else np.flatnonzero(dead)
+
+    def sparse_values(self, name: str) -> SparseValues | None:
         stored = self._segment.stored(name)
-        return None if stored is None else stored.read(self._live)
+        if stored is None:
+            return None
+        live = self._live
+        if isinstance(stored, SparseColumn):
+            return stored.sparse_values(self._dead)
+        return SparseValues.of(stored.read(live))
