@@ -43,7 +43,7 @@ def picture_recall(
             for style in styles:
                 rng, found = np.random.default_rng(seed), 0
                 for path in (paths[index] for index in chosen):
-                    picture = STYLES[style](read_picture(path) / np.float32(255), rng)
+                    picture = STYLES[style]((read_picture(path) / 255).astype(np.float32), rng)
                     try:
                         found += path.stem in db.search(image=picture, k=10)["id"]
                     except RejectedSourceError:

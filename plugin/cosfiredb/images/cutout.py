@@ -14,6 +14,7 @@ class Rendering(NamedTuple):
 
     name: str
     colours: NDArray[np.uint8] | None
+    is_jpeg: bool = False
 
 
 @dataclass(frozen=True)

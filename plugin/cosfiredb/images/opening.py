@@ -14,7 +14,7 @@ from cosfiredb.images.files import IN_MEMORY_BYTES, MAX_UNPACKED_BYTES, InputFil
 from cosfiredb.images.fits import FitsPlane, science_extensions
 from cosfiredb.images.hdus import FITS_MAGIC, scan_hdus
 from cosfiredb.images.objects import fits_bytes, is_image_object
-from cosfiredb.images.pictures.decoding import PICTURE_MAGIC, read_array, read_picture
+from cosfiredb.images.pictures.decoding import JPEG_MAGIC, PICTURE_MAGIC, read_array, read_picture
 from cosfiredb.images.sky_image import SkyImage
 
 ImageSource = str | os.PathLike[str] | bytes | NDArray[Any] | Any  # see `is_image_object`
@@ -109,7 +109,7 @@ def _open_file(
         with file:
             picture = read_picture(file, max_pixels=max_pixels)
         image = SkyImage(picture, name=file.name, is_picture=True)
-        image.rendering = Rendering(file.name, picture.colours)
+        image.rendering = Rendering(file.name, picture.colours, start.startswith(JPEG_MAGIC))
         return image
     if start != FITS_MAGIC:
         if any(magic.startswith(start) for magic in (FITS_MAGIC, *PICTURE_MAGIC)):

@@ -13,7 +13,8 @@ from cosfiredb.images.files import IN_MEMORY_BYTES, InputFile
 from cosfiredb.images.fits import check_pixel_count, plane_index
 
 MAX_PICTURE_PIXELS = 64_000_000
-PICTURE_MAGIC = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+JPEG_MAGIC = b"\xff\xd8\xff"
+PICTURE_MAGIC = (b"\x89PNG\r\n\x1a\n", JPEG_MAGIC)
 
 
 class ArrayPlane:

@@ -116,4 +116,4 @@ def paint_over(values: Pixels, hidden: Mask) -> Pixels:
     """Fill hidden pixels smoothly from those around them."""
     nearest = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
     filled = values[tuple(nearest)]
-    return np.where(hidden, ndimage.uniform_filter(filled, 5), filled)
+    return np.asarray(np.where(hidden, ndimage.uniform_filter(filled, 5), filled))

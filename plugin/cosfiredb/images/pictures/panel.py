@@ -70,7 +70,10 @@ def _largest_rectangle(colours: Pixels) -> Panel | None:
             area, solid = solid.sum(), solid[y[0] : y[-1] + 1, x[0] : x[-1] + 1]
             short, long = sorted(solid.shape)
             is_large = short >= max(_LEAST_SIDE_PX, long / 4) and solid.size > 0.03 * ink.size
-            if is_large and solid.mean() > 0.98 and solid.sum() > 0.88 * area:
+            # The lines of a grid enclose a rectangle too, but they run on to every edge.
+            is_grid = ink[rows, columns].size == ink.size and solid.size < 0.9 * ink.size
+            is_grid = is_grid and ink.sum() < solid.size / 2
+            if is_large and not is_grid and solid.mean() > 0.98 and solid.sum() > 0.88 * area:
                 top, left = rows.start + int(y[0]), columns.start + int(x[0])
                 window = slice(top, top + len(solid)), slice(left, left + solid.shape[1])
                 outside = count - int(np.count_nonzero(np.unique(marks[window])))
@@ -92,7 +95,8 @@ def _inside_bars(colours: Pixels) -> Panel | None:
         bars = np.flatnonzero(shares[: len(shares) // 5] > 0.8)
         # A line that does not start at the edge belongs to a grid, and is passed over.
         bars = bars[np.cumsum(np.diff(bars, prepend=-1) > 4) == 0]
-        return int(bars[-1]) + 1 if len(bars) else 0
+        ends_sharply = len(bars) and shares[bars[-1] + 2 : bars[-1] + 5].min() < 0.55
+        return int(bars[-1]) + 1 if ends_sharply else 0
 
     rows, columns = unlike.mean(1), unlike.mean(0)
     top, bottom, left, right = map(thickness, (rows, rows[::-1], columns, columns[::-1]))

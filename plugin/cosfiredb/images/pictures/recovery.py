@@ -44,7 +44,9 @@ def recover(cutout: Cutout) -> tuple[Cutout, list[str]]:
         pixels, account = drawn
         return Cutout(pixels[::-1].copy(), beam_px=BEAM_PX, is_picture=True), [*steps, account]
 
-    values, undone = _brightness(colours, clear | _bare_page(colours))
+    if stretch or _has_colour(colours):
+        clear = clear | _bare_page(colours)
+    values, undone = _brightness(colours, clear)
     _refuse_text(values)
     steps += undone
     if steps and max(values.shape) > _SMALL_PX and (erased := erase_lines(values)) is not None:
@@ -55,7 +57,10 @@ def recover(cutout: Cutout) -> tuple[Cutout, list[str]]:
         steps.append(f"a {stretch.name} stretch")
     values = values - values.min()
     beam_px = cutout.beam_px and cutout.beam_px / binning
-    values, beam_px, magnification = _demagnify(values, beam_px, is_plain=not steps)
+    is_jpeg = bool(cutout.rendering and cutout.rendering.is_jpeg)
+    values, beam_px, magnification = _demagnify(
+        values, beam_px, is_plain=not steps, is_jpeg=is_jpeg
+    )
     if not steps and (cutout.beam_px or magnification == 1):
         return cutout, []
     if binning * magnification > 1:
@@ -81,6 +86,10 @@ def _on_page(cutout: Cutout) -> tuple[Pixels, Mask, int]:
     return np.ascontiguousarray(colours), alpha[..., 0] == 0, binning
 
 
+def _has_colour(colours: Pixels) -> bool:
+    return bool(np.abs(colours - colours[..., 1:2]).max() > 6)
+
+
 def _ink_of(colours: Pixels) -> Mask | None:
     """Return the strokes of a drawing. Paper has little colour, unlike most maps' sky."""
     paper = np.median(rim(colours), axis=0)
@@ -89,6 +98,10 @@ def _ink_of(colours: Pixels) -> Mask | None:
     ink = find_ink(colours @ LUMA / 255)
     if ink is None or is_text(ink):
         return ink
+    # A map whose sky is left blank has sharp edges too, but many shades within them.
+    within = colours[ndimage.binary_erosion(ink, iterations=2)] @ LUMA
+    if len(np.unique(within // 4)) > 16:
+        return None
     # A field of saturated sources is as sharp as ink, but it has many marks and all are small.
     boxes = ndimage.find_objects(ndimage.label(ink, np.ones((3, 3)))[0])
     longest = max(max(ink[box].shape) for box in boxes)
@@ -104,7 +117,7 @@ def _brightness(colours: Pixels, clear: Mask) -> tuple[Pixels, list[str]]:
     if clear.all():
         raise RejectedSourceError("it is blank")
     values = colours @ LUMA / 255
-    if np.abs(colours - colours[..., 1:2]).max() > 6:
+    if _has_colour(colours):
         values[~clear], name = undo_colour_map(colours[~clear])
         steps += [f"in {name}"] if name != "grey" else []
     hidden = np.isnan(values) | clear
@@ -148,7 +161,7 @@ def _bare_page(colours: Pixels) -> Mask:
 
 
 def _demagnify(
-    values: Pixels, beam_px: float | None, *, is_plain: bool
+    values: Pixels, beam_px: float | None, *, is_plain: bool, is_jpeg: bool
 ) -> tuple[Pixels, float | None, float]:
     """Return the map on its own pixels, its beam where that is known, and the step between them."""
     if beam_px:
@@ -156,11 +169,13 @@ def _demagnify(
     peak_px = narrowest_peak_px(values - np.median(rim(values)))
     is_small = max(values.shape) <= _SMALL_PX
     least_step = 2.5 if is_small else 1.9 if is_plain else 1
-    if (grid := find_grid(values, peak_px)) and grid.step > least_step:
+    if (grid := find_grid(values, peak_px, is_jpeg=is_jpeg)) and grid.step > least_step:
         return shrink(values, grid), None, grid.step
     step = peak_px / PEAK_PX
     # A plain picture with sharp detail is more likely a map of a wide source than an enlargement.
-    least_step = 2.5 if is_plain and is_sharp(values) else _LEAST_MAGNIFICATION
+    least_step = (
+        (1.8 if is_jpeg else 2.5) if is_plain and is_sharp(values) else _LEAST_MAGNIFICATION
+    )
     if step < least_step or is_small:
         return values, None, 1
     if max(values.shape) < _LEAST_BEAMS * BEAM_PX * step:  # The encoder judges such a close-up.
@@ -180,10 +195,11 @@ def require_source(pixels: Pixels) -> None:
     if _has_scenery(pixels):
         raise RejectedSourceError("its background is as uneven as a photograph's")
     # A stretch may cut a source's peak off near the noise. Its area then shows once it is smoothed.
+    # Each further look gives noise another chance, so those must pass a sigma more.
     for blur in (0, BEAM_PX / 2, BEAM_PX):
         smooth = ndimage.gaussian_filter(pixels, blur, mode="constant", cval=np.median(pixels))
         sky, upper = np.quantile(smooth, [0.5, 0.84])
-        if smooth.max() - sky > _LEAST_SIGMAS * (upper - sky):
+        if smooth.max() - sky > (_LEAST_SIGMAS + bool(blur)) * (upper - sky):
             return
     raise RejectedSourceError("no source stands out of its noise")
 

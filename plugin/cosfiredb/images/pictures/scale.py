@@ -1,7 +1,7 @@
 """How far a picture was magnified: its beam, and the grid of the map's own pixels."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,11 +11,13 @@ from cosfiredb.images.cutout import Pixels
 
 BEAM_PX = 3.0
 """The beam's FWHM in a map that tells nothing of its own."""
-PEAK_PX = 3.3
+PEAK_PX = 3.4
 """The FWHM of the narrowest peak of a typical galaxy in such a map."""
 
 _FWHM_PER_SIGMA = 2.355
 _MOST_PEAKS = 5
+_LEAST_CELLS = 24
+_JPEG_BLOCK_PX = 8
 _LEAST_COHERENCE = 0.25
 
 
@@ -63,7 +65,7 @@ def narrowest_peak_px(emission: Pixels) -> float:
         before, sigma = sigma, min(math.sqrt(max(variance, 0.25)), 2 * sigma, height / 8)
         if abs(sigma / before - 1) < 0.1:
             break
-    return _FWHM_PER_SIGMA * sigma
+    return float(_FWHM_PER_SIGMA * sigma)
 
 
 def is_sharp(values: Pixels) -> bool:
@@ -75,12 +77,12 @@ def is_sharp(values: Pixels) -> bool:
     return bool(slopes < 1.9**2 * bends)
 
 
-def find_grid(values: Pixels, peak_px: float) -> Grid | None:
+def find_grid(values: Pixels, peak_px: float, *, is_jpeg: bool) -> Grid | None:
     """Find the map's own pixels from the ripple that enlarging leaves in the slopes.
 
     Copied pixels have steps between them, and interpolated ones have kinks at their centres.
     """
-    shortest, longest = max(1.25, peak_px / 9), peak_px / 2
+    shortest, longest = max(1.25, peak_px / 9), min(peak_px / 2.2, min(values.shape) / _LEAST_CELLS)
     if longest <= shortest:
         return None
     # Ticks and labels, which are regular too, keep to the edges.
@@ -88,7 +90,11 @@ def find_grid(values: Pixels, peak_px: float) -> Grid | None:
     values = values[margin : len(values) - margin, margin : values.shape[1] - margin]
     size = 16 * max(values.shape)
     frequencies = np.arange(int(size / longest), int(size / shortest) + 1)
-    for order, least in ((1, _LEAST_COHERENCE), (2, _LEAST_COHERENCE / 2)):
+    for order, least in (
+        (1, _LEAST_COHERENCE),
+        (3, _LEAST_COHERENCE / 2),
+        (2, _LEAST_COHERENCE / 2),
+    ):
         waves = []
         for axis in (0, 1):
             profile = np.square(np.diff(values, order, axis)).sum(axis=1 - axis)
@@ -107,25 +113,34 @@ def find_grid(values: Pixels, peak_px: float) -> Grid | None:
         best = first + int(strength[first : first + max(2, frequencies[first] // 10)].argmax())
         # The picture's own pixels cannot tell a frequency f from 1 − f, but the peak's width can.
         twins = [best, *np.flatnonzero(frequencies == size - frequencies[best]).tolist()]
-        best = min(twins, key=lambda at: abs(peak_px * frequencies[at] / size - PEAK_PX))
+        if abs((step := size / frequencies[best]) - round(step)) > 0.02:
+            best = min(twins, key=lambda at: abs(peak_px * frequencies[at] / size - PEAK_PX))
         step = size / frequencies[best]
-        fits_jpeg_blocks = order == 2 and abs(8 / step - round(8 / step)) < 0.04
-        if fits_jpeg_blocks and not 2.5 < peak_px / step < 5:
+        if (
+            is_jpeg
+            and order > 1
+            and abs(_JPEG_BLOCK_PX / step - round(_JPEG_BLOCK_PX / step)) < 0.06
+        ):
             continue
         if step < 1.9 and not (order == 1 and 2.5 < peak_px / step < 4.5):
             continue
-        shift = margin + (1 if order == 1 else 1.5 - step / 2)
+        shift = margin + (1 if order == 1 else (order + 1 - step) / 2)
         y, x = (shift - np.angle(wave[best]) / (2 * np.pi) * step for wave in waves)
         return Grid(float(step), (float(y), float(x)))
     return None
 
 
 def resample(
-    values: Pixels, step: float, corner: tuple[float, float], shape: tuple[int, ...]
+    values: Pixels,
+    step: float,
+    corner: tuple[float, float],
+    shape: tuple[int, ...],
+    edges: Literal["constant", "edge"] = "constant",
 ) -> Pixels:
     """Sample pixels of side `step`, from the (y, x) of the first one's corner; 0 outside."""
-    smooth = ndimage.gaussian_filter(values, 0.25 * step)
-    offset = np.add(corner, step / 2 - 0.5)
+    margin = math.ceil(step)
+    smooth = ndimage.gaussian_filter(np.pad(values, margin, edges), 0.25 * step)
+    offset = np.add(corner, margin + step / 2 - 0.5)
     return np.asarray(ndimage.affine_transform(smooth, [step, step], offset, shape, order=1))
 
 
@@ -136,5 +151,4 @@ def shrink(values: Pixels, grid: Grid) -> Pixels:
     shape = [
         max(1, round((length - at) / step)) for length, at in zip(values.shape, (y, x), strict=True)
     ]
-    margin = math.ceil(step)
-    return resample(np.pad(values, margin, "edge"), step, (y + margin, x + margin), tuple(shape))
+    return resample(values, step, (y, x), tuple(shape), "edge")
