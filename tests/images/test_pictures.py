@@ -152,8 +152,8 @@ def test_a_crop_picks_one_of_two_panels(db):
     panels = colormaps["magma"](np.hstack([galaxy(0), galaxy(20)]), bytes=True)
     picture = saved(ImageOps.expand(Image.fromarray(panels), 20, "white"))
     assert db.search(image=picture, crop=(10, 10, 170, 180))["id"][0] == "bend0"
-    codes = db.encode(picture, crop=(170, 20, 320, 170))[1].codes
-    assert db.search(code=codes)["id"][0] == "bend20"
+    cropped = db.encode(picture, crop=(170, 20, 320, 170))[1]
+    np.testing.assert_array_equal(cropped.descriptors, db.encode(panels[:, 150:])[1].descriptors)
     for crop in [(1, 2, 3), (50, 50, 40, 90), (900, 0, 990, 50), "left", (0, 0, np.nan, 9)]:
         with pytest.raises(InputError, match="left, top, right"):
             db.search(image=picture, crop=crop)
