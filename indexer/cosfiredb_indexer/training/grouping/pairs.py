@@ -31,7 +31,7 @@ _FAR_BEAMS, _FAR_SHARE = 16, 0.3
 # Simulated pairs are many, so those that volunteers judged weigh more.
 _ZOO_WEIGHT, _ZOO_APART_WEIGHT = 2.0, 5.0
 # Another observation might not show a component under 5σ, so leaving it out costs less.
-_FAINT_SHARE = 0.15
+_FAINT_SHARE = 0.3
 
 
 class Pairs(NamedTuple):

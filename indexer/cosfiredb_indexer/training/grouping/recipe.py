@@ -29,7 +29,7 @@ from cosfiredb_indexer.training.grouping.scenes import SceneMaker
 from cosfiredb_indexer.training.network import fold_layers
 
 _WIDTHS = (CUES, 64, 32, 1)
-_ROUNDS, _STEPS, _BATCH = 600, 36_000, 1024
+_ROUNDS, _STEPS, _BATCH = 450, 16_000, 1024
 _STAGES, _PICTURES_A_ROUND = 8, 30
 # A mistake costs this power of the share of flux that it moves. Other links keep a little weight.
 _STAKE_POWER, _SPARE_LINK = 0.6, 0.08
@@ -65,8 +65,8 @@ def _pairs(
     maker = SceneMaker(zoo, galaxies, telescope, seed + 1)
     for done in range(rounds):
         for scene, cutouts in (
-            (maker.survey(), 40),
-            (maker.survey(), 40),
+            (maker.survey(), 50),
+            (maker.survey(), 50),
             (maker.targets(of_zoo=True), 0),
             (maker.targets(of_zoo=True), 0),
             (maker.targets(of_zoo=False), 8),

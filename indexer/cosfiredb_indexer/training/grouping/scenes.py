@@ -153,14 +153,14 @@ class SceneMaker:
         rng, telescope = self._rng, self._telescope
         form, middle = rng.uniform(), (SIDE_PX - 1) / 2
         left, bottom = round(x - middle), round(y - middle)
-        if form < 0.58:
+        if form < 0.6:
             image = self._galaxies[int(rng.integers(len(self._galaxies)))]
-            (stamp,) = telescope.turn(image, zoom=telescope.log_uniform(0.9, 1.7))
-        elif form < 0.64:
+            (stamp,) = telescope.turn(image, zoom=telescope.log_uniform(0.9, 1.5))
+        elif form < 0.68:
             stamp = scribble(rng)
         else:
             kind = str(rng.choice(["FRI", "FRII", "FRII", "Bent"]))
-            size_px = BEAM_PX * typical_size_beams(kind, rng) * rng.choice([1, 1.5, 2, 3])
+            size_px = BEAM_PX * typical_size_beams(kind, rng) * rng.choice([1, 1, 1.5, 2.5])
             cloud = make_cloud(kind, rng, size_px)
             where, stamp = render(cloud, complex(x, y), BEAM_PX, scene.pixels.shape)
             left, bottom = where[1].start, where[0].start
