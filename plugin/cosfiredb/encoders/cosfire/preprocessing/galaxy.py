@@ -20,7 +20,7 @@ _MAX_COMPONENTS = 96
 # In squares of a beam's FWHM. Smaller components are noise, unless they lie at the centre.
 _LEAST_AREA = 0.25
 # In σ: a component this bright at the centre comes first, and any catalogue lists the second.
-_DETECTED, _CATALOGUED = 5.0, 7.0
+_DETECTED, _CATALOGUED = 5.0, 10.0
 # Components are found down to this share of the brightest pixel near the centre, at the lowest.
 _DEPTH, _CENTRE_BEAMS = 0.008, 2.5
 # Under this share of that pixel, a component may be its sidelobe.
@@ -31,6 +31,8 @@ _LEAST_BEAM_PX = 2.2
 # The log odds over which a doubtful component fades in, so that noise does not switch it.
 _FADE = 2.5
 _AT_CLIP = 0.15
+# A size over so many beams is seldom one component's, so an island beyond it loses these log odds.
+_COMPONENT_BEAMS, _BEYOND_SIZE = 5.0, 6.0
 _NO_MEMBERS = np.empty((0, 3))
 
 Setting = tuple[float, float, tuple[float, float], float, float]
@@ -223,24 +225,28 @@ def _galaxy_points(
     scene, width = find_scene(pixels, where), pixels.shape[1]
     table = scene.table
     odds, is_free = _claim(scene, width, centre, beam_px, members)
+    within = 0.75 * scene.size + 1 if scene.size else np.inf
+    is_beyond = scene.arms[:, 2] > within
     if not len(members):
         is_free[:] = True
         # A catalogued source can be too faint to see. A distant neighbour must not stand for it.
-        within = 0.75 * scene.size + 1 if scene.size else np.inf
-        odds[np.flatnonzero(scene.arms[:, 2] <= within)[:1]] = np.inf
+        odds[np.flatnonzero(~is_beyond)[:1]] = np.inf
     # Single linkage from those: a component's odds are the weakest link of its strongest chain.
     is_joined, described = np.zeros(len(table), np.bool_), np.empty(cues.CUES, np.float32)
     scratch = np.empty((2, MAX_WIDTH), np.float32)
     for _ in range(len(table)):
         i = int(np.argmax(np.where(is_joined, -np.inf, odds)))
-        if is_joined[i] or odds[i] <= 0:
+        if is_joined[i] or odds[i] <= -_FADE / 2:
             break
         is_joined[i], enough = True, min(odds[i], _FADE / 2)
         for j in range(len(table)):
             if not is_free[j] or odds[j] >= enough:
                 continue
             if scene_cues(pixels, scene, i, j, clip < least / 2, described):
-                odds[j] = max(odds[j], min(odds[i], judge(layers, described, scratch)))
+                link = judge(layers, described, scratch)
+                if scene.size > _COMPONENT_BEAMS and table[i, ISLAND] != table[j, ISLAND]:
+                    link -= _BEYOND_SIZE * is_beyond[j]
+                odds[j] = max(odds[j], min(odds[i], link))
     # Even a little of a much brighter component would swamp the source, so it fades in faster.
     fades = _FADE * np.minimum(1.0, table[odds >= _FADE / 2, FLUX].sum() / table[:, FLUX])
     weights = np.minimum(np.maximum(0.5 + odds / fades, 0.0), 1.0)
