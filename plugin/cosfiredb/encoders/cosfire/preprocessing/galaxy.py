@@ -20,7 +20,7 @@ _MAX_COMPONENTS = 96
 # In squares of a beam's FWHM. Smaller components are noise, unless they lie at the centre.
 _LEAST_AREA = 0.25
 # In σ: a component this bright at the centre comes first, and any catalogue lists the second.
-_DETECTED, _CATALOGUED = 5.0, 10.0
+_DETECTED, _CATALOGUED = 5.0, 7.0
 # Components are found down to this share of the brightest pixel near the centre, at the lowest.
 _DEPTH, _CENTRE_BEAMS = 0.008, 2.5
 # Under this share of that pixel, a component may be its sidelobe.
