@@ -130,7 +130,8 @@ def explain(
     title = f"Hamming distance {distance} of {model.layout.bits}"
     if first.likely_class and second.likely_class:
         title = printable(f"{title}; likely classes {first.likely_class} and {second.likely_class}")
-    figure = draw_explanation(title, [first.name, second.name], prepared, shared)
+    members = [first.cutout.members, second.cutout.members]
+    figure = draw_explanation(title, [first.name, second.name], prepared, members, shared)
     if output:
         save_figure(figure, output)
     return Explanation(distance, title, figure)

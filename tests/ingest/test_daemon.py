@@ -357,3 +357,11 @@ def test_the_command_survives_kills_and_stops_cleanly(
     assert [second.events()[at]["event"] for at in (0, -1)] == ["started", "stopped"]
     assert records(db) == records(expected)
     assert cli("check", db).exit_code == 0
+
+
+def test_sources_are_found_as_mosaics_arrive(sky, daemon, tmp_path, records):
+    daemon.start(find_sources=True)
+    mosaic = sky.mosaic(daemon.inbox / "m.fits")
+    daemon.rests(done=1, waiting=0)
+    assert ingest(tmp_path / "once", mosaic, find_sources=True).ingested >= 60
+    assert records(daemon.db) == records(tmp_path / "once")

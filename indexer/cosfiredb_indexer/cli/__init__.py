@@ -29,6 +29,8 @@ VERBS = {
     "info": "Describe a database and its ingestion.",
     "check": "Verify a database, and repair its derived files.",
     "remove": "Delete sources by id or filter.",
+    "join": "Make one galaxy of several rows.",
+    "split": "Take rows out of their galaxy.",
     "snapshot": "Make a consistent copy of a database.",
     "reindex": "Compact a database, or change its index type.",
     "train": "Fit a model to a survey.",

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cosfiredb_indexer.ingest.daemon.loop import watch
+    from cosfiredb_indexer.ingest.galaxies.corrections import Correction, join, reset_groups, split
     from cosfiredb_indexer.ingest.job import ingest
     from cosfiredb_indexer.ingest.merging.job import merge
     from cosfiredb_indexer.ingest.merging.summary import MergeSummary
@@ -12,13 +13,17 @@ if TYPE_CHECKING:
     from cosfiredb_indexer.ingest.summary import Summary
 
 __all__ = [
+    "Correction",
     "DryRun",
     "MergeSummary",
     "Summary",
     "dry_run",
     "ingest",
+    "join",
     "merge",
     "read_sources",
+    "reset_groups",
+    "split",
     "watch",
 ]
 
@@ -30,6 +35,7 @@ _HOMES = {
     "ingest": "job",
     "merge": "merging.job",
     "read_sources": "preview",
+    **dict.fromkeys(("Correction", "join", "reset_groups", "split"), "galaxies.corrections"),
     "watch": "daemon.loop",
 }
 

@@ -15,6 +15,10 @@ CATALOGUE = "_catalogue"  # the lineage of the catalogue that gave its row
 CONTENT = "_content"  # that row's digest
 LISTED = "_listed"  # the lineages of the other catalogues that list it, as a JSON list
 FORMER_ID = "_former_id"
+GROUPING = "_grouping"  # `LEARNED`, or the key of a team's group; null if it is a whole galaxy
+JOINED = "_joined"  # the rows that a user has made one galaxy share this
+MINOR, ANGLE = "_minor_arcsec", "_angle_deg"
+LEARNED = "learned"
 
 # These stand only in tables on their way to the database.
 INDEX, CODE, VECTOR, THUMBNAIL = "#index", "#code", "#vector", "#thumbnail"

@@ -26,16 +26,17 @@ from cosfiredb_indexer.ingest.inputs.images import ImageFile, ImageOptions, Stan
 from cosfiredb_indexer.ingest.inputs.sources import Edition, Input, row_digests
 from cosfiredb_indexer.ingest.inputs.spool import Spool
 from cosfiredb_indexer.ingest.plan import intake
-from cosfiredb_indexer.ingest.plan.session import Session
+from cosfiredb_indexer.ingest.plan.finding import found_inputs
+from cosfiredb_indexer.ingest.plan.session import Policy, Session
 
 _IN_MEMORY = "the table"
 _MAX_BESIDE_TABLE_PX = 300
 
 
 @contextmanager
-def read_input(
+def read_inputs(
     session: Session, images: Any, catalogue: Any, options: CatalogueOptions | None
-) -> Iterator[Input]:
+) -> Iterator[Iterable[Input]]:
     """Read the catalogue and the images' headers. Unreadable images go to the summary.
 
     Images in memory are saved to files, which last as long as this context.
@@ -72,7 +73,7 @@ def _as_file(image: Any, folder: Path) -> PathLike:
 
 def _read(
     session: Session, named: list[PathLike], catalogue: Any, options: CatalogueOptions | None
-) -> Input:
+) -> Iterable[Input]:
     paths = list(dict.fromkeys(map(real_path, find_images(named))))
     if isinstance(
         catalogue, str | os.PathLike
@@ -85,16 +86,19 @@ def _read(
         )
     reader = _Reader(session, paths, {*map(real_path, named)})
     if catalogue is not None:
-        return reader.with_catalogue(catalogue, options or CatalogueOptions())
+        if session.policy.find_sources:
+            raise InputError("Give --catalogue or --find-sources, not both.")
+        return [reader.with_catalogue(catalogue, options or CatalogueOptions())]
     if not paths:
         raise InputError("Nothing was given. Name images, a catalogue, or both.")
-    require_no_options(options)
-    return reader.cutouts()
+    require_no_options(options, session.policy)
+    return reader.found() if session.policy.find_sources else [reader.cutouts()]
 
 
-def require_no_options(options: CatalogueOptions | None) -> None:
+def require_no_options(options: CatalogueOptions | None, policy: Policy) -> None:
     """Refuse options that describe a catalogue, where there is none."""
-    if names := [name for name, value in vars(options or CatalogueOptions()).items() if value]:
+    given = vars(options or CatalogueOptions()) | {"object_column": policy.object_column}
+    if names := [name for name, value in given.items() if value]:
         raise InputError(
             f"--{names[0].replace('_', '-')} describes a catalogue, and none is read. "
             "Give one, or leave the option out."
@@ -106,10 +110,10 @@ class _Reader:
         self._session, self._summary = session, session.summary
         self._paths, self._named = paths, named
 
-    def _images(self, paths: Sequence[str]) -> list[ImageFile]:
+    def _images(self, paths: Sequence[str], *, as_cutouts: bool = False) -> list[ImageFile]:
         """Return the images of some files, as given now."""
         session, options = self._session, self._session.image_options
-        entries = intake.inspect(session, paths)
+        entries = intake.inspect(session, paths, as_cutouts=as_cutouts)
         now = Standing(given=session.ledger.now())
         images = [image for path, own in entries.items() for image in own.files(path, options)]
         has_scale = (image.facts.beam_origin == "option" for image in images)
@@ -125,8 +129,13 @@ class _Reader:
             )
         return [replace(image, standing=now) for image in images]
 
+    def found(self) -> Iterator[Input]:
+        images = self._images(self._paths)
+        self._set_tables_aside()
+        return found_inputs(self._session, images)
+
     def cutouts(self) -> Input:
-        images, tables = self._images(self._paths), self._set_tables_aside()
+        images, tables = self._images(self._paths, as_cutouts=True), self._set_tables_aside()
         maps = [image for image in images if not image.facts.is_picture]
         large = [image for image in maps if min(image.facts.traits.shape) > _MAX_BESIDE_TABLE_PX]
         if tables and large:

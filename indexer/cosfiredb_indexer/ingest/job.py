@@ -7,7 +7,8 @@ from cosfiredb.progress import Report
 from cosfiredb_indexer.arguments import PathLike
 from cosfiredb_indexer.catalogues import CatalogueOptions
 from cosfiredb_indexer.ingest.executors.workers import Workers
-from cosfiredb_indexer.ingest.given import read_input
+from cosfiredb_indexer.ingest.galaxies.regrouping import regroup
+from cosfiredb_indexer.ingest.given import read_inputs
 from cosfiredb_indexer.ingest.inputs.images import ImageOptions
 from cosfiredb_indexer.ingest.plan.reconciler import reconcile
 from cosfiredb_indexer.ingest.plan.session import Policy, Session
@@ -32,6 +33,9 @@ def ingest(
     sync: bool = False,
     restore: bool = False,
     dry_run: bool = False,
+    find_sources: bool = False,
+    group: bool = True,
+    object_column: str | None = None,
     wait_s: float = 10.0,
     report: Report | None = None,
 ) -> Summary:
@@ -69,6 +73,11 @@ def ingest(
         Bring back the sources of this input that were removed with ``remove``.
     dry_run
         Count what would be done to the database, and write nothing.
+    find_sources
+        Take the images for mosaics, and find their sources, in place of a catalogue.
+    group, object_column
+        Whether the rows of a catalogue of components are grouped into galaxies; and a column
+        whose equal values mark a galaxy's rows, in place of the learned rule.
     wait_s
         How long to wait for another writer.
     report
@@ -94,13 +103,17 @@ def ingest(
             writer,
             pool,
             survey=survey,
-            policy=Policy(sync, replace, restore, thumbnails, dry_run),
+            policy=Policy(
+                sync, replace, restore, thumbnails, dry_run, group, object_column, find_sources
+            ),
             image_options=ImageOptions(plane, beam_arcsec),
             report=report,
         )
-        with read_input(session, images, catalogue, options) as given:
-            reconcile(session, given)
-        if not dry_run and (session.summary.accepted or session.summary.removed):
-            session.commit_ledger()
-            writer.renew_scores(report)
+        with read_inputs(session, images, catalogue, options) as inputs:
+            for given in inputs:
+                reconcile(session, given)
+            if not dry_run and (session.summary.accepted or session.summary.removed):
+                session.commit_ledger()
+                regroup(session)
+                writer.renew_scores(report)
     return session.summary

@@ -13,7 +13,7 @@ from cosfiredb.ranges import slices
 from cosfiredb_indexer.catalogues import CatalogueOptions
 from cosfiredb_indexer.ingest.encode.cutting import Cutter, Task, Window, close_images
 from cosfiredb_indexer.ingest.executors.workers import Workers
-from cosfiredb_indexer.ingest.given import read_input
+from cosfiredb_indexer.ingest.given import read_inputs
 from cosfiredb_indexer.ingest.inputs.images import ImageOptions
 from cosfiredb_indexer.ingest.inputs.spool import ROW_NUMBER
 from cosfiredb_indexer.ingest.job import ingest
@@ -35,6 +35,8 @@ def read_sources(
 ) -> Iterator[tuple[dict[str, Any], Cutout]]:
     """Yield each source's row and cutout, as `ingest` would cut it from the same arguments.
 
+    Each row is a source, as with ``group=False``.
+
     Parameters
     ----------
     window_px
@@ -51,15 +53,15 @@ def read_sources(
 
     with ExitStack() as stack:
         with Workers(lambda: writer.model, count=1) as pool:
-            policy = Policy(dry_run=True)
+            policy = Policy(dry_run=True, group=False)
             session = Session(writer, pool, survey=None, policy=policy, image_options=reading)
             session.summary = tally
-            given = stack.enter_context(read_input(session, images, catalogue, options))
+            (given,) = stack.enter_context(read_inputs(session, images, catalogue, options))
         stack.callback(close_images)
         check()
         for part in slices(len(given), BATCH_ROWS):
             sources = given.read(np.arange(part.start, part.stop))
-            task = Task.of(sources, given.images)
+            task = Task.of(given, sources)
             cutter = Cutter(task, window_px or writer.model.encoder.window_px)
             uncut = dict(enumerate(sources.rows.to_pylist()))
             for cut in cutter.cuts(list(uncut)):

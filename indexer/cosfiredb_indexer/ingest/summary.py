@@ -48,6 +48,8 @@ class Summary:
         What was understood of the catalogue and the images, as lines of text.
     renamed
         Those of the replaced sources that got a new id. Their labels and columns went along.
+    found
+        Rows that came from the source finder.
     rows_by_mosaic
         In a dry run, how many rows lie on each mosaic, by path. A row on two counts in both.
     """
@@ -64,6 +66,7 @@ class Summary:
     notes: list[str] = field(default_factory=list)
     recognised: list[str] = field(default_factory=list, compare=False)
     renamed: int = field(default=0, compare=False)
+    found: int = field(default=0, compare=False)
     rows_by_mosaic: Counter[str] = field(default_factory=Counter, compare=False)
     _tables: list[pa.Table] = field(default_factory=list, repr=False, compare=False)
     _rows: list[tuple[object, ...]] = field(default_factory=list, repr=False, compare=False)
@@ -141,6 +144,7 @@ class Summary:
             (self.unread, "on unreadable images", False),
         ]
         first = ", ".join(f"{count:,} {what}" for count, what, always in counts if count or always)
+        first += f"; {self.found:,} found in the images" if self.found else ""
         return [first, *self.reason_lines()]
 
     def plan(self) -> str:

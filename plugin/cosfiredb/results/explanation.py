@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 from matplotlib.patheffects import AbstractPathEffect, withStroke
+from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire.preprocessing.preparation import PreparedSource
 from cosfiredb.encoders.cosfire.shared_filters import FilterMatch, SharedFilter
@@ -25,9 +26,9 @@ _SHADOW: list[AbstractPathEffect] = [withStroke(linewidth=2.8, foreground="black
 _PANEL_INCHES = 2.5
 _LONGEST_NAME = 36
 _KEY = (
-    "Outline: the emission that was taken for the source. "
+    "Outline: the emission that was taken for the source. Crosses: its catalogue rows. "
     "σ: the filter's response, above a typical source's.\n"
-    "Green rings: the filter wants a bright spot. Blue dots: it wants a dark shown beside emission."
+    "Green rings: the filter wants a bright spot. Blue dots: it wants a dark area beside emission."
 )
 
 
@@ -44,6 +45,7 @@ def draw_explanation(
     title: str,
     names: Sequence[str],
     sources: Sequence[PreparedSource],
+    members: Sequence[NDArray[np.float64] | None],
     shared: Sequence[SharedFilter],
 ) -> Figure:
     size = (_PANEL_INCHES * max(len(shared) + 1, 4), (_PANEL_INCHES + 0.15) * len(sources) + 0.9)
@@ -54,6 +56,7 @@ def draw_explanation(
         for axes in grid[row]:
             _draw_sky(axes, source, fits)
         _draw_outline(grid[row, 0], source)
+        _draw_members(grid[row, 0], source, members[row])
         _draw_scale(grid[row, 0], source.patch.beam_px)
         name = printable(name)
         _caption(grid[row, 0], name if len(name) <= _LONGEST_NAME else f"…{name[-_LONGEST_NAME:]}")
@@ -89,6 +92,12 @@ def _draw_outline(axes: Axes, source: PreparedSource) -> None:
     kept[y.clip(1, len(kept) - 2), x.clip(1, len(kept) - 2)] = 1
     at = np.arange(len(kept)) - 1
     axes.contour(at, at, kept, [0.5], colors="white", linewidths=0.7, alpha=0.8)
+
+
+def _draw_members(axes: Axes, source: PreparedSource, members: NDArray[np.float64] | None) -> None:
+    if members is not None:
+        x, y = (members[:, :2] / source.patch.binning + source.patch.centre).T
+        axes.plot(x, y, "x", color=_ON, markersize=7, path_effects=_SHADOW)
 
 
 def _draw_scale(axes: Axes, beam_px: float) -> None:

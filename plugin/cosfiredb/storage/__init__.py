@@ -6,6 +6,15 @@ are named by addresses, and a `RowSet` reads their codes and columns.
 """
 
 from cosfiredb.storage import removals
+from cosfiredb.storage.galaxies import (
+    GALAXY,
+    LOCATING,
+    N_COMPONENTS,
+    OBJECT_COLUMNS,
+    OBJECT_FLUX,
+    OBJECT_ID,
+    OBJECT_SIZE,
+)
 from cosfiredb.storage.maintenance.reindexing import sample_addresses
 from cosfiredb.storage.nearby import addresses_around
 from cosfiredb.storage.reading import (
@@ -25,8 +34,15 @@ from cosfiredb.storage.transaction import Transaction
 
 __all__ = [
     "BY_USER",
+    "GALAXY",
     "GIVEN",
+    "LOCATING",
     "MISSING",
+    "N_COMPONENTS",
+    "OBJECT_COLUMNS",
+    "OBJECT_FLUX",
+    "OBJECT_ID",
+    "OBJECT_SIZE",
     "RECORDS",
     "SEGMENTS",
     "Lists",

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from cosfiredb.codes import Codes, Vectors
@@ -27,7 +28,7 @@ from cosfiredb.columns.tables import (
 )
 from cosfiredb.errors import InputError, LimitError, ModelError, QueryError, StorageError
 from cosfiredb.ranges import Indices, slices
-from cosfiredb.storage import editing, removals
+from cosfiredb.storage import editing, galaxies, removals
 from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.reading import MISSING, ReadSnapshot, RowSet
 from cosfiredb.storage.records import manifest as keys
@@ -243,8 +244,7 @@ class Transaction:
 
         A value that is set here is the user's own, and outlasts later versions of its catalogue.
         """
-        derive = codes is not None or vectors is not None
-        if derive:
+        if codes is not None or vectors is not None:
             self._require_own_model(fingerprint)
         given, view = keyed_columns(table, survey), self.draft.view()
         ids, surveys = given.pop("id"), given.pop("survey", None)
@@ -252,14 +252,28 @@ class Transaction:
         if len(np.unique(addresses)) < len(addresses):
             raise InputError("The table names one source twice. Give each one row.")
         row_set = view.split(addresses)
+        if view.manifest.fingerprint and given:
+            given[EDITED] = Given(_edits(row_set, given))
+        return self._change(row_set, given, codes, vectors)
+
+    def _change(
+        self,
+        row_set: RowSet,
+        given: dict[str, Given],
+        codes: ArrayLike | None = None,
+        vectors: ArrayLike | None = None,
+    ) -> int:
+        view, addresses, derive = (
+            row_set.view,
+            row_set.addresses,
+            codes is not None or vectors is not None,
+        )
         changed = {name.casefold() for name in given}
         kept = {
             name: Given(row_set.read(column))
             for name, column in view.columns.items()
             if name.casefold() not in changed
         }
-        if view.manifest.fingerprint and given:
-            kept[EDITED] = Given(_edits(row_set, given))
         if codes is None:
             codes, vectors = row_set.codes(), row_set.vectors() if vectors is None else vectors
         rows = self._rows(kept | given, codes, vectors)
@@ -310,9 +324,22 @@ class Transaction:
                 row_set = self.draft.view().split(addresses[part])
                 removals.put(self, removals.remembered(row_set, by_user=by_user))
         if len(addresses):
+            gone = self.draft.view().split(addresses)
             with self._changing() as draft:
                 editing.remove(draft, addresses)
+            if by_user is not None and galaxies.GALAXY in gone.view.columns:
+                rows = pa.table(gone.read_named(["survey", *galaxies.LOCATING]))
+                for survey in rows["survey"].unique().to_pylist():
+                    self.retally(survey, rows.filter(pc.equal(rows["survey"], survey)))
         return len(addresses)
+
+    def retally(self, survey: str, rows: pa.Table) -> None:
+        """Correct the id, count and flux of the galaxies that some rows are in, or were."""
+        view = self.draft.view()
+        if len(fellows := galaxies.fellow_rows(view, survey, rows)):
+            stale, right = galaxies.stale_tallies(view, fellows)
+            if len(stale):
+                self._change(view.split(stale), {name: Given(own) for name, own in right.items()})
 
     def set_scores(self, name: str, rows: ArrayLike, values: ArrayLike) -> None:
         """Set a float32 column by row number, without rewriting records. NaN is null.

@@ -30,6 +30,17 @@ _OPTIONS = (
         help="Also remove the sources that their catalogue no longer lists on these images, and "
         "let a new release take over from an earlier one.",
     ),
+    click.option(
+        "--find-sources", is_flag=True, help="Find the sources of mosaics that have no catalogue."
+    ),
+    click.option(
+        "--group/--no-group",
+        default=True,
+        help="Group the rows of a catalogue of components into galaxies.",
+    ),
+    click.option(
+        "--object-column", metavar="NAME", help="Group the rows that share a value of this column."
+    ),
     click.option("--survey", metavar="NAME", help="File the sources under this name."),
     click.option(
         "--model",

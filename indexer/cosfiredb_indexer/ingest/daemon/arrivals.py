@@ -145,9 +145,9 @@ class Arrivals:
                 break
         return paths
 
-    def inspect(self, paths: list[str]) -> dict[str, ImageEntry]:
+    def inspect(self, paths: list[str], *, as_cutouts: bool = False) -> dict[str, ImageEntry]:
         """Enter queued images in the ledger, short of a commit, and return them."""
-        found = intake.inspect(self.session, paths)
+        found = intake.inspect(self.session, paths, as_cutouts=as_cutouts)
         for path, entry in list(found.items()):
             _, waited = self._filling.pop(path, (0, self._settle_s / 2))
             if entry.stamp != self.queued[IMAGES][path]:

@@ -20,17 +20,19 @@ from cosfiredb_indexer.ingest.daemon.events import event
 from cosfiredb_indexer.ingest.daemon.pairing import Pairing
 from cosfiredb_indexer.ingest.daemon.status import sole_daemon, write_status
 from cosfiredb_indexer.ingest.executors.workers import Workers
+from cosfiredb_indexer.ingest.galaxies.regrouping import regroup
 from cosfiredb_indexer.ingest.given import require_no_options
 from cosfiredb_indexer.ingest.inputs.files import Failure
 from cosfiredb_indexer.ingest.inputs.images import ImageOptions
 from cosfiredb_indexer.ingest.plan import intake
+from cosfiredb_indexer.ingest.plan.finding import found_inputs
 from cosfiredb_indexer.ingest.plan.reconciler import reconcile
 from cosfiredb_indexer.ingest.plan.session import Policy, Session
 from cosfiredb_indexer.ingest.plan.writer import ModelSource, MovedError, Writer
 from cosfiredb_indexer.ingest.stopping import StoppedError, never
 from cosfiredb_indexer.ingest.summary import Summary
 
-_CUTOUT_IS_IN = 1
+_IS_IN = 1
 _FILES_IN_STATUS = 1000
 _HEARTBEAT_SECONDS = 10
 _REST_AFTER_SECONDS = 60
@@ -49,6 +51,9 @@ def watch(
     scheduler: str | None = None,
     thumbnails: bool = True,
     sync: bool = False,
+    find_sources: bool = False,
+    group: bool = True,
+    object_column: str | None = None,
     plane: int | None = None,
     beam_arcsec: float | None = None,
     poll_s: float = 1.0,
@@ -80,8 +85,17 @@ def watch(
     inbox, db_path = Path(inbox).absolute(), Path(db_path).absolute()
     if not inbox.is_dir():
         raise InputError(f"The inbox {inbox} is not a folder. Make it, or check the path.")
-    if cutouts:
-        require_no_options(options)
+    policy = Policy(
+        sync,
+        thumbnails=thumbnails,
+        group=group,
+        object_column=object_column,
+        find_sources=find_sources,
+    )
+    if cutouts and find_sources:
+        raise InputError("Give --cutouts or --find-sources, not both.")
+    if cutouts or find_sources:
+        require_no_options(options, policy)
     with (
         suppress(StoppedError),
         Writer(db_path, model, stopping=stopping) as writer,
@@ -102,7 +116,7 @@ def watch(
                 writer,
                 pool,
                 survey=survey,
-                policy=Policy(sync=sync, thumbnails=thumbnails),
+                policy=policy,
                 image_options=ImageOptions(plane, beam_arcsec),
             )
             arrivals = Arrivals(
@@ -122,7 +136,9 @@ class _Daemon:
     ) -> None:
         self._arrivals, self._session = arrivals, arrivals.session
         self._db_path, self._inbox = db_path, inbox
-        self._pairing = None if cutouts else Pairing(arrivals)
+        self._pairing = (
+            None if cutouts or arrivals.session.policy.find_sources else Pairing(arrivals)
+        )
         self._rejected = rejected
         self._recent: deque[tuple[int, float]] = deque(maxlen=20)  # sources, seconds
         self._renewal: ScoreRenewal | None = None
@@ -177,8 +193,8 @@ class _Daemon:
         arrivals, pairing = self._arrivals, self._pairing
         if paths := arrivals.next_images():
             with self._job(paths) as fields:
-                fields["cutouts"] = len(paths)
-                (pairing.take_images if pairing else self._take_cutouts)(paths)
+                fields["mosaics" if self._session.policy.find_sources else "cutouts"] = len(paths)
+                (pairing.take_images if pairing else self._take_alone)(paths)
         if pairing is None:
             arrivals.queued[CATALOGUES].clear()
         elif catalogue := pairing.next_catalogue():
@@ -202,12 +218,17 @@ class _Daemon:
             self._renewal = renewal
         return True
 
-    def _take_cutouts(self, paths: list[str]) -> None:
+    def _take_alone(self, paths: list[str]) -> None:
         arrivals, session = self._arrivals, self._session
-        found = arrivals.inspect(paths)
-        new = {path: entry for path, entry in found.items() if entry.turn != _CUTOUT_IS_IN}
+        finds_sources = session.policy.find_sources
+        found = arrivals.inspect(paths, as_cutouts=not finds_sources)
+        new = {path: entry for path, entry in found.items() if entry.turn != _IS_IN}
         images = [own for path in new for own in new[path].files(path, session.image_options)]
-        reconcile(session, intake.bare_input(session, images))
+        inputs = (
+            found_inputs(session, images) if finds_sources else [intake.bare_input(session, images)]
+        )
+        for given in inputs:
+            reconcile(session, given)
         if arrivals.book_failures():  # The others stay queued, and go again without those.
             arrivals.commit(found)
             return
@@ -215,7 +236,7 @@ class _Daemon:
             if why := session.summary.failed.get(path):
                 arrivals.fail(path, Failure(why))
             else:
-                found[path] = replace(entry, turn=_CUTOUT_IS_IN)
+                found[path] = replace(entry, turn=_IS_IN)
         arrivals.commit(found)
         arrivals.mark_taken(IMAGES, paths)
 
@@ -226,6 +247,7 @@ class _Daemon:
         summary = session.summary = Summary()
         try:
             yield fields
+            regroup(session)
         except Exception as error:
             session.ledger.forget()
             session.workers.rest()
@@ -268,7 +290,7 @@ class _Daemon:
             known = self._pairing.met | self._arrivals.taken
         else:
             entries = self._arrivals.images.items()
-            known = {path for path, entry in entries if entry.turn == _CUTOUT_IS_IN}
+            known = {path for path, entry in entries if entry.turn == _IS_IN}
         seconds = sum(seconds for _, seconds in self._recent)
         status = {
             "state": state,

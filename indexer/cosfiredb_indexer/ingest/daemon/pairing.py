@@ -219,7 +219,9 @@ class Pairing:
         reasons, taken = {}, self._arrivals.taken
         for path in taken - self.met:
             if path not in self._catalogues:
-                reasons[path] = "it has met no catalogue yet"
+                reasons[path] = (
+                    "it has met no catalogue yet. If none will come, pass --find-sources"
+                )
             elif self._catalogues[path].cones:
                 reasons[path] = "it has met no mosaic yet"
         for path in self._lists.keys() & taken:

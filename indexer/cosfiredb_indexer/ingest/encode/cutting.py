@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from cosfiredb.images.cutout import Cutout, Pixels
 from cosfiredb.images.reading import SkyImage
-from cosfiredb.ranges import Mask
+from cosfiredb.ranges import Indices, Mask
 from cosfiredb.sky.geometry import Degrees
 from cosfiredb_indexer.ingest.inputs.cutouts import OWN_CUTOUT
 from cosfiredb_indexer.ingest.inputs.files import Failure, check_unchanged, is_packed
 from cosfiredb_indexer.ingest.inputs.images import ImageFile
 from cosfiredb_indexer.ingest.inputs.mosaics import CLOSENESS_STEPS
-from cosfiredb_indexer.ingest.inputs.sources import NO_IMAGE, Sources
+from cosfiredb_indexer.ingest.inputs.sources import NO_IMAGE, Input, Sources
 
 # A cut's *fit* is its coverage in per cent times this, plus its closeness to the image's centre,
 # where a radio mosaic is deepest. Its *rank* is its fit, and then its image's field and the time
@@ -42,7 +42,14 @@ class Window(Protocol):
 class Task(NamedTuple):
     """What a worker needs to cut some sources. Its arrays are those of `Sources`.
 
-    A cut whose rank is below a source's ``to_reach`` is of no use: the database has a better one.
+    Attributes
+    ----------
+    to_reach
+        A cut whose rank is below this is of no use: the database has a better one.
+    is_component
+        Whether the other parts of a source's galaxy, if it has any, are among its ``members``.
+    members
+        The RA, Dec and size of each row, for the sources that are galaxies of several.
     """
 
     images: Mapping[int, ImageFile]
@@ -53,15 +60,23 @@ class Task(NamedTuple):
     choices: NDArray[np.int32]
     closeness: NDArray[np.int32]
     to_reach: Sequence[Rank]
+    is_component: Mask
+    members: Mapping[int, NDArray[np.float64]]
 
     @classmethod
-    def of(
-        cls, sources: Sources, images: Sequence[ImageFile], to_reach: Sequence[Rank] | None = None
-    ) -> "Task":
-        used = {at: images[at] for at in np.unique(sources.choices).tolist() if at != NO_IMAGE}
+    def of(cls, given: Input, sources: Sources, to_reach: Sequence[Rank] | None = None) -> "Task":
+        choices, is_component = sources.choices, given.are_components(sources)
+        used = {at: given.images[at] for at in np.unique(choices).tolist() if at != NO_IMAGE}
         ra, dec, size = map(sources.floats, ("ra", "dec", "size_arcsec"))
-        choices, near, ranks = sources.choices, sources.closeness, to_reach or [ANY_CUT] * len(ra)
-        return cls(used, ra, dec, size, sources.is_centred, choices, near, ranks)
+        ranks, near = to_reach or [ANY_CUT] * len(ra), sources.closeness
+        return cls(used, ra, dec, size, sources.is_centred, choices, near, ranks, is_component, {})
+
+    def take(self, which: Indices) -> "Task":
+        arrays = {name: own[which] for name, own in self._asdict().items() if hasattr(own, "shape")}
+        members = {new: self.members[at] for new, at in enumerate(which) if at in self.members}
+        return self._replace(
+            **arrays, to_reach=[self.to_reach[at] for at in which], members=members
+        )
 
 
 class Cut(NamedTuple):
@@ -194,7 +209,12 @@ class Cutter:
         image = _open(file)
         size_px = size / image.pixel_arcsec if size > 0 and image.pixel_arcsec else None
         side_px = self._window_px(beam_px=image.beam_px, size_px=size_px)
-        return image.cut(*pixel, side_px, size_arcsec=size)
+        members = None
+        if (rows := self._task.members.get(at)) is not None:
+            members = np.column_stack([*image.to_pixels(rows[:, 0], rows[:, 1]), rows[:, 2]])
+        elif self._task.is_component[at] and size > 0:  # One of no size may be a host's position.
+            members = np.array([[*pixel, size]])
+        return image.cut(*pixel, side_px, size_arcsec=size, members=members)
 
     def _locate(self, file: ImageFile) -> dict[int, tuple[float, float]]:
         """Return the pixel positions of the sources that lie on an image, by index."""

@@ -46,6 +46,7 @@ class _CutoutInput(Input):
 
     def __init__(self, edition: Edition, located: Sequence[tuple[ImageFile, Location]]) -> None:
         super().__init__(edition, [image for image, _ in located])
+        self.rows_follow_pixels = True
         self._ra, self._dec = np.array([at[:2] for _, at in located], float).reshape(-1, 2).T
         self._is_centred = np.array([not at.is_off_centre for _, at in located], bool)
 

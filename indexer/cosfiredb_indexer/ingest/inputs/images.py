@@ -1,5 +1,6 @@
 """What is known of an image file without opening it again."""
 
+import ast
 import os
 import time
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from dataclasses import astuple, dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from cosfiredb.galaxies.recognition import is_field
 from cosfiredb.images.reading import Footprint, SkyImage, image_extensions, open_image
 from cosfiredb_indexer.ingest.inputs.files import (
     Failure,
@@ -36,7 +38,10 @@ class ImageOptions:
 
 
 class ImageFacts(NamedTuple):
-    """One image of a file. ``extension`` is None where the file has no other."""
+    """One image of a file. ``extension`` is None where the file has no other.
+
+    ``is_field`` says whether it plainly shows many sources, and is None until that is asked.
+    """
 
     traits: MapTraits
     footprint: Footprint | None
@@ -45,6 +50,7 @@ class ImageFacts(NamedTuple):
     planes: int
     beam_origin: str | None
     notes: Sequence[str]
+    is_field: bool | None = None
 
     def to_json(self) -> list[Any]:
         return [self.traits.to_json(), self.footprint and astuple(self.footprint), *self[2:]]
@@ -163,12 +169,18 @@ class ImageEntry:
         return [self.digest ^ number for number in range(len(self.images) or 1)]
 
     @property
+    def image_options(self) -> ImageOptions:
+        return ImageOptions(**ast.literal_eval(self.options))
+
+    @property
     def cones(self) -> list[Footprint]:
         return [facts.footprint for facts in self.images if facts.footprint]
 
-    def describes(self, stamp: Stamp | None, options: str) -> bool:
+    def describes(self, stamp: Stamp | None, options: str, *, as_cutout: bool) -> bool:
         """Whether the file need not be read again."""
         is_same = (self.stamp, self.options) == (stamp, options)
+        if as_cutout and any(facts.is_field is None for facts in self.images):
+            return False
         return is_same and bool(self.images) and not self.may_be_filling
 
     def files(self, path: str, options: ImageOptions) -> list[ImageFile]:
@@ -182,11 +194,15 @@ class ImageEntry:
 _ENTRY_FIELDS = [own.name for own in fields(ImageEntry)]
 
 
-def inspect_file(path: str, options: ImageOptions, *, digests: bool = True) -> ImageEntry | Failure:
+def inspect_file(
+    path: str, options: ImageOptions, *, digests: bool = True, as_cutout: bool = False
+) -> ImageEntry | Failure:
     """Read a file's headers, and digest it. Without ``digests``, its path stands in."""
     try:
         stamp, extensions = read_stamp(path), image_extensions(path) or [0]
-        images = [_facts(path, options, own if extensions[1:] else None) for own in extensions]
+        images = [
+            _facts(path, options, own if extensions[1:] else None, as_cutout) for own in extensions
+        ]
         size, _, changed_ns = stamp = check_unchanged(path, stamp)
         is_recent = time.time() - changed_ns / 1e9 < _FILLING_SECONDS
         may_be_filling = is_recent and not is_packed(path) and _ends_in_zeros(path, size)
@@ -197,7 +213,7 @@ def inspect_file(path: str, options: ImageOptions, *, digests: bool = True) -> I
         return Failure.of(path, error)
 
 
-def _facts(path: str, options: ImageOptions, extension: int | None) -> ImageFacts:
+def _facts(path: str, options: ImageOptions, extension: int | None, as_cutout: bool) -> ImageFacts:
     with options.open(path, extension) as image:
         return ImageFacts(
             read_traits(image, Path(path).name),
@@ -207,6 +223,7 @@ def _facts(path: str, options: ImageOptions, extension: int | None) -> ImageFact
             image.planes,
             image.beam_origin,
             list(image.notes),
+            is_field(image) if as_cutout else None,
         )
 
 
@@ -217,7 +234,7 @@ def _ends_in_zeros(path: str, size: int) -> bool:
 
 
 def inspect_files(
-    paths: Sequence[str], _model: object, *, options: ImageOptions, digests: bool
+    paths: Sequence[str], _model: object, *, options: ImageOptions, digests: bool, as_cutouts: bool
 ) -> list[ImageEntry | Failure]:
     """Inspect files on a worker."""
-    return [inspect_file(path, options, digests=digests) for path in paths]
+    return [inspect_file(path, options, digests=digests, as_cutout=as_cutouts) for path in paths]

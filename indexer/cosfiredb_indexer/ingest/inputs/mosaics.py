@@ -32,6 +32,20 @@ def closeness(apart_deg: ArrayLike) -> NDArray[np.int32]:
     return np.asarray(CLOSENESS_STEPS - 1 - 200 * np.asarray(apart_deg)).astype(np.int32)
 
 
+def ranked_choices(
+    images: Sequence[ImageFile], ra: Degrees, dec: Degrees
+) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Return the ``choices`` and ``closeness`` of `Sources`, for positions among some mosaics."""
+    cones = np.array([(i.cone.ra_deg, i.cone.dec_deg, i.cone.radius_deg) for i in images]).T
+    centres = np.array([(i.standing.ra_deg, i.standing.dec_deg) for i in images]).T
+    ra, dec = ra[:, None], dec[:, None]
+    is_inside = separation_deg(cones[0], cones[1], ra, dec) <= cones[2] + 1e-9
+    near = np.where(is_inside, closeness(separation_deg(centres[0], centres[1], ra, dec)), 0)
+    order = np.argsort(-near, axis=1, kind="stable")[:, : is_inside.sum(axis=1).max(initial=1)]
+    ranked = np.take_along_axis(near, order, axis=1)
+    return np.where(ranked > 0, order, NO_IMAGE).astype(np.int32), ranked
+
+
 class MosaicInput(Input):
     """The rows of a catalogue that may lie on some mosaics, each once.
 
@@ -92,14 +106,8 @@ class MosaicInput(Input):
         self, home: int, ra: Degrees, dec: Degrees
     ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         around = np.array(self._cones.touching(self.images[home].cone), np.int32)
-        images, ra, dec = [self.images[at] for at in around], ra[:, None], dec[:, None]
-        cones = np.array([(i.cone.ra_deg, i.cone.dec_deg, i.cone.radius_deg) for i in images]).T
-        centres = np.array([(i.standing.ra_deg, i.standing.dec_deg) for i in images]).T
-        is_inside = separation_deg(cones[0], cones[1], ra, dec) <= cones[2] + 1e-9
-        near = np.where(is_inside, closeness(separation_deg(centres[0], centres[1], ra, dec)), 0)
-        order = np.argsort(-near, axis=1, kind="stable")[:, : is_inside.sum(axis=1).max()]
-        ranked = np.take_along_axis(near, order, axis=1)
-        return np.where(ranked > 0, around[order], NO_IMAGE), ranked
+        choices, near = ranked_choices([self.images[at] for at in around], ra, dec)
+        return np.where(choices == NO_IMAGE, NO_IMAGE, around[choices]), near
 
     def _drop_earlier_versions(self, summary: Summary) -> None:
         """Of two rows that measure one source under one name, keep the later.

@@ -16,6 +16,7 @@ from cosfiredb.sky.crossmatch import Sightings, chord
 from cosfiredb.sky.geometry import Degrees, unit_vectors
 from cosfiredb_indexer.ingest.inputs.files import digest
 from cosfiredb_indexer.ingest.inputs.images import ImageFile
+from cosfiredb_indexer.ingest.inputs.membership import Membership
 from cosfiredb_indexer.ingest.inputs.spool import BLOCK_ROWS, ROW_NUMBER, Spool
 
 NO_IMAGE = -1
@@ -114,6 +115,8 @@ class Input(ABC):
         The standard columns that it does not give.
     unfinished_row
         See `Spool`.
+    rows_follow_pixels
+        Whether a row is measured on its image, so that it replaces a record only with its cut.
     is_partial
         Whether its file says that rows were left out.
     """
@@ -125,6 +128,8 @@ class Input(ABC):
     lacks: set[str] = field(default_factory=set)
     unfinished_row: int | None = None
     is_partial: bool = False
+    rows_follow_pixels: bool = False
+    membership: Membership = field(default_factory=Membership)
 
     @property
     @abstractmethod
@@ -144,6 +149,11 @@ class Input(ABC):
         """Note what a catalogue does not give."""
         self.held_back, self.lacks = spool.rejected_ids, spool.lacks
         self.unfinished_row, self.is_partial = spool.unfinished_row, spool.recognised.is_partial
+
+    def are_components(self, sources: Sources) -> Mask:
+        """Say which sources are cut as parts of galaxies, whose other parts are rows too."""
+        is_grouped = self.membership.keys(sources.rows).is_valid().to_numpy(zero_copy_only=False)
+        return np.asarray(is_grouped & (not self.has_own_cutouts))
 
     def blocks(self) -> Iterator[Sources]:
         for part in slices(len(self), BLOCK_ROWS):

@@ -69,7 +69,7 @@ class Spool:
         self.path = path
         self.count = 0
         self.lacks, self.rejected_ids, self.repeats = {*_MEASURES}, set[str](), list[int]()
-        self._schema = catalogue.schema
+        self.schema: pa.Schema = catalogue.schema
         try:
             with tempfile.TemporaryFile(dir=folder) as scratch:
                 self._write(scratch, self._accepted(catalogue, summary))
@@ -100,7 +100,7 @@ class Spool:
 
     def _write(self, scratch: IO[bytes], chunks: Iterator[pa.Table]) -> None:
         coordinates = [np.empty((2, 0))]
-        with pa.ipc.new_stream(scratch, self._schema) as stream:
+        with pa.ipc.new_stream(scratch, self.schema) as stream:
             for rows in chunks:
                 stream.write_table(rows)
                 coordinates.append(np.stack(positions(rows)))
@@ -150,7 +150,7 @@ class Spool:
 
     def take(self, rows: Rows, columns: Sequence[str] | None = None) -> pa.Table:
         """Return some rows, in that order."""
-        names = self._schema.names if columns is None else list(columns)
+        names = self.schema.names if columns is None else list(columns)
         # Arrow's own take would first join the chunks, which copies the catalogue to memory.
         order = np.argsort(rows)
         groups = np.split(rows[order], np.searchsorted(rows[order], self._starts[1:-1]))
@@ -159,7 +159,7 @@ class Spool:
             for chunk, first, group in zip(self._chunks, self._starts, groups, strict=False)
             if len(group)
         ]
-        table = pa.Table.from_batches(parts, pa.schema(map(self._schema.field, names)))
+        table = pa.Table.from_batches(parts, pa.schema(map(self.schema.field, names)))
         return table.take(np.argsort(order)).combine_chunks()
 
     def unfinished(self) -> pa.Table:

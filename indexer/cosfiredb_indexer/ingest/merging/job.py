@@ -14,10 +14,14 @@ from cosfiredb.progress import Report, report_nothing
 from cosfiredb.ranges import slices
 from cosfiredb.results.text import counted
 from cosfiredb_indexer.arguments import PathLike, as_list, as_path
+from cosfiredb_indexer.ingest.executors.workers import Workers
+from cosfiredb_indexer.ingest.galaxies.regrouping import regroup
+from cosfiredb_indexer.ingest.inputs.images import ImageOptions
 from cosfiredb_indexer.ingest.merging.labels import merge_labels
 from cosfiredb_indexer.ingest.merging.sources import SourceMerger
 from cosfiredb_indexer.ingest.merging.summary import MergeSummary
 from cosfiredb_indexer.ingest.plan import ledger
+from cosfiredb_indexer.ingest.plan.session import Policy, Session
 from cosfiredb_indexer.ingest.plan.writer import Writer
 
 _STATES_A_COMMIT = 1 << 16
@@ -69,8 +73,27 @@ def merge(
             cosfiredb.create(db_path, exist_ok=True, wait_s=wait_s, **made_as).close()
         for reader, other in zip(readers, opened, strict=True):
             _merge_one(writer, reader, other, summary, report or report_nothing)
+        _regroup(writer, report, summary)
         writer.renew_scores(report)
     return summary
+
+
+def _regroup(writer: Writer, report: Report | None, summary: MergeSummary) -> None:
+    """Join the galaxies that lay across the edge between two databases."""
+    assert writer.db is not None
+    policy = Policy(thumbnails=bool(writer.db.info()["thumbnails"]))
+    with Workers(lambda: writer.model) as pool:
+        for survey in writer.db.surveys:
+            session = Session(
+                writer,
+                pool,
+                survey=survey,
+                policy=policy,
+                image_options=ImageOptions(),
+                report=report,
+            )
+            regroup(session)
+            summary.notes += [*session.summary.notes, *session.summary.failed.values()]
 
 
 def _require_alike(db: Database, other: Database, *, is_target: bool) -> None:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from cosfiredb.progress import Report
 from cosfiredb.results.text import counted
 from cosfiredb.sky.crossmatch import given_name
-from cosfiredb.storage import BY_USER
+from cosfiredb.storage import BY_USER, GALAXY
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.encode.cutting import PER_CENT
 from cosfiredb_indexer.ingest.merging.summary import MergeSummary
@@ -77,6 +77,8 @@ class SourceMerger:
                 own = [arrivals[at] for at in indices]
                 held = [records[at] for at in indices] if origin else []
                 values = _values(theirs, own, held, block.take(indices), takes_row)
+                if origin == "stored" and not takes_cut and GALAXY in values.column_names:
+                    values = values.drop_columns(GALAXY)
                 weak = {
                     name
                     for name in values.column_names
@@ -128,14 +130,17 @@ def _what_wins(
     """Say whether the arrival's row, and whether its cut, replaces the record's."""
     if arrival.fit is None or record.fit is None:
         return False, False
+    more_rows = (arrival.n_components or 1) - (record.n_components or 1)
     if _is_stranger(arrival, record):
-        return False, arrival.fit // PER_CENT > record.fit // PER_CENT
+        return False, more_rows >= 0 and arrival.fit // PER_CENT > record.fit // PER_CENT
 
     def rank(own: Record) -> tuple[int | None, int]:
         mosaic = mosaics.get(own.image or 0)
         return own.fit, mosaic.standing.given if mosaic else own.given or 0
 
     is_later = (arrival.given or 0) > (record.given or 0) and arrival.content != record.content
+    if more_rows:  # A galaxy's code must go with its rows.
+        return is_later, more_rows > 0
     if arrival.image == record.image:
         return is_later, is_later
     return is_later, rank(arrival) > rank(record)

@@ -14,10 +14,20 @@ from cosfiredb.discovery.following import follow_sources
 from cosfiredb.encoders.model import Model
 from cosfiredb.ranges import Mask
 from cosfiredb.sky.crossmatch import given_name
-from cosfiredb.storage import Transaction
+from cosfiredb.storage import (
+    GALAXY,
+    LOCATING,
+    N_COMPONENTS,
+    OBJECT_COLUMNS,
+    OBJECT_FLUX,
+    OBJECT_ID,
+    OBJECT_SIZE,
+    Transaction,
+)
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.columns import CODE, FORMER_ID, THUMBNAIL, VECTOR
 from cosfiredb_indexer.ingest.encode.batch import encode_a_point
+from cosfiredb_indexer.ingest.plan import patches
 from cosfiredb_indexer.ingest.plan.naming import Claim, assign_ids
 from cosfiredb_indexer.ingest.plan.overlay import Overlay, is_changed
 from cosfiredb_indexer.ingest.plan.records import Record, Survey, identifying, sightings_of
@@ -54,16 +64,31 @@ class Written(NamedTuple):
 @lru_cache(2)
 def measured_columns(model: Model | None) -> frozenset[str]:
     """Return the names of the columns that come with a cut, whatever its row."""
-    own = (columns.BEAM, columns.BEAM_ORIGIN, columns.FIT, columns.IMAGE, columns.CUT)
+    own: tuple[str, ...] = (
+        columns.BEAM,
+        columns.BEAM_ORIGIN,
+        columns.FIT,
+        columns.IMAGE,
+        columns.CUT,
+    )
+    own += (*OBJECT_COLUMNS, GALAXY) if model and model.encoder.grouper else ()
     return frozenset(
         [*(encode_a_point(model).columns if model else ()), *own, CODE, VECTOR, THUMBNAIL]
     )
 
 
 def write_changes(
-    batch: Transaction, survey: Survey, changes: Sequence[Change], overlay: Overlay
+    batch: Transaction,
+    survey: Survey,
+    changes: Sequence[Change],
+    overlay: Overlay,
+    *,
+    is_regrouping: bool = False,
 ) -> list[Written]:
-    """Store changes. ``survey`` must show the database as it was when the batch began."""
+    """Store changes. ``survey`` must show the database as it was when the batch began.
+
+    Unless they come of regrouping, the sky around those that may be grouped becomes due for that.
+    """
     assert survey.db is not None
     tables, written = [], []
     leaving: list[str] = []
@@ -83,10 +108,24 @@ def write_changes(
     batch.withdraw(leaving, survey=survey.name, remember=False)
     for table in filter(len, tables):
         _add(batch, table, survey.name, survey.db.fingerprint)
+    after = pa.concat_tables(map(identifying, tables))
+    before = [
+        record for change in changes for record in change.records if record.galaxy is not None
+    ]
+    places = [(own.ra, own.dec, own.object_size_arcsec, own.galaxy) for own in before]
+    earlier = pa.Table.from_pylist(
+        [dict(zip(LOCATING, own, strict=True)) for own in places], after.select(LOCATING).schema
+    )
+    batch.retally(survey.name, pa.concat_tables([earlier, after.select(LOCATING)]))
+    if not is_regrouping:
+        marks = (
+            after[name].is_valid().to_numpy() for name in (columns.GROUPING, columns.JOINED, GALAXY)
+        )
+        patches.mark(batch, survey.name, sightings_of(after).take(np.any([*marks], axis=0)))
     follow_sources(
         batch,
         survey.name,
-        sightings_of(pa.concat_tables(map(identifying, tables))),
+        sightings_of(after),
         former_ids,
         were_stored=survey.holds,
         were_removed=survey.has_lost,
@@ -115,9 +154,9 @@ def _as_it_will_be(
 ) -> tuple[pa.Table, Mask]:
     table, everything = change.values.append_column("id", pa.array(ids)), np.ones(len(ids), bool)
     if not change.records:
-        return table, everything
+        return _with_objects(survey, table), everything
     old = survey.whole(change.records)
-    table = overlay.apply(old, table, weak=change.weak)
+    table = _with_objects(survey, overlay.apply(old, table, weak=change.weak))
     former = [
         None if given_name(own.id) == given_name(name) else own.id
         for own, name in zip(change.records, ids, strict=True)
@@ -128,6 +167,29 @@ def _as_it_will_be(
             names, table = pc.coalesce(names, table[FORMER_ID]), table.drop_columns(FORMER_ID)
         table = table.append_column(FORMER_ID, names)
     return table, everything if change.records[0].blob else is_changed(old, table)
+
+
+def _with_objects(survey: Survey, table: pa.Table) -> pa.Table:
+    """Make each row that is in no group a galaxy of its own, in a database that groups."""
+    if not (survey.db and survey.db.fingerprint and survey.db.model.encoder.grouper):
+        return table
+    names, count = table.column_names, len(table)
+
+    def column(name: str, kind: pa.DataType) -> pa.Array:
+        return table[name].cast(kind).combine_chunks() if name in names else pa.nulls(count, kind)
+
+    is_alone = column(GALAXY, pa.int64()).is_null()
+    alone = {
+        OBJECT_ID: (column("id", pa.string()), ""),
+        N_COMPONENTS: (pa.repeat(1, count), ""),
+        OBJECT_FLUX: (column("flux_mjy", pa.float64()), "mJy"),
+        OBJECT_SIZE: (column("size_arcsec", pa.float64()), "arcsec"),
+    }
+    result = table.select([name for name in names if name not in alone])
+    for name, (own, unit) in alone.items():
+        values = pc.if_else(is_alone, own, column(name, own.type))
+        result = result.append_column(pa.field(name, own.type, metadata={"unit": unit}), values)
+    return result
 
 
 def _add(batch: Transaction, table: pa.Table, survey: str, fingerprint: str | None) -> None:

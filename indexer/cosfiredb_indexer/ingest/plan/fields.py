@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from cosfiredb_indexer.ingest.inputs.files import read_stamp
-from cosfiredb_indexer.ingest.inputs.images import ImageFile, Standing
+from cosfiredb_indexer.ingest.inputs.images import ImageFile, ImageOptions, Standing
 from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
 from cosfiredb_indexer.ingest.plan.ledger import MosaicEntry
 from cosfiredb_indexer.ingest.plan.session import Session
@@ -79,11 +79,18 @@ class Fields:
         return [own for own in stored if own.is_at_hand or Path(own.path).name not in names]
 
     def _stored(self, content: int) -> ImageFile:
-        (path, facts, standing), options = self._known[content], self._session.image_options
+        path, facts, standing = self._known[content]
         entry, stamp = self._session.ledger.image(path), read_stamp(path)
-        is_there = bool(entry and content in entry.digests and entry.stamp == stamp)
-        stamp = stamp or (0, 0, 0)
-        return ImageFile(path, options, stamp, content, facts, standing, is_at_hand=is_there)
+        if entry and content in entry.digests and entry.stamp == stamp:
+            return ImageFile(path, entry.image_options, entry.stamp, content, facts, standing)
+        return ImageFile(
+            path, ImageOptions(), (0, 0, 0), content, facts, standing, is_at_hand=False
+        )
+
+    def at_hand(self, content: int) -> ImageFile | None:
+        """Return the mosaic that has a digest, if it is still where it was last seen."""
+        image = self._stored(content) if content in self._known else None
+        return image if image and image.is_at_hand else None
 
     def _with_standings(self, images: Sequence[ImageFile]) -> list[ImageFile]:
         """Enter mosaics in the ledger. An earlier version that is given alone is the latest."""

@@ -8,10 +8,12 @@ import numpy as np
 
 from cosfiredb.ranges import Indices, slices
 from cosfiredb.results.text import counted
+from cosfiredb.sky.crossmatch import Sightings
 from cosfiredb_indexer.ingest.encode.batch import BatchResult, encode_batch, rehearse_batch
 from cosfiredb_indexer.ingest.encode.cutting import Task
 from cosfiredb_indexer.ingest.inputs.files import Failure
 from cosfiredb_indexer.ingest.inputs.sources import NO_IMAGE, Input, Sources
+from cosfiredb_indexer.ingest.plan import patches
 from cosfiredb_indexer.ingest.plan.changes import write_changes
 from cosfiredb_indexer.ingest.plan.leavers import Leaving, Roll
 from cosfiredb_indexer.ingest.plan.overlay import Overlay
@@ -79,7 +81,7 @@ class _Reconciliation:
                 self._recorder.add(block.take(indices), BatchResult())
             for indices in _pieces(np.flatnonzero(has_cut), BATCH_ROWS):
                 ranks = [rank for at in indices if (rank := steps[at].to_reach)]
-                yield block.take(indices), Task.of(to_cut.take(indices), self._input.images, ranks)
+                yield block.take(indices), Task.of(self._input, to_cut.take(indices), ranks)
 
     def _cut(self, batches: Iterable[_Batch]) -> None:
         session = self._session
@@ -155,6 +157,10 @@ class _Reconciliation:
         for part in slices(len(records), COMMIT_ROWS):
             with self._session.writer.transaction() as batch:
                 ids = [record.id for record in survey.unchanged(records[part])]
+                grouped = [record for record in records[part] if record.grouping]
+                places = [(own.id, own.ra, own.dec) for own in grouped]
+                if places:
+                    patches.mark(batch, survey.name, Sightings.of(*zip(*places, strict=True)))
                 self._summary.removed += batch.withdraw(ids, survey=survey.name, remember=remember)
 
     def _drop_qualifiers(self) -> None:
@@ -175,7 +181,4 @@ def _pieces(indices: Indices, size: int) -> list[Indices]:
 
 
 def _part(sources: Sources, task: Task, which: Indices) -> _Batch:
-    arrays = (values[which] for values in task[1:-1])
-    return sources.take(which), Task._make(
-        [task.images, *arrays, [task.to_reach[at] for at in which]]
-    )
+    return sources.take(which), task.take(which)

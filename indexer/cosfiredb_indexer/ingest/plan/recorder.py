@@ -7,7 +7,7 @@ from contextlib import nullcontext
 import pyarrow as pa
 
 from cosfiredb.results.text import counted
-from cosfiredb.storage import Transaction
+from cosfiredb.storage import OBJECT_COLUMNS, Transaction
 from cosfiredb_indexer.ingest.columns import FIT, IMAGE, INDEX
 from cosfiredb_indexer.ingest.encode.batch import BatchResult
 from cosfiredb_indexer.ingest.encode.cutting import rank_of
@@ -81,9 +81,9 @@ class Recorder:
         steps, sources = self._planner.steps(sources)
         found = zip(*(cuts[name].to_pylist() for name in (INDEX, FIT, IMAGE)), strict=True)
         ranks = {at: rank_of(fit, self._images[image]) for at, fit, image in found}
-        is_own = self._input.has_own_cutouts
+        follows = self._input.rows_follow_pixels
         settled = [
-            step.given_cut(ranks.get(at), is_own_cutout=is_own) for at, step in enumerate(steps)
+            step.given_cut(ranks.get(at), row_follows=follows) for at, step in enumerate(steps)
         ]
         return settled, sources
 
@@ -92,6 +92,7 @@ class Recorder:
     ) -> None:
         session, arriving = self._session, self._planner.arriving(sources)
         measured = cuts.column_names if len(cuts) else [*measured_columns(session.writer.model)]
+        measured.extend(OBJECT_COLUMNS if session.writer.model.encoder.grouper else ())
         kinds = list(changes_for(self._input, sources, arriving, steps, cuts, measured))
         written = write_changes(batch, session.survey, [own for _, own in kinds], self._overlay)
         session.ledger.write(batch)

@@ -12,7 +12,16 @@ import pyarrow.compute as pc
 from cosfiredb.database import Database
 from cosfiredb.sky.crossmatch import USUAL_BEAM_ARCSEC, Sightings, chord
 from cosfiredb.sky.geometry import separation_deg, unit_vectors
-from cosfiredb.storage import BY_USER, GIVEN, Transaction, removals
+from cosfiredb.storage import (
+    BY_USER,
+    GALAXY,
+    GIVEN,
+    N_COMPONENTS,
+    OBJECT_ID,
+    OBJECT_SIZE,
+    Transaction,
+    removals,
+)
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.inputs.files import digest
 from cosfiredb_indexer.ingest.plan.writer import Writer
@@ -20,9 +29,11 @@ from cosfiredb_indexer.ingest.plan.writer import Writer
 _INTEGERS = (columns.FIT, columns.IMAGE, columns.CUT, columns.CATALOGUE, columns.CONTENT, GIVEN)
 _SCHEMA = pa.schema(
     {"id": pa.string()}
-    | dict.fromkeys(("ra", "dec", columns.BEAM, "size_arcsec"), pa.float64())
+    | dict.fromkeys(("ra", "dec", columns.BEAM, "size_arcsec", "flux_mjy"), pa.float64())
     | dict.fromkeys(_INTEGERS, pa.int64())
-    | {columns.LISTED: pa.string(), BY_USER: pa.bool_(), "#blob": pa.string(), "#at": pa.int64()}
+    | dict.fromkeys((columns.LISTED, columns.GROUPING, columns.JOINED, OBJECT_ID), pa.string())
+    | {GALAXY: pa.int64(), N_COMPONENTS: pa.int64(), OBJECT_SIZE: pa.float64()}
+    | {BY_USER: pa.bool_(), "#blob": pa.string(), "#at": pa.int64()}
 )
 _STORED = _SCHEMA.names[1:-3]
 _LISTED_IN_FILTER = 64
@@ -40,6 +51,7 @@ class Record(NamedTuple):
     dec: float | None
     beam_arcsec: float | None
     size_arcsec: float | None
+    flux_mjy: float | None
     fit: int | None
     image: int | None
     cut: int | None
@@ -47,6 +59,12 @@ class Record(NamedTuple):
     content: int | None
     given: int | None
     listed: str | None
+    grouping: str | None
+    joined: str | None
+    object_id: str | None
+    galaxy: int | None
+    n_components: int | None
+    object_size_arcsec: float | None
     by_user: bool | None
     blob: str | None
     at: int | None
@@ -147,11 +165,28 @@ class Survey:
             return set()
         return set(self.db.lookup(ids, survey=self.name)["id"].to_pylist())
 
-    def unchanged(self, records: Sequence[Record]) -> list[Record]:
-        """Return those of some stored sources that no other writer has changed since."""
+    def records(self, ids: Sequence[str]) -> list[Record]:
+        """Return those of some sources that are stored, in that order."""
         assert self.db is not None
-        now = self.db.lookup([own.id for own in records], survey=self.name, columns=_STORED)
-        return list(set(as_records(identifying(now))).intersection(records))
+        return as_records(identifying(self.db.lookup(ids, survey=self.name, columns=_STORED)))
+
+    def with_fellows(self, ids: Sequence[str]) -> list[Record]:
+        """Return some stored sources, and the other rows of their galaxies."""
+        assert self.db is not None
+        records = self.records(ids)
+        for record in {own.galaxy: own for own in records if own.galaxy is not None}.values():
+            radius = ((record.object_size_arcsec or 0) + 1) / 3600
+            ra, dec = np.array([record.ra, record.dec], float)
+            near = self.db.around(ra, dec, radius, columns=_STORED)
+            near = as_records(identifying(near.filter(pc.equal(near["survey"], self.name))))
+            records += [own for own in near if own.galaxy == record.galaxy]
+        return list(dict.fromkeys(records))
+
+    def unchanged(self, records: Sequence[Record]) -> list[Record]:
+        """Return those of some stored sources whose rows no other writer has changed since."""
+        before = {(own.id, own.content, own.listed) for own in records}
+        now = self.records([own.id for own in records])
+        return [own for own in now if (own.id, own.content, own.listed) in before]
 
     def has_lost(self, ids: Sequence[str]) -> set[str]:
         """Return those of some ids that removed sources had."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cosfiredb.columns.tables import DEFAULT_SURVEY
+from cosfiredb.errors import InputError
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.ingest.executors.workers import Workers
 from cosfiredb_indexer.ingest.inputs.files import Failure
@@ -22,6 +23,9 @@ class Policy:
     restore: bool = False
     thumbnails: bool = True
     dry_run: bool = False
+    group: bool = True
+    object_column: str | None = None
+    find_sources: bool = False
 
 
 class Session:
@@ -49,10 +53,23 @@ class Session:
         self.image_options, self.report = image_options, report or report_nothing
         self.summary = Summary()
         self.failures: dict[str, Failure] = {}
+        self._check_policy()
 
     def fail(self, path: str, failure: Failure) -> None:
         self.failures[path] = failure
         self.summary.failed[path] = failure.message
+
+    def _check_policy(self) -> None:
+        """Refuse options that cannot apply."""
+        if self.policy.object_column is None:
+            return
+        if not self.policy.group or self.policy.find_sources:
+            raise InputError("--object-column goes with neither --no-group nor --find-sources.")
+        if self.writer.model.encoder.grouper is None:
+            raise InputError(
+                f"--object-column cannot apply: the model of {self.writer.path} takes each row for "
+                "a galaxy. Make a database that groups with 'cosfiredb migrate'."
+            )
 
     def commit_ledger(self) -> None:
         """Store whatever the ledger has yet to."""

@@ -72,16 +72,22 @@ class Step(NamedTuple):
     def writes(self) -> bool:
         return self.takes_cut or self.is_update or self.is_unlisted
 
-    def given_cut(self, rank: Rank | None, *, is_own_cutout: bool) -> "Step":
-        """Return the step once its cut has been tried. A cutout's row goes with its pixels."""
+    def given_cut(self, rank: Rank | None, *, row_follows: bool) -> "Step":
+        """Return the step once its cut has been tried. See `Input.rows_follow_pixels`."""
         if self.to_reach is None:
             return self
         if rank is not None and rank >= self.to_reach:
             return self._replace(takes_cut=True)
-        return self._replace(takes_row=False, takes_id=False) if is_own_cutout else self
+        return self._replace(takes_row=False, takes_id=False) if row_follows else self
 
 
 NEW = Step(None, ANY_CUT, takes_row=True, takes_id=True)
+
+
+def cuts_of(given: Input, sources: Sources) -> Indices:
+    """Digest what sources are cut with."""
+    places = cut_digests(*map(sources.floats, ("ra", "dec", "size_arcsec")))
+    return np.asarray(places ^ given.are_components(sources))
 
 
 def cut_digests(ra_deg: ArrayLike, dec_deg: ArrayLike, size_arcsec: ArrayLike) -> Indices:
@@ -158,12 +164,14 @@ class Planner:
         if records and "size_arcsec" in self._input.lacks:
             sizes = [records[at].size_arcsec if at in records else None for at in range(len(steps))]
             sources = sources._replace(rows=with_column(sources.rows, "size_arcsec", sizes))
-        ra, dec, size = map(sources.floats, ("ra", "dec", "size_arcsec"))
-        cuts, ids = cut_digests(ra, dec, size).tolist(), sources.rows["id"].to_pylist()
+        ra, dec = map(sources.floats, ("ra", "dec"))
+        cuts, ids = cuts_of(self._input, sources).tolist(), sources.rows["id"].to_pylist()
+        keys = self._input.membership.keys(sources.rows).to_pylist() if records else []
         is_at_hand = self._is_at_hand[sources.choices] & (sources.choices != NO_IMAGE)
         choices = np.where(is_at_hand, sources.choices, NO_IMAGE)
         for at, record in records.items():
-            step = self._row_step(record, ids[at], int(sources.contents[at]))
+            is_changed = (sources.contents[at], keys[at]) != (record.content, record.grouping)
+            step = self._row_step(record, ids[at], is_changed)
             if step.is_stored and record.fit is not None:
                 own = choices[at], sources.closeness[at]
                 step = self._cut_step(step, *own, cuts[at], (ra[at], dec[at]))
@@ -174,7 +182,7 @@ class Planner:
                 steps[at] = self._unfinished_step(steps[at], ids[at])
         return steps, sources._replace(choices=choices)
 
-    def _row_step(self, record: Record, name: str, content: int) -> Step:
+    def _row_step(self, record: Record, name: str, is_changed: bool) -> Step:
         lineage = self._edition.lineage
         if record.blob is not None:
             is_barred = record.by_user and not self._policy.restore
@@ -187,7 +195,7 @@ class Planner:
         # A cutout that comes alone knows less than any catalogue's row.
         is_later = self._edition.given >= (record.given or 0) and (lineage or not record.catalogue)
         may_change = bool(is_later) and not is_stranger
-        takes_row = may_change and (content != record.content or not is_namesake)
+        takes_row = may_change and (is_changed or not is_namesake)
         return Step(
             record,
             takes_row=takes_row,
@@ -222,7 +230,11 @@ class Planner:
         is_outdated = not step.is_stranger and any(
             own[k].standing.field == to_reach[1] for k in better
         )
-        return step._replace(to_reach=to_reach, is_outdated=is_outdated) if better else step
+        step = step._replace(to_reach=to_reach, is_outdated=is_outdated)
+        if better:
+            return step
+        row_follows = self._input.rows_follow_pixels and len(others) == len(own)
+        return step.given_cut(None, row_follows=row_follows)._replace(to_reach=None)
 
     def _unfinished_step(self, step: Step, name: str) -> Step:
         """A row that may be cut short changes no record, and is not added beside its namesake."""

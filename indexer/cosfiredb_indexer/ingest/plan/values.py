@@ -9,14 +9,24 @@ import pyarrow as pa
 
 from cosfiredb.names import unique_names
 from cosfiredb.ranges import Indices
-from cosfiredb.storage import GIVEN
-from cosfiredb_indexer.ingest.columns import CATALOGUE, CONTENT, CUT, INDEX, LISTED
+from cosfiredb.storage import GALAXY, GIVEN
+from cosfiredb_indexer.ingest.columns import (
+    BEAM,
+    BEAM_ORIGIN,
+    CATALOGUE,
+    CONTENT,
+    CUT,
+    FIT,
+    IMAGE,
+    INDEX,
+    LISTED,
+)
 from cosfiredb_indexer.ingest.inputs.sources import Input, Sources
 from cosfiredb_indexer.ingest.inputs.spool import ROW_NUMBER
 from cosfiredb_indexer.ingest.plan.changes import Change
 from cosfiredb_indexer.ingest.plan.matching import Arriving
 from cosfiredb_indexer.ingest.plan.records import Record, listing
-from cosfiredb_indexer.ingest.plan.steps import Step, cut_digests, stored_cut
+from cosfiredb_indexer.ingest.plan.steps import Step, cuts_of, stored_cut
 
 
 def changes_for(
@@ -35,7 +45,7 @@ def changes_for(
     for at, step in enumerate(steps):
         if step.writes:
             origin = step.record and (step.record.blob or "stored")
-            kinds[origin, step.takes_row, step.takes_cut].append(at)
+            kinds[origin, step.takes_row, step.takes_cut, _is_cut_as_galaxy(given, step)].append(at)
     cut_rows = np.zeros(len(steps), np.int64)
     cut_rows[cuts[INDEX].to_numpy()] = np.arange(len(cuts))
     for indices in map(np.array, kinds.values()):
@@ -43,7 +53,12 @@ def changes_for(
         records = [record for at in indices if (record := steps[at].record)]
         tables = [pa.table(_provenance(given, own, records, step))]
         if step.takes_cut:
-            tables.insert(0, cuts.take(cut_rows[indices]).drop_columns(INDEX))
+            cut = cuts.take(cut_rows[indices]).drop_columns(INDEX)
+            if _is_cut_as_galaxy(given, step):
+                cut = cut.select([BEAM, BEAM_ORIGIN, FIT, IMAGE])
+            elif records:
+                cut = cut.append_column(GALAXY, pa.nulls(len(cut), pa.int64()))
+            tables.insert(0, cut)
         if step.takes_row:
             unused = {"id", ROW_NUMBER, *(given.lacks if records else ())}
             rows = own.rows.select([name for name in own.rows.column_names if name not in unused])
@@ -55,18 +70,28 @@ def changes_for(
         yield indices, Change(values, records, claims)
 
 
+def _is_cut_as_galaxy(given: Input, step: Step) -> bool:
+    """Whether a record keeps its galaxy's code until that is cut again, after grouping."""
+    is_shared = step.is_stored and step.record and (step.record.n_components or 1) > 1
+    return bool(is_shared and not given.has_own_cutouts)
+
+
 def _provenance(
     given: Input, sources: Sources, records: Sequence[Record], step: Step
 ) -> dict[str, Any]:
     lineage, count = given.edition.lineage, len(sources.numbers)
     columns: dict[str, Any] = {}
     if step.takes_cut:
-        columns[CUT] = cut_digests(*map(sources.floats, ("ra", "dec", "size_arcsec")))
+        columns[CUT] = cuts_of(given, sources)
     else:
         columns[CUT] = [stored_cut(record) for record in records]
     if step.takes_row:
         columns[CATALOGUE], columns[CONTENT] = np.full(count, lineage), sources.contents
         columns[GIVEN] = np.full(count, given.edition.given)
+        membership = given.membership.columns(sources.rows)
+        columns |= {
+            name: own for name, own in membership.items() if records or own.null_count < count
+        }
     if records:
         owners = [lineage if step.takes_row else record.catalogue for record in records]
         others = (
