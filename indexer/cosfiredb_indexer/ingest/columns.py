@@ -19,6 +19,7 @@ GROUPING = "_grouping"  # `LEARNED`, or the key of a team's group; null if it is
 JOINED = "_joined"  # the rows that a user has made one galaxy share this
 MINOR, ANGLE = "_minor_arcsec", "_angle_deg"
 LEARNED = "learned"
+OF_ITS_OWN_CUT = (FIT, IMAGE, CUT, BEAM, BEAM_ORIGIN)  # which a row keeps in any galaxy
 
 # These stand only in tables on their way to the database.
 INDEX, CODE, VECTOR, THUMBNAIL = "#index", "#code", "#vector", "#thumbnail"

@@ -26,7 +26,6 @@ from cosfiredb_indexer.ingest.plan.session import Session
 
 _ROWS_A_REGION = 100_000
 _GALAXIES_A_COMMIT = 2048
-_OF_THE_ROW = (columns.FIT, columns.IMAGE, columns.CUT, columns.BEAM, columns.BEAM_ORIGIN)
 
 
 def regroup(session: Session) -> None:
@@ -122,7 +121,7 @@ class _Regrouping:
     def _is_shared(self, name: str) -> bool:
         """Whether a column comes from pixels, and so is the same in all of a galaxy's rows."""
         is_measured = name in measured_columns(self._session.writer.model)
-        return is_measured and name not in (*_OF_THE_ROW, *OBJECT_COLUMNS, GALAXY)
+        return is_measured and name not in (*columns.OF_ITS_OWN_CUT, *OBJECT_COLUMNS, GALAXY)
 
     def _cut(self, region: Region, members: list[Indices], found: Galaxies) -> pa.Table:
         """Encode galaxies. Those that no mosaic at hand can give are left out."""

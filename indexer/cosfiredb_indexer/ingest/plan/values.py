@@ -11,15 +11,12 @@ from cosfiredb.names import unique_names
 from cosfiredb.ranges import Indices
 from cosfiredb.storage import GALAXY, GIVEN
 from cosfiredb_indexer.ingest.columns import (
-    BEAM,
-    BEAM_ORIGIN,
     CATALOGUE,
     CONTENT,
     CUT,
-    FIT,
-    IMAGE,
     INDEX,
     LISTED,
+    OF_ITS_OWN_CUT,
 )
 from cosfiredb_indexer.ingest.inputs.sources import Input, Sources
 from cosfiredb_indexer.ingest.inputs.spool import ROW_NUMBER
@@ -55,7 +52,7 @@ def changes_for(
         if step.takes_cut:
             cut = cuts.take(cut_rows[indices]).drop_columns(INDEX)
             if _is_cut_as_galaxy(given, step):
-                cut = cut.select([BEAM, BEAM_ORIGIN, FIT, IMAGE])
+                cut = cut.select([name for name in OF_ITS_OWN_CUT if name != CUT])
             elif records:
                 cut = cut.append_column(GALAXY, pa.nulls(len(cut), pa.int64()))
             tables.insert(0, cut)
