@@ -9,7 +9,7 @@ import faiss
 import pytest
 
 import cosfiredb
-from cosfiredb.storage.records.manifest import FORMAT
+from cosfiredb.storage.records.manifest import FORMAT, FORMAT_KEY
 from scripts.make_format_sample import add, answers
 
 
@@ -50,3 +50,20 @@ def test_it_can_be_written_to(sample):
         assert answers(db, recorded["searches"]) == recorded | {"version": recorded["version"] + 2}
     (segment,) = (path / "segments").iterdir()
     assert faiss.read_index_binary(str(segment)).ntotal == 103
+
+
+def test_only_a_change_raises_its_format(sample):
+    path, _ = sample
+
+    def stated():
+        with cosfiredb.open(path) as db, db._store.read() as reader:
+            assert int(reader.need(FORMAT_KEY)) == db.info()["format"]
+            return db.info()["format"]
+
+    records, before = (path / "data.mdb").read_bytes(), stated()
+    assert (path / "data.mdb").read_bytes() == records
+    with cosfiredb.open(path, "w") as db:
+        db.label({"lotss:2": 3})
+        assert stated() == before
+        db.update({"id": ["lotss:2"], "note": ["odd"]})
+    assert stated() == FORMAT

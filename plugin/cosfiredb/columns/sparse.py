@@ -1,6 +1,7 @@
 """A column in memory without its nulls, so that it costs only the rows that have a value."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,20 @@ import pyarrow as pa
 
 from cosfiredb.columns.schema import Kind, widen
 from cosfiredb.ranges import Indices
+
+
+@cache
+def _zeros(power: int) -> pa.Buffer:
+    return pa.py_buffer(bytes(1 << power))
+
+
+def shared_nulls(count: int, type_: pa.DataType) -> pa.Array:
+    """Like ``pa.nulls``, but any number of these arrays take the memory of one."""
+    zeros = _zeros((8 * count + 8).bit_length())
+    # Each buffer is cut to its length, or Arrow would count and write the whole of it.
+    lengths = [(count + 7) // 8]
+    lengths += [4 * count + 4, 0] if type_ == pa.string() else [(count * type_.bit_width + 7) // 8]
+    return pa.Array.from_buffers(type_, count, [zeros[:length] for length in lengths], count)
 
 
 class SparseValues(NamedTuple):
@@ -48,7 +63,7 @@ class SparseValues(NamedTuple):
         if self.row_offsets is None:
             return self.values
         if not len(self.values):
-            return pa.nulls(count, self.values.type)
+            return shared_nulls(count, self.values.type)
         indices = np.full(count, -1)
         indices[self.row_offsets] = np.arange(len(self.values))
         return self.values.take(pa.array(indices, mask=indices < 0))

@@ -73,13 +73,13 @@ def _filled(blank: Any, data: NDArray[Any], nulls: Mask | None = None) -> Any:
         notes = {"name": blank.name, "unit": blank.unit, "description": blank.description}
         return type_(data, copy=False, **notes, **({} if nulls is None else {"mask": nulls}))
     column = np.ndarray.__new__(type_, data.shape, data.dtype, data.data)
-    own = vars(blank) | {"_meta": {}}
+    own = vars(blank) | {"_meta": {}, "indices": []}
     if nulls is not None:
         usual = _masked_attributes(data.dtype)
         inherited = {name: own.get(name, value) for name, value in usual["_optinfo"].items()}
         vars(column).update(usual, _mask=nulls, _fill_value=usual["_fill_value"].copy())
         vars(column).update(_optinfo=inherited, _basedict=dict(inherited))
-    vars(column).update(own, indices=[])
+    vars(column).update(own)
     return column
 
 

@@ -17,6 +17,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.columns.schema import ARROW_TYPES, Column, find_column
+from cosfiredb.columns.sparse import shared_nulls
 from cosfiredb.columns.tables import key_texts, survey_texts
 from cosfiredb.errors import CosfireError, NotFoundError, QueryError
 from cosfiredb.lazy import lazy
@@ -277,8 +278,8 @@ class RowSet:
 
     def read(self, column: Column) -> pa.Array:
         pieces = [segment.shown(column, row_offsets) for segment, row_offsets in self.groups]
-        if not pieces:
-            return pa.nulls(0, ARROW_TYPES[column.kind])
+        if all(piece.null_count == len(piece) for piece in pieces):
+            return shared_nulls(len(self), ARROW_TYPES[column.kind])
         found = pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces)
         return found if self._back is None else found.take(arrow_indices(self._back))
 

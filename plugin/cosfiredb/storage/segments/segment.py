@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.columns.schema import ARROW_TYPES, ID, SURVEY, Column, converted_by_survey, widen
-from cosfiredb.columns.sparse import SparseValues
+from cosfiredb.columns.sparse import SparseValues, shared_nulls
 from cosfiredb.lazy import lazy
 from cosfiredb.ranges import Indices, Mask, expand
 from cosfiredb.storage.records.blocks import Get, removals
@@ -85,7 +85,8 @@ class Segment:
         """Return some rows of a column in their stored units, and in its present type."""
         stored = self.stored(column.name)
         if stored is None:
-            return pa.nulls(len(self.offsets[which]), ARROW_TYPES[column.kind])
+            count = len(self.offsets[which] if isinstance(which, slice) else which)
+            return shared_nulls(count, ARROW_TYPES[column.kind])
         values = stored.read(which)
         return values if stored.kind == column.kind else widen(values, column.kind)
 
