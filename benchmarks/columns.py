@@ -2,9 +2,9 @@
 
     python -m benchmarks.columns [--rows N]
 
-Disk is the whole folder after `reindex`. A search is by id, and its time is the median CPU time
-of alternating runs. A survey's own columns are read when first used, so searches are timed both
-with the hits' ids read and with every column read.
+Disk is the whole folder after `reindex`. A search is for 100 hits, and its time is the median CPU
+time of alternating runs. A survey's own columns are read when first used, so one search also reads
+every column. Another asks for a single column, to show what ten times the sources cost alone.
 """
 
 import argparse
@@ -12,7 +12,6 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +22,20 @@ from benchmarks.common import print_table, verdict
 
 OWN_COLUMNS = 40
 REPEATS = 21
-USES: dict[str, Callable[[Any], object]] = {
-    "ids read": lambda hits: hits["id"].tolist(),
-    "every column read": lambda hits: [hits[name] for name in hits.colnames],
+Search = Callable[[cosfiredb.Database], object]
+
+
+def every_column(hits: Any) -> object:
+    return [hits[name] for name in hits.colnames]
+
+
+SEARCHES: dict[str, Search] = {
+    "By id": lambda db: db.search(id="0-1", k=100)["id"],
+    "By code": lambda db: db.search(code=bytes(32), k=100)["id"],
+    "By code, with only flux asked for": lambda db: db.search(
+        code=bytes(32), k=100, columns=["flux_mjy"]
+    )["id"],
+    "By id, reading every column": lambda db: every_column(db.search(id="0-1", k=100)),
 }
 
 
@@ -57,13 +67,13 @@ def wide_beside_narrow(folder: Path) -> None:
     print_table("A few wide sources", ["Database", "MB"], [(a, f"{b:.1f}") for a, b in rows])
 
 
-def search_ms(databases: list[cosfiredb.Database], k: int, use: Any) -> list[float]:
-    def once(db: cosfiredb.Database, row: int) -> float:
+def search_ms(databases: list[cosfiredb.Database], search: Search) -> list[float]:
+    def once(db: cosfiredb.Database) -> float:
         start = time.process_time()
-        use(db.search(id=f"0-{row}", k=k))
+        search(db)
         return 1000 * (time.process_time() - start)
 
-    runs = [list(map(partial(once, row=row), databases)) for row in range(REPEATS)]
+    runs = [list(map(once, databases)) for _ in range(REPEATS)]
     return [statistics.median(times) for times in zip(*runs, strict=True)]
 
 
@@ -77,15 +87,13 @@ def many_surveys(folder: Path, rows: int) -> None:
                 add_survey(db, number, rows, OWN_COLUMNS)
         measures = [("Disk, MB", [reindexed_mb(few), reindexed_mb(many)], 12)]
         measures += [
-            (f"Search, k = {k}, {name}, ms", search_ms([few, many], k, use), 2)
-            for name, use in USES.items()
-            for k in (10, 100)
+            (f"{name}, ms", search_ms([few, many], way), 2) for name, way in SEARCHES.items()
         ]
     print_table(
         f"Surveys of {rows:,} sources, each with {OWN_COLUMNS} columns of its own",
         ["Measure", "5 surveys", "50 surveys", "Ratio", "Target"],
         [
-            (name, f"{a:.1f}", f"{b:.1f}", f"{b / a:.1f}", f"{most}: {verdict(b <= most * a)}")
+            (name, f"{a:.2f}", f"{b:.2f}", f"{b / a:.1f}", f"{most}: {verdict(b <= most * a)}")
             for name, (a, b), most in measures
         ],
     )

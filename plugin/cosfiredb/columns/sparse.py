@@ -7,8 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from cosfiredb.columns.schema import Kind, widen
+from cosfiredb.columns.schema import ARROW_TYPES, Kind, widen
 from cosfiredb.ranges import Indices
+
+# A row offset takes 4 bytes, so at this share even a float32 column is no larger sparse.
+SPARSE_SHARE = 0.5
 
 
 @cache
@@ -26,37 +29,46 @@ def shared_nulls(count: int, type_: pa.DataType) -> pa.Array:
 
 
 class SparseValues(NamedTuple):
-    """The values of a column that are not null, and their row offsets in rising order.
+    """The values of some rows of a column, and their row offsets. The other rows are null.
 
-    ``row_offsets`` is None if every row has a value.
+    ``row_offsets`` rise. They are None if ``values`` has a value or a null for every row.
     """
 
     values: pa.Array
     row_offsets: Indices | None = None
 
-    @classmethod
-    def of(cls, values: pa.Array) -> "SparseValues":
-        if not values.null_count:
-            return cls(values)
-        return cls(values.drop_null(), np.flatnonzero(values.is_valid().to_numpy(False)))
+    @property
+    def filled(self) -> int:
+        """The number of values that are not null."""
+        return int(len(self.values) - self.values.null_count)
+
+    def without_nulls(self) -> tuple[pa.Array, Indices]:
+        if self.row_offsets is not None:
+            return self.values, self.row_offsets
+        return self.values.drop_null(), np.flatnonzero(self.values.is_valid().to_numpy(False))
 
     @classmethod
     def joined(
         cls, parts: Sequence[tuple["SparseValues | None", int]], kind: Kind
     ) -> "SparseValues | None":
         """Concatenate parts, each given with its number of rows. Return None if all is null."""
-        held, start = [], 0
-        for sparse, count in parts:
-            if sparse is not None and len(sparse.values):
-                held.append((widen(sparse.values, kind), sparse.row_offsets, start, count))
-            start += count
-        if not held:
+        filled = sum(part.filled for part, _ in parts if part)
+        if not filled:
             return None
-        values = held[0][0] if len(held) == 1 else pa.concat_arrays([part[0] for part in held])
-        if len(values) == start:
-            return cls(values)
-        offsets = [first + (np.arange(n) if own is None else own) for _, own, first, n in held]
-        return cls(values, np.concatenate(offsets))
+        if filled > SPARSE_SHARE * sum(count for _, count in parts):
+            pieces = [
+                widen(part.dense(count), kind) if part else shared_nulls(count, ARROW_TYPES[kind])
+                for part, count in parts
+            ]
+            return cls(pieces[0] if len(pieces) == 1 else pa.concat_arrays(pieces))
+        pieces, row_offsets, start = [], [], 0
+        for part, count in parts:
+            if part:
+                values, own_offsets = part.without_nulls()
+                pieces.append(widen(values, kind))
+                row_offsets.append(start + own_offsets)
+            start += count
+        return cls(pa.concat_arrays(pieces), np.concatenate(row_offsets))
 
     def dense(self, count: int) -> pa.Array:
         """Return a value or a null for each of ``count`` rows."""

@@ -29,13 +29,20 @@ Inserted = Mapping[str, Mapping[str, Any]]
 _MOST_PADDED_CHARACTERS = 1 << 25
 
 
-def chosen_columns(view: ReadSnapshot, names: Iterable[str] | None, *always: str) -> list[Column]:
+def _public_columns(view: ReadSnapshot) -> tuple[Column, ...]:
+    if "public_columns" not in view.derived:
+        public = (column for name, column in view.columns.items() if not name.startswith("_"))
+        view.derived["public_columns"] = tuple(public)
+    columns: tuple[Column, ...] = view.derived["public_columns"]
+    return columns
+
+
+def chosen_columns(
+    view: ReadSnapshot, names: Iterable[str] | None, *always: str
+) -> Sequence[Column]:
     """Return the named columns after ``always``; by default, all that are not hidden."""
     if names is None:
-        if "public_columns" not in view.derived:
-            public = [column for name, column in view.columns.items() if not name.startswith("_")]
-            view.derived["public_columns"] = public
-        return list(view.derived["public_columns"])
+        return _public_columns(view)
     names = [names] if isinstance(names, str) or not np.iterable(names) else names
     found = (need_column(view.columns, str(name)) for name in (*always, *names))
     return list({column.name: column for column in found}.values())
@@ -107,17 +114,23 @@ def hit_columns(query: Any, rank: Any, distance: Any) -> Inserted:
     return {"id": {"query": query, "rank": rank}, "survey": {"distance": distance}}
 
 
-def _survey_columns(view: ReadSnapshot) -> dict[str, Column]:
-    """Return the columns that only some surveys have, and all of those in the same unit."""
-    if "survey_columns" not in view.derived:
+def _early_columns(view: ReadSnapshot, columns: Sequence[Column]) -> list[Column]:
+    """Return the columns to read at once.
+
+    The others are those that only some surveys have, in one unit, so that none needs a warning.
+    """
+    is_default = columns is _public_columns(view)
+    early: list[Column] | None = view.derived.get("early_columns") if is_default else None
+    if early is None:
         surveys = view.manifest.surveys.keys()
-        view.derived["survey_columns"] = {
-            name: column
-            for name, column in view.columns.items()
-            if len(set(column.units.values())) == 1 and not column.units.keys() >= surveys
-        }
-    found: dict[str, Column] = view.derived["survey_columns"]
-    return found
+        early = [
+            column
+            for column in columns
+            if len(set(column.units.values())) != 1 or column.units.keys() >= surveys
+        ]
+    if is_default:
+        view.derived["early_columns"] = early
+    return early
 
 
 class LateColumns:
@@ -140,7 +153,6 @@ class LateColumns:
         self._columns, self._before, self._surveys, self._made = columns, before, surveys, made
         self._source: RowSet | dict[str, tuple[NDArray[Any], Mask | None]] = row_set
         self.rows = len(row_set)
-        row_set.view.late_readers.add(self)
 
     @lazy
     def _by_name(self) -> dict[str, Column]:
@@ -177,21 +189,23 @@ def to_astropy(
     """Build a table. ``before`` maps a stored column's name to new columns that precede it."""
     from cosfiredb.results.table import Results  # Importing astropy.table is slow.
 
-    view, table, made, before = row_set.view, Results(), {}, before or {}
+    view, table, before = row_set.view, Results(), before or {}
+    made: dict[str, Any] = {}
     surveys: Iterable[str] = view.manifest.surveys
     if len(view.manifest.surveys) > 1 and len(row_set):
         surveys = set(row_set.texts(view.columns["survey"]).tolist())
-    late = _survey_columns(view)
-    early = [column for column in columns if column.name not in late or column.name in before]
+    for inserted in before.values():
+        made |= {name: _filled(_blank(name, None, None), data) for name, data in inserted.items()}
+    early = _early_columns(view, columns)
     for column in early:
-        for name, data in before.get(column.name, {}).items():
-            made[name] = _filled(_blank(name, None, None), data)
         blank = _blank(column.name, result_unit(column, surveys), column.description)
         made[column.name] = _filled(blank, *_numpy(row_set, column))
+    late = LateColumns(row_set, columns, before, surveys, made)
     if len(early) < len(columns):
-        table.defer(LateColumns(row_set, columns, before, surveys, made))
+        view.late_readers.add(late)
+        table.defer(late)
     else:
-        table.adopt(made.values())
+        table.adopt(made[name] for name in late.names())
     table.meta = provenance(view) | dict(meta or {})
     return table
 

@@ -98,7 +98,7 @@ class _Comparison:
         """Count each column's values, which spares reading it for the blocks that lack it."""
         live = LivePart(self._segment)
         for name in self._columns:
-            count = 0 if (held := live.sparse_values(name)) is None else len(held.values)
+            count = 0 if (held := live.sparse_values(name)) is None else held.filled
             self._require(count == self._values_seen[name], f"column {name!r}")
 
 

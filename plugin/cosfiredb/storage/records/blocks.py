@@ -59,7 +59,7 @@ class Rows:
         return self.columns.get(name)
 
     def sparse_values(self, name: str) -> SparseValues | None:
-        return SparseValues.of(self.columns[name]) if name in self.columns else None
+        return SparseValues(self.columns[name]) if name in self.columns else None
 
     def numbered(self, first_row: int, columns: Mapping[str, pa.Array]) -> "Rows":
         """Return the same sources with their row numbers and their columns as stored."""

@@ -146,5 +146,5 @@ def write_overlay(path: Path, name: str, values: pa.Array) -> File:
     """Write a file that replaces one column of a segment."""
     with path.open("wb") as file:
         writer = ArrayWriter(file, path.name)
-        ColumnWriter(writer, len(values)).write(name, SparseValues.of(values))
+        ColumnWriter(writer, len(values)).write(name, SparseValues(values))
         return writer.finish()

@@ -204,4 +204,4 @@ class LivePart:
         live = self._live
         if isinstance(stored, SparseColumn):
             return stored.sparse_values(self._dead)
-        return SparseValues.of(stored.read(live))
+        return SparseValues(stored.read(live))

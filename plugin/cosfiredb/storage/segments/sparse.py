@@ -6,14 +6,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from cosfiredb.columns.sparse import SparseValues
+from cosfiredb.columns.sparse import SPARSE_SHARE, SparseValues
 from cosfiredb.lazy import lazy
 from cosfiredb.ranges import Indices
 from cosfiredb.storage.segments.arrays import ArrayFile, ArrayWriter
 from cosfiredb.storage.segments.columns import StoredColumn, Which, arrow_indices, write_column
 
-# A row offset takes 4 bytes, so at this share even a float32 column is no larger sparse.
-SPARSE_SHARE = 0.5
 _ALWAYS_DENSE = ("ra", "dec")
 
 
@@ -33,12 +31,13 @@ class ColumnWriter:
         return offsets
 
     def write(self, name: str, sparse: SparseValues) -> None:
-        if len(sparse.values) > SPARSE_SHARE * self._count or name in _ALWAYS_DENSE:
+        if sparse.filled > SPARSE_SHARE * self._count or name in _ALWAYS_DENSE:
             write_column(self._writer, name, sparse.dense(self._count), self._order)
             return
-        offsets = self._new_offsets[sparse.row_offsets]
+        values, row_offsets = sparse.without_nulls()
+        offsets = self._new_offsets[row_offsets]
         order = offsets.argsort()
-        prefix = write_column(self._writer, name, sparse.values, order)
+        prefix = write_column(self._writer, name, values, order)
         self._writer.add_shared(f"{prefix}.rows", offsets[order])
 
 
