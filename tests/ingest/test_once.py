@@ -148,7 +148,12 @@ def test_the_far_side_is_outside_and_a_huge_size_is_capped(sky, tmp_path, record
 
 def test_a_cutout_and_its_source_on_the_mosaic_find_each_other_first(sky, tmp_path):
     db = tmp_path / "db"
-    ingest(db, sky.mosaic(tmp_path / "m.fits"), catalogue=sky.catalogue(tmp_path / "c.fits"))
+    ingest(
+        db,
+        sky.mosaic(tmp_path / "m.fits"),
+        catalogue=sky.catalogue(tmp_path / "c.fits"),
+        group=False,
+    )
     brightest = np.argsort(-np.asarray(sky.rows["Peak_flux"])[sky.inner()])[:5]
     pairs = {sky.ids[sky.inner()[n]]: sky.cutout(tmp_path / f"cut{n}.fits", n) for n in brightest}
     with cosfiredb.open(db) as database:
@@ -254,7 +259,7 @@ def test_sources_read_without_a_database_are_those_that_ingest_encodes(sky, tmp_
         sky.mosaic(tmp_path / "east.fits", slice(200, 400), pixels=sky.noisier()),
     ]
     catalogue, tally = sky.catalogue(tmp_path / "c.fits"), Summary()
-    summary = ingest(tmp_path / "db", mosaics, catalogue=catalogue)
+    summary = ingest(tmp_path / "db", mosaics, catalogue=catalogue, group=False)
     rows, cutouts = zip(*read_sources(mosaics, catalogue=catalogue, summary=tally), strict=True)
     codes = load_model().encode(cutouts).codes
     stored = {name: (r["code"], r["label"]) for name, r in records(tmp_path / "db").items()}

@@ -68,22 +68,24 @@ class SourceMerger:
                 if record and record.by_user:
                     summary.barred += 1
                 elif record is None or record.blob:
-                    kinds[record and record.blob, True, True].append(at)
+                    kinds[record and record.blob, True, True, True].append(at)
                 else:
                     self._strangers += _is_stranger(arrival, record)
-                    kinds["stored", *_what_wins(arrival, record, mosaics)].append(at)
+                    takes_row, takes_cut = _what_wins(arrival, record, mosaics)
+                    # A better cut of one row does not replace the code of a larger galaxy.
+                    more_rows = (arrival.n_components or 1) - (record.n_components or 1)
+                    takes_code = takes_cut and more_rows >= 0
+                    kinds["stored", takes_row, takes_cut, takes_code].append(at)
             changes = []
-            for (origin, takes_row, takes_cut), indices in kinds.items():
+            for (origin, takes_row, takes_cut, takes_code), indices in kinds.items():
                 own = [arrivals[at] for at in indices]
                 held = [records[at] for at in indices] if origin else []
                 values = _values(theirs, own, held, block.take(indices), takes_row)
-                if origin == "stored" and not takes_cut and GALAXY in values.column_names:
+                if origin == "stored" and not takes_code and GALAXY in values.column_names:
                     values = values.drop_columns(GALAXY)
-                weak = {
-                    name
-                    for name in values.column_names
-                    if not (takes_cut if name in self._measured else takes_row)
-                }
+                wins = dict.fromkeys(self._measured, takes_code)
+                wins |= dict.fromkeys(columns.OF_ITS_OWN_CUT, takes_cut)
+                weak = {name for name in values.column_names if not wins.get(name, takes_row)}
                 claims = [None if origin == "stored" else arriving.claim(at) for at in indices]
                 changes.append(Change(values, held, claims, weak - {columns.LISTED}))
             written = write_changes(batch, ours, changes, self.overlay)
@@ -130,17 +132,14 @@ def _what_wins(
     """Say whether the arrival's row, and whether its cut, replaces the record's."""
     if arrival.fit is None or record.fit is None:
         return False, False
-    more_rows = (arrival.n_components or 1) - (record.n_components or 1)
     if _is_stranger(arrival, record):
-        return False, more_rows >= 0 and arrival.fit // PER_CENT > record.fit // PER_CENT
+        return False, arrival.fit // PER_CENT > record.fit // PER_CENT
 
     def rank(own: Record) -> tuple[int | None, int]:
         mosaic = mosaics.get(own.image or 0)
         return own.fit, mosaic.standing.given if mosaic else own.given or 0
 
     is_later = (arrival.given or 0) > (record.given or 0) and arrival.content != record.content
-    if more_rows:  # A galaxy's code must go with its rows.
-        return is_later, more_rows > 0
     if arrival.image == record.image:
         return is_later, is_later
     return is_later, rank(arrival) > rank(record)

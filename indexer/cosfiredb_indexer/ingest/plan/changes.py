@@ -64,13 +64,7 @@ class Written(NamedTuple):
 @lru_cache(2)
 def measured_columns(model: Model | None) -> frozenset[str]:
     """Return the names of the columns that come with a cut, whatever its row."""
-    own: tuple[str, ...] = (
-        columns.BEAM,
-        columns.BEAM_ORIGIN,
-        columns.FIT,
-        columns.IMAGE,
-        columns.CUT,
-    )
+    own: tuple[str, ...] = columns.OF_ITS_OWN_CUT
     own += (*OBJECT_COLUMNS, GALAXY) if model and model.encoder.grouper else ()
     return frozenset(
         [*(encode_a_point(model).columns if model else ()), *own, CODE, VECTOR, THUMBNAIL]
