@@ -12,16 +12,12 @@ import numpy as np
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.reading import find_images, is_image_object, open_image, write_image
+from cosfiredb.images.stamps import read_stamp
 from cosfiredb_indexer.arguments import PathLike
 from cosfiredb_indexer.catalogues import CatalogueOptions, file_kind, open_catalogue
 from cosfiredb_indexer.catalogues.ids import ids_from_positions
 from cosfiredb_indexer.ingest.inputs.cutouts import rows_by_path
-from cosfiredb_indexer.ingest.inputs.files import (
-    check_unchanged,
-    file_digest,
-    read_stamp,
-    real_path,
-)
+from cosfiredb_indexer.ingest.inputs.files import check_unchanged, file_digest, real_path
 from cosfiredb_indexer.ingest.inputs.images import ImageFile, ImageOptions, Standing
 from cosfiredb_indexer.ingest.inputs.sources import Edition, Input, row_digests
 from cosfiredb_indexer.ingest.inputs.spool import Spool

@@ -14,8 +14,8 @@ from cosfiredb.galaxies.components import Components, measure_galaxies
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.reading import read_cutout
+from cosfiredb.images.stamps import read_stamp
 from cosfiredb_indexer.ingest.encode.cutting import ANY_CUT, Cutter, Task, is_own_cutout
-from cosfiredb_indexer.ingest.inputs.files import read_stamp
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFile, inspect_file
 from cosfiredb_indexer.ingest.plan.ledger import Ledger
 from cosfiredb_indexer.ingest.plan.records import Record, Survey

@@ -8,10 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from cosfiredb.errors import InputError
+from cosfiredb.images.stamps import Stamp
 from cosfiredb_indexer.catalogues import CatalogueOptions, file_kind
 from cosfiredb_indexer.ingest.daemon.events import event
 from cosfiredb_indexer.ingest.daemon.inbox import Inbox
-from cosfiredb_indexer.ingest.inputs.files import Failure, Stamp, spelled
+from cosfiredb_indexer.ingest.inputs.files import Failure, spelled
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry
 from cosfiredb_indexer.ingest.plan import intake
 from cosfiredb_indexer.ingest.plan.ledger import CatalogueEntry

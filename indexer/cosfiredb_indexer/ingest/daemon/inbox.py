@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cosfiredb.images.reading import is_image_name
+from cosfiredb.images.stamps import Stamp, read_stamp
 from cosfiredb_indexer.catalogues import is_catalogue_name
-from cosfiredb_indexer.ingest.inputs.files import Stamp, read_stamp
 
 CHECKED_EACH_POLL = 2000
 _RELIST_SECONDS = 60  # in case a filesystem caches, or does not keep, a folder's times

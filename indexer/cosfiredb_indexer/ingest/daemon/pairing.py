@@ -11,11 +11,12 @@ from dataclasses import replace
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.reading import Footprint
+from cosfiredb.images.stamps import Stamp, read_stamp
 from cosfiredb_indexer.catalogues import open_catalogue
 from cosfiredb_indexer.ingest.daemon.arrivals import CATALOGUES, IMAGES, Arrivals
 from cosfiredb_indexer.ingest.daemon.events import event
 from cosfiredb_indexer.ingest.inputs.cutouts import rows_by_path
-from cosfiredb_indexer.ingest.inputs.files import Stamp, check_unchanged, read_stamp
+from cosfiredb_indexer.ingest.inputs.files import check_unchanged
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry
 from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
 from cosfiredb_indexer.ingest.plan import intake

@@ -1,29 +1,12 @@
-"""Versions of input files: a stamp that is cheap to check, and a digest of the content."""
+"""Input files: how they are named and digested, and why one could not be read."""
 
-import hashlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
 
-from cosfiredb.errors import CosfireError, IncompleteError, InputError
+from cosfiredb.errors import CosfireError, IncompleteError
 from cosfiredb.images.files import plain_name
+from cosfiredb.images.stamps import Stamp, digest_with, hash_file, read_stamp
 from cosfiredb_indexer.arguments import PathLike
-
-# Size, and the times of the last change to the content and to the inode. The last catches a
-# copy that kept the old modification time.
-Stamp = tuple[int, int, int]
-
-_DIGEST_BITS = 52  # exact as a float too, so it survives JSON and a filter
-_CHUNK_BYTES = 1 << 20
-
-
-def read_stamp(path: str) -> Stamp | None:
-    """Return a file's stamp, or None if it is not there to be read."""
-    try:
-        status = os.stat(path)  # noqa: PTH116 - twice as quick, for large inboxes
-    except (OSError, ValueError):
-        return None
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def real_path(path: PathLike) -> str:
@@ -44,20 +27,9 @@ def check_unchanged(path: str, stamp: Stamp | None) -> Stamp:
     return stamp
 
 
-def digest(content: bytes) -> int:
-    return int.from_bytes(hashlib.blake2s(content, digest_size=8).digest()) >> 64 - _DIGEST_BITS
-
-
 def file_digest(path: str, options: object, size: int) -> int:
     """Digest ``size`` bytes of a file, and the options that it is read by."""
-    content = hashlib.sha256()
-    try:
-        with Path(path).open("rb") as file:
-            for start in range(0, size, _CHUNK_BYTES):
-                content.update(file.read(min(_CHUNK_BYTES, size - start)))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}. Check the file.") from error
-    return digest(content.digest() + spelled(options).encode())
+    return digest_with(hash_file(path, size), spelled(options))
 
 
 def spelled(options: object) -> str:

@@ -10,14 +10,12 @@ from typing import Any, NamedTuple, Self
 
 from cosfiredb.galaxies.recognition import is_field
 from cosfiredb.images.reading import Footprint, SkyImage, image_extensions, open_image
+from cosfiredb.images.stamps import Stamp, digest, read_stamp
 from cosfiredb_indexer.ingest.inputs.files import (
     Failure,
-    Stamp,
     check_unchanged,
-    digest,
     file_digest,
     is_packed,
-    read_stamp,
     spelled,
 )
 from cosfiredb_indexer.vetting import Map, MapTraits, read_traits

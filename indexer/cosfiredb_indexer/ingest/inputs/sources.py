@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cosfiredb.images.stamps import digest
 from cosfiredb.ranges import Indices, Mask, slices
 from cosfiredb.sky.crossmatch import Sightings, chord
 from cosfiredb.sky.geometry import Degrees, unit_vectors
-from cosfiredb_indexer.ingest.inputs.files import digest
 from cosfiredb_indexer.ingest.inputs.images import ImageFile
 from cosfiredb_indexer.ingest.inputs.membership import Membership
 from cosfiredb_indexer.ingest.inputs.spool import BLOCK_ROWS, ROW_NUMBER, Spool

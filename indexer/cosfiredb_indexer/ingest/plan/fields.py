@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from cosfiredb_indexer.ingest.inputs.files import read_stamp
+from cosfiredb.images.stamps import read_stamp
 from cosfiredb_indexer.ingest.inputs.images import ImageFile, ImageOptions, Standing
 from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
 from cosfiredb_indexer.ingest.plan.ledger import MosaicEntry

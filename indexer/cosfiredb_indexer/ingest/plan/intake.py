@@ -6,8 +6,9 @@ from functools import partial
 import numpy as np
 
 from cosfiredb.images.reading import image_stem
+from cosfiredb.images.stamps import read_stamp
 from cosfiredb_indexer.ingest.inputs.cutouts import BareInput, ListedInput
-from cosfiredb_indexer.ingest.inputs.files import Failure, read_stamp, spelled
+from cosfiredb_indexer.ingest.inputs.files import Failure, spelled
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFile, inspect_files
 from cosfiredb_indexer.ingest.inputs.membership import Membership
 from cosfiredb_indexer.ingest.inputs.mosaics import MosaicInput

@@ -8,9 +8,10 @@ from dataclasses import astuple, dataclass, field, fields, replace
 from typing import Any, NamedTuple, Protocol, Self
 
 from cosfiredb.images.reading import Footprint
+from cosfiredb.images.stamps import Stamp, digest, read_stamp
 from cosfiredb.storage import Transaction
 from cosfiredb_indexer.catalogues import CatalogueOptions
-from cosfiredb_indexer.ingest.inputs.files import Stamp, digest, file_digest, read_stamp, spelled
+from cosfiredb_indexer.ingest.inputs.files import file_digest, spelled
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFacts, Standing
 from cosfiredb_indexer.ingest.inputs.sources import Edition, row_digests
 from cosfiredb_indexer.ingest.inputs.spool import Spool

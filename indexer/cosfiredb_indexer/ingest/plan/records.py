@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cosfiredb.database import Database
+from cosfiredb.images.stamps import digest
 from cosfiredb.sky.crossmatch import USUAL_BEAM_ARCSEC, Sightings, chord
 from cosfiredb.sky.geometry import separation_deg, unit_vectors
 from cosfiredb.storage import (
@@ -23,7 +24,6 @@ from cosfiredb.storage import (
     removals,
 )
 from cosfiredb_indexer.ingest import columns
-from cosfiredb_indexer.ingest.inputs.files import digest
 from cosfiredb_indexer.ingest.plan.writer import Writer
 
 _INTEGERS = (columns.FIT, columns.IMAGE, columns.CUT, columns.CATALOGUE, columns.CONTENT, GIVEN)
