@@ -136,7 +136,7 @@ class Database(DiscoveryMethods):
 
     def info(self) -> dict[str, Any]:
         """Describe the database, in JSON values."""
-        manifest = self._current().manifest
+        manifest, by_vectors = self._current().manifest, bool(self.layout.vector_bytes)
         lists, size = manifest.lists, sum(f.size for one in manifest.entries for f in one.files)
         with suppress(OSError):
             size += (self.path / RECORDS).stat().st_size
@@ -154,8 +154,8 @@ class Database(DiscoveryMethods):
             "ivf": lists
             and {
                 "lists": lists.count,
-                "nprobe": lists.nprobe,
-                "recall": dict(lists.recalls).get(lists.nprobe, 1.0),
+                "nprobe": (nprobe := lists.default_nprobe(by_vectors=by_vectors)),
+                "recall": lists.recall(nprobe, by_vectors=by_vectors),
                 "measured_on": lists.measured_on,
             },
             "segments": len(manifest.entries),

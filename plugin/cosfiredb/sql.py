@@ -14,7 +14,7 @@ import cosfiredb
 from cosfiredb.database import Database
 from cosfiredb.errors import QueryError, require
 from cosfiredb.query.methods import QueryMethods
-from cosfiredb.query.tables import hit_columns
+from cosfiredb.query.tables import fits_beside_hits, hit_columns
 from cosfiredb.results.chunks import to_arrow
 
 if TYPE_CHECKING:
@@ -46,6 +46,7 @@ _ARGUMENTS = {
     "approximate": "BOOLEAN",
     "distinct_arcsec": "DOUBLE",
     "match_radius_arcsec": "DOUBLE",
+    "components": "BOOLEAN",
 }
 # Python's names for these are reserved words in SQL.
 _IN_PYTHON = {"filter": "where", "likes": "like", "unlikes": "unlike", "skip": "offset"}
@@ -115,10 +116,11 @@ class _Source:
         with lend() as db:
             self._schema = next(db.scan(columns=chosen, chunk_rows=1)).schema
         self._lend, self._path = lend, db.path
-        before = hit_columns(pa.string(), pa.int64(), pa.int64())
+        before = hit_columns(pa.string(), pa.int64(), pa.int64(), pa.float64())
         self.hit_schema = pa.schema(
             pair
             for field in self._schema
+            if fits_beside_hits(field.name)
             for pair in (*before.get(field.name, {}).items(), (field.name, field.type))
         )
 

@@ -22,9 +22,8 @@ def data(db, small_thresholds):
 
 def test_result_table(db, data):
     hits = db.search(id="s5", k=300)
-    assert hits.colnames == (
-        "query rank id ra dec distance survey flux_mjy peak_mjy size_arcsec kind".split()  # noqa: SIM905
-    )
+    assert hits.colnames[:7] == ["query", "rank", "id", "ra", "dec", "distance", "dissimilarity"]
+    assert hits.colnames[7:] == ["survey", "flux_mjy", "peak_mjy", "size_arcsec", "kind"]
     order, distances = brute_force(
         data, data["codes"][5], vector=data["vectors"][5], passing=data["id"] != "s5"
     )
@@ -190,9 +189,9 @@ def test_like_and_unlike(db, data):
         hits = db.search(like=["s2", "s9", "s30"], unlike="s4", k=k, rerank=False)
         assert list(hits["id"]) == list(data["id"][order[:k]])
         assert list(hits["distance"]) == list(nearest[order[:k]])
-    assert set(db.search(id="s2", like=["s9", "s30"], unlike=["s4"], k=256)["id"]) == set(
-        data["id"][order[:256]]
-    )
+    mixed = db.search(id="s2", like=["s9", "s30"], unlike=["s4"], k=256, rerank=False)
+    assert list(mixed["id"]) == list(data["id"][order[:256]])
+    assert list(mixed["dissimilarity"]) == list(scores[order[:256]])
     assert list(db.search(like="s2")["id"]) == list(db.search(id="s2")["id"])
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from cosfiredb.query import planning, recall, scanning, selection
 from cosfiredb.storage import draft, editing
 from cosfiredb.storage.maintenance import compaction
-from cosfiredb.storage.segments import building, columns
+from cosfiredb.storage.segments import building, columns, leaves
 
 LAYOUT = {"bits": 256, "class_bits": 64, "vector_bytes": 8}
 
@@ -26,6 +26,11 @@ def shrink_thresholds(patch):
     patch.setattr(planning, "SEED_ROWS", 20)
     patch.setattr(planning, "AT_ONCE_ROWS", 60)
     patch.setattr(planning, "_PARALLEL_ROWS", 100)
+    patch.setattr(planning, "VECTOR_SEED_ROWS", 16)
+    patch.setattr(planning, "_VECTOR_TASK_ROWS", 100)
+    patch.setattr(planning, "_RERANKED_ROWS", 50)
+    patch.setattr(leaves, "LEAF_ROWS", 8)
+    patch.setattr(leaves, "BASIS_ROWS", 200)
     patch.setattr(scanning, "TASK_ROWS", 100)
     patch.setattr(selection, "_SLICE_ROWS", 300)
     patch.setattr(recall, "_QUERIES", 5)
@@ -87,7 +92,7 @@ def brute_force(data, code, *, vector=None, passing=True):
     order = order[np.broadcast_to(passing, len(order))[order]]
     if vector is not None:
         squares = ((data["vectors"][order].astype(int) - vector) ** 2).sum(axis=1)
-        order = order[np.lexsort((squares, np.arange(len(order)) // 256))]
+        order = order[np.lexsort((data["hashes"][order], squares))]
     return order, distances
 
 

@@ -20,6 +20,25 @@ def sample(request, tmp_path):
     return tmp_path / "sample.db", json.loads((tmp_path / "answers.json").read_text())
 
 
+def assert_answers(db, recorded):
+    """Hits whose vectors tie were once in Hamming order, so those alone may change places."""
+    given = answers(db, recorded["searches"])
+    assert given | {"hits": recorded["hits"]} == recorded
+    for search, now, then in zip(
+        recorded["searches"], given["hits"], recorded["hits"], strict=True
+    ):
+        hits = db.search(**search)
+        if not hits.meta["reranked"]:
+            assert now == then
+            continue
+        if not hits.meta["exact"]:  # The index was trained again since.
+            hits = db.search(**(search := search | {"approximate": False, "nprobe": None}))
+        longer = db.search(**search | {"k": 100})["survey", "id", "distance", "dissimilarity"]
+        scores = {row[:3]: row[3] for row in longer.iterrows()}
+        rows = zip(then["survey"], then["id"], then["distance"], strict=True)
+        assert [scores[row] for row in rows] == list(hits["dissimilarity"])
+
+
 @pytest.mark.parametrize("as_if_large", [False, True])
 def test_it_gives_the_recorded_answers(sample, as_if_large, request):
     path, recorded = sample
@@ -27,7 +46,7 @@ def test_it_gives_the_recorded_answers(sample, as_if_large, request):
         request.getfixturevalue("small_thresholds")
     with cosfiredb.open(path) as db:
         assert db.check().ok
-        assert answers(db, recorded["searches"]) == recorded
+        assert_answers(db, recorded)
         assert db.surveys == {"lotss": 73, "emu": 30}
 
 
@@ -36,7 +55,7 @@ def test_its_records_alone_rebuild_it(sample):
     shutil.rmtree(path / "segments")
     with cosfiredb.open(path, "w") as db:
         assert db.check(repair=True).ok
-        assert answers(db, recorded["searches"]) == recorded
+        assert_answers(db, recorded)
 
 
 def test_it_can_be_written_to(sample):
@@ -47,7 +66,7 @@ def test_it_can_be_written_to(sample):
         db.remove(survey="vlass")
         db.reindex()
         assert db.check().ok
-        assert answers(db, recorded["searches"]) == recorded | {"version": recorded["version"] + 2}
+        assert_answers(db, recorded | {"version": recorded["version"] + 2})
     (segment,) = (path / "segments").iterdir()
     assert faiss.read_index_binary(str(segment)).ntotal == 103
 

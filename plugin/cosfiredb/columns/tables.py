@@ -20,7 +20,7 @@ MAX_KEY_BYTES = 4096
 DEFAULT_SURVEY = "default"
 
 # What results and record blocks call their own columns.
-_RESERVED = {"query", "rank", "distance", "score", "#row", "#code", "#vector"}
+_RESERVED = {"query", "rank", "dissimilarity", "distance", "score", "#row", "#code", "#vector"}
 _OURS = ("id", "survey", *STANDARD_UNITS)
 OWN_NAMES = {*_RESERVED, *_OURS}
 

@@ -10,9 +10,10 @@ import numpy as np
 from cosfiredb.columns.schema import widen
 from cosfiredb.columns.tables import Given, is_table, key_texts, read_columns
 from cosfiredb.errors import QueryError
+from cosfiredb.query.galaxies import members
 from cosfiredb.ranges import Indices, Mask
 from cosfiredb.sky.geometry import Degrees, separation_deg, unit_vectors
-from cosfiredb.storage import MISSING, ReadSnapshot
+from cosfiredb.storage import MISSING, ReadSnapshot, RowSet
 
 # Catalogues often number their rows alike, so an equal id this far away is another object.
 _SAME_ID_WITHIN_ARCSEC = 600
@@ -41,7 +42,7 @@ def _columns_of(known: Any) -> dict[str, Given]:
 
 
 class KnownObjects:
-    """Sources that have one of some ids, or lie near one of some positions."""
+    """Sources that have one of some ids, or lie near one of some positions, and their galaxies."""
 
     def __init__(self, view: ReadSnapshot, known: Any, radius_arcsec: float) -> None:
         columns = _columns_of(known)
@@ -68,15 +69,18 @@ class KnownObjects:
                 same_id = view.split(addresses[rows])
                 apart = separation_deg(ra[rows], dec[rows], *same_id.coordinates())
                 found.append(same_id.addresses[~(apart * 3600 > _SAME_ID_WITHIN_ARCSEC)])
-        self._by_id = np.unique(np.concatenate(found))
+        self._by_id = np.unique(members(view.split(np.concatenate(found)))[1])
 
-    def matches(self, rows: Indices, ra_deg: Degrees, dec_deg: Degrees) -> Mask:
+    def matches(self, row_set: RowSet) -> Mask:
+        rows = row_set.addresses
         known: Mask = self._by_id.searchsorted(rows, "right") > self._by_id.searchsorted(rows)
         if self._tree is not None:
-            on_sky = np.isfinite(ra_deg + dec_deg)
-            points = unit_vectors(ra_deg[on_sky], dec_deg[on_sky])
+            which, addresses = members(row_set)
+            ra, dec = row_set.view.split(addresses).coordinates()
+            on_sky = np.isfinite(ra + dec)
+            points = unit_vectors(ra[on_sky], dec[on_sky])
             chords = self._tree.query(points, distance_upper_bound=self._chord)[0]
-            known[on_sky] |= np.isfinite(chords)
+            known[which[on_sky][np.isfinite(chords)]] = True
         return known
 
 

@@ -1,33 +1,34 @@
 """Merge candidates into the one order of results: by score, then by the hash of the key."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from cosfiredb.query.scoring import Scores
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, Mask
-from cosfiredb.storage.scan import Distances, Hashes
+from cosfiredb.storage.scan import Hashes
 
-_SCORE_SHIFT = np.uint64(48)
-_HASH_SHIFT = np.uint64(16)
 _SAMPLED = 48  # a score is guessed from a sample in which about this many rows fall below it
 
 
 class Candidates(NamedTuple):
-    """Rows that may be hits. A sort key holds a row's score above the top of its hash."""
+    """Rows that may be hits."""
 
     addresses: Indices
-    sort_keys: Hashes
+    scores: Scores
     hashes: Hashes
 
-    @property
-    def scores(self) -> Distances:
-        return (self.sort_keys >> _SCORE_SHIFT).astype(np.int32)
+    def take(self, which: Indices | Mask | slice) -> "Candidates":
+        return Candidates(self.addresses[which], self.scores[which], self.hashes[which])
 
-    def take(self, which: Indices | Mask) -> "Candidates":
-        return Candidates(self.addresses[which], self.sort_keys[which], self.hashes[which])
+    def up_to(self, score: float, key_hash: np.uint64) -> "Candidates":
+        """Return the rows that come no later than one with this score and hash."""
+        early = (self.scores < score) | (self.scores == score) & (self.hashes <= key_hash)
+        return self.take(early.nonzero()[0])
 
 
 def _joined(parts: Sequence[Candidates]) -> Candidates:
@@ -40,7 +41,7 @@ def merge(parts: Sequence[Candidates], count: int) -> Candidates:
     The order does not depend on how the rows were divided among segments or threads.
     """
     joined = _joined(parts)
-    return joined.take(np.lexsort((joined.hashes, joined.sort_keys))[:count])
+    return joined.take(np.lexsort((joined.hashes, joined.scores))[:count])
 
 
 class Best:
@@ -57,24 +58,24 @@ class Best:
         Lists for `merge`, which hold the best rows and some others.
     """
 
-    def __init__(self, selection: Selection, need: int, limit: int) -> None:
-        self._selection, self._need, self.limit = selection, need, limit
-        self._cut = np.uint64(2**64 - 1)
+    def __init__(self, selection: Selection, need: int, limit: float) -> None:
+        self._selection, self.need, self.limit = selection, need, limit
+        self._last = limit, np.uint64(2**64 - 1)
         self._lock = threading.Lock()
-        self.found = [Candidates(np.empty(0, np.int64), *np.empty((2, 0), np.uint64))]
+        self.found = [Candidates(*(np.empty(0, kind) for kind in (np.int64, np.int32, np.uint64)))]
         self._unsorted = 0
         self.is_full = False
 
-    def offer(self, scores: Distances, locate: Callable[[Indices], Indices]) -> None:
+    def offer(self, scores: Scores, locate: Callable[[Indices], Indices]) -> None:
         """Consider some rows. ``locate`` maps rising indices to addresses, grouped by segment."""
         # Take the lowest scores first. They usually fill the list, so the others need no test.
-        done, want = -1, self._need + self._need // 2
+        done, want = -math.inf, self.need + self.need // 2
         while done < (upto := self.limit):
             band = scores <= upto
             if np.count_nonzero(band) > 2 * want:
                 step = max(want // _SAMPLED, 1)
-                guess = int(np.partition(scores[::step], want // step)[want // step])
-                upto = max(min(guess, upto), done + 1)
+                guess = np.partition(scores[::step], want // step)[want // step].item()
+                upto = max(min(guess, upto), done)
                 band = scores <= upto
             if done >= 0:
                 band &= scores > done
@@ -82,13 +83,11 @@ class Best:
                 self._consider(locate(near), scores.take(near))
             done, want = upto, 4 * want
 
-    def _consider(self, addresses: Indices, scores: Distances) -> None:
+    def _consider(self, addresses: Indices, scores: Scores) -> None:
         row_set = self._selection.view.grouped(addresses)
-        hashes = row_set.hashes()
-        keys = scores.astype(np.uint64) << _SCORE_SHIFT | hashes >> _HASH_SHIFT
-        rows = Candidates(addresses, keys, hashes)
+        rows = Candidates(addresses, scores, row_set.hashes())
         if self.is_full:
-            rows = rows.take((keys <= self._cut).nonzero()[0])
+            rows = rows.up_to(*self._last)
             if not len(rows.addresses):
                 return
             row_set = row_set.view.grouped(rows.addresses)
@@ -97,11 +96,13 @@ class Best:
         with self._lock:
             self.found.append(rows)
             self._unsorted += len(rows.addresses)
-            if self._unsorted >= (self._need // 4 if self.is_full else self._need):
+            if self._unsorted >= (self.need // 4 if self.is_full else self.need):
                 self._trim()
 
     def _trim(self) -> None:
         rows = _joined(self.found)
-        self._cut = np.partition(rows.sort_keys, self._need - 1)[self._need - 1]
-        self.found, self._unsorted = [rows.take((rows.sort_keys <= self._cut).nonzero()[0])], 0
-        self.limit, self.is_full = int(self._cut >> _SCORE_SHIFT), True
+        score = np.partition(rows.scores, self.need - 1)[self.need - 1].item()
+        rank = self.need - 1 - np.count_nonzero(rows.scores < score)
+        self._last = score, np.partition(rows.hashes[rows.scores == score], rank)[rank]
+        self.found, self._unsorted = [rows.up_to(*self._last)], 0
+        self.limit, self.is_full = score, True

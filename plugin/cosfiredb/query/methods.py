@@ -105,6 +105,7 @@ class QueryMethods(ABC):
         approximate: bool = False,
         nprobe: int | None = None,
         distinct_arcsec: float | None = None,
+        components: bool = False,
         match_radius_arcsec: float = MATCH_RADIUS_ARCSEC,
         id_survey: str | None = None,
         plane: int | None = None,
@@ -132,11 +133,13 @@ class QueryMethods(ABC):
         max_distance
             The greatest Hamming distance.
         rerank
-            Whether stored vectors refine the order. ``distance`` stays the Hamming distance.
+            Whether vectors give the order, or codes. ``distance`` stays the Hamming distance.
         approximate, nprobe
             Use the IVF index, if there is one, and probe this many of its lists.
         distinct_arcsec
             Drop each hit that lies this close to a better one.
+        components
+            List every row of a galaxy. By default one row stands for it.
         match_radius_arcsec, id_survey
             How near to ``position`` the source must be, and the survey that holds it or the id.
         plane, extension, beam_arcsec, beam_px
@@ -150,11 +153,13 @@ class QueryMethods(ABC):
         Returns
         -------
         astropy.table.Table
-            query, rank, id, ra, dec, distance, survey and the catalogue's columns. Its ``meta``
-            gives the model, the database's version, and whether the search was exact.
+            query, rank, id, ra, dec, distance, dissimilarity, survey and the catalogue's columns.
+            Its ``meta`` gives the model, the database's version, and whether the search was exact.
         """
         k = DEFAULT_K if k is None and max_distance is None else k
-        options = Options(k, offset, max_distance, rerank, approximate, nprobe, distinct_arcsec)
+        options = Options(
+            k, offset, max_distance, rerank, approximate, nprobe, distinct_arcsec, components
+        )
         like, unlike = (
             None if isinstance(x, list | tuple) and not x else x for x in (like, unlike)
         )
@@ -193,7 +198,7 @@ class QueryMethods(ABC):
             hits = searching.search(selection, liked, unliked if together else None, options, shown)
             hits.meta["skipped"] = read.skipped
             if notes:
-                hits.meta["notes"] = notes
+                hits.meta["notes"] = notes + hits.meta.get("notes", [])
             return hits.attach(self, read.previews())
 
     def encode(

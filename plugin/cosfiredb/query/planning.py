@@ -7,16 +7,18 @@ import numpy as np
 
 from cosfiredb.parallel import share
 from cosfiredb.query import scanning
-from cosfiredb.query.filters.evaluation import Sieve, nothing
+from cosfiredb.query.filters.evaluation import VAGUE, Sieve, nothing
 from cosfiredb.query.merging import Best, Candidates, merge
 from cosfiredb.query.scanning import AllRuns, ScanTask
 from cosfiredb.query.scoring import Scorer
 from cosfiredb.query.selection import SPARSE, Selection
-from cosfiredb.ranges import Indices, slices
+from cosfiredb.query.vector_scanning import AllLeaves, VectorScanner
+from cosfiredb.ranges import Indices, expand, slices
 from cosfiredb.storage import addresses_in
 
 SMALL_ROWS = 1 << 13  # testing this many rows costs no more than estimating how many pass
 SEED_ROWS = 1 << 15
+VECTOR_SEED_ROWS = 1 << 11
 AT_ONCE_ROWS = 1 << 18  # reading this many codes costs less than working out which to skip
 
 _NONE = np.empty(0, np.int64)
@@ -24,6 +26,8 @@ _STAGE_GROWTH = 12
 _SIEVED_SCALE = 4  # a sieve reads this many rows for the cost of one code
 _SAMPLE_ROWS = 400
 _GATHER_ROWS = 1 << 14
+_RERANKED_ROWS = 1 << 14
+_VECTOR_TASK_ROWS = 1 << 17
 _PARALLEL_ROWS = 1 << 18
 _LEAST_PASSING_FOR_IVF = 0.1
 
@@ -36,19 +40,25 @@ class Plan:
     """How to answer any number of queries that share a selection."""
 
     def __init__(
-        self, selection: Selection, *, nprobe: int | None = None, queries: int = 1
+        self,
+        selection: Selection,
+        *,
+        nprobe: int | None = None,
+        queries: int = 1,
+        by_vectors: bool = False,
     ) -> None:
         self._selection, self._view, self._nprobe = selection, selection.view, nprobe
         self._sieves: dict[int, Sieve] = {}
         self._scanned = np.ones(len(self._view.segments), bool)
-        self._gathered: list[Indices] = []
+        self._gathered = _NONE
+        self._prefiltered: Indices | None = None
+        self._vectors = VectorScanner(self._view)
         if selection.narrows:
-            chosen = (self._choose(index, queries) for index in range(len(self._scanned)))
-            addresses = np.concatenate([_NONE, *chosen])
-            self._gathered = [addresses[rows] for rows in slices(len(addresses), _GATHER_ROWS)]
+            choose = partial(self._choose, may_sieve=queries == 1 and not by_vectors)
+            self._gathered = np.concatenate([_NONE, *map(choose, range(len(self._scanned)))])
         self.name = "scan" if np.count_nonzero(self._scanned) > len(self._sieves) else "gather"
 
-    def _choose(self, index: int, queries: int) -> Indices:
+    def _choose(self, index: int, *, may_sieve: bool) -> Indices:
         """Decide how to read a segment. Return the addresses to gather from it."""
         selection, count = self._selection, len(self._view.segments[index])
         row_offsets = selection.from_sky_index(index, at_most=SPARSE)
@@ -56,9 +66,9 @@ class Plan:
             is_large = count > SMALL_ROWS
             if is_large and self._passing(addresses_in(index, _spread(count))) >= SPARSE:
                 return _NONE
-            # A single query skips most runs, so it filters only those that it reads. For a batch
-            # it is cheaper to filter the whole segment once.
-            rough = selection.sieve(index) if is_large and queries == 1 else None
+            # One query of codes skips most runs, so it filters only those that it reads.
+            # Otherwise it is cheaper to filter the whole segment once.
+            rough = selection.sieve(index) if is_large and may_sieve else None
             if rough is not None and rough is not nothing:
                 self._sieves[index] = rough
                 return _NONE
@@ -72,23 +82,78 @@ class Plan:
 
     def candidates(self, scorer: Scorer, need: int) -> tuple[Candidates, bool]:
         """Return the best ``need`` rows that pass (or all), and whether the list is exact."""
+        if scorer.vectors is not None and scorer.max_distance < self._view.layout.bits:
+            # The vectors say nothing of that limit, so the codes find the rows if those are few.
+            most = max(need, _RERANKED_ROWS)
+            near, exact = self.candidates(scorer.by_codes(scorer.max_distance), most)
+            if len(near.addresses) < most:
+                scores = scorer.measure(self._view.split(near.addresses))
+                return merge([near._replace(scores=scores)], need), exact
+        scan = self._scan_codes if scorer.vectors is None else self._scan_vectors
         if (probed := self._probed_runs(scorer)) is not None:
             best = self._gather(scorer, need)
-            self._scan(probed, scorer, best)
+            scan(probed, scorer, best)
             if best.is_full:
                 return merge(best.found, need), False
         best = self._gather(scorer, need)
         if self._scanned.any():
-            self._scan(self._scanned[AllRuns.of(self._view).segments].nonzero()[0], scorer, best)
+            scan(self._scanned[AllRuns.of(self._view).segments].nonzero()[0], scorer, best)
         return merge(best.found, need), True
 
     def _gather(self, scorer: Scorer, need: int) -> Best:
         best = Best(self._selection, need, scorer.worst_score)
-        work = partial(scanning.gather, self._view, scorer=scorer, best=best)
-        share(work, self._gathered, worthwhile=len(self._gathered) > 2)
+        if scorer.vectors is None:
+            work = partial(scanning.gather, self._view, scorer=scorer, best=best)
+            tasks = [self._gathered[rows] for rows in slices(len(self._gathered), _GATHER_ROWS)]
+            share(work, tasks, worthwhile=len(tasks) > 2)
+        else:
+            self._gather_vectors(self._gathered, scorer, best)
         return best
 
-    def _scan(self, left: Indices, scorer: Scorer, best: Best) -> None:
+    def _gather_vectors(self, addresses: Indices, scorer: Scorer, best: Best) -> None:
+        rows = max(VECTOR_SEED_ROWS, 2 * best.need)
+        while len(addresses):
+            count = rows if len(addresses) > 2 * rows else len(addresses)
+            self._read_vectors(addresses[:count], addresses[:count] + 1, scorer, best)
+            addresses, rows = addresses[count:], rows * _STAGE_GROWTH
+
+    def _read_vectors(self, starts: Indices, stops: Indices, scorer: Scorer, best: Best) -> None:
+        """Share some ranges of addresses, of about one length, among the cores."""
+        rows = int((stops - starts).sum()) * len(scorer.codes)
+        self._vectors.expect(rows)
+        parts = slices(len(starts), max(len(starts) * _VECTOR_TASK_ROWS // max(rows, 1), 1))
+        work = partial(self._vectors.scan, scorer=scorer, best=best)
+        tasks = [(starts[part], stops[part]) for part in parts]
+        share(work, tasks, worthwhile=rows > _PARALLEL_ROWS)
+
+    def _scan_vectors(self, runs: Indices, scorer: Scorer, best: Best) -> None:
+        """Scan the nearest leaves first, in growing stages, skipping those that cannot compete."""
+        leaves, wanted = AllLeaves.of(self._view), np.zeros(len(AllRuns.of(self._view).sizes), bool)
+        wanted[runs] = True
+        left, rows = wanted.take(leaves.runs).nonzero()[0], max(VECTOR_SEED_ROWS, 2 * best.need)
+        bounds = leaves.bounds(scorer)
+        while len(left := left[bounds.take(left) <= best.limit]):
+            chosen, left = leaves.nearest(left, bounds, rows)
+            starts, stops = leaves.starts.take(chosen), leaves.stops.take(chosen)
+            is_narrowed = self._selection.narrows and (stops - starts).sum() > _PARALLEL_ROWS
+            if is_narrowed and self._passing_in(starts, stops) < VAGUE:
+                # The filter rejects what is near the query, so it rules out more than the limit.
+                passing = self._all_prefiltered()
+                within = expand(passing.searchsorted(starts), passing.searchsorted(stops))
+                self._gather_vectors(passing.take(within), scorer, best)
+            else:
+                self._read_vectors(starts, stops, scorer, best)
+            rows *= _STAGE_GROWTH
+
+    def _all_prefiltered(self) -> Indices:
+        """Return in order every address of the scanned segments that passes, and a few others."""
+        if self._prefiltered is None:
+            scanned = np.flatnonzero(self._scanned).tolist()
+            found = [addresses_in(index, self._selection.prefiltered(index)) for index in scanned]
+            self._prefiltered = np.sort(np.concatenate(found), kind="stable")
+        return self._prefiltered
+
+    def _scan_codes(self, left: Indices, scorer: Scorer, best: Best) -> None:
         """Scan the likeliest runs first, in growing stages, skipping those that cannot compete."""
         runs, examples = AllRuns.of(self._view), len(scorer.codes)
         work = partial(scanning.scan, self._view, scorer=scorer, best=best, sieves=self._sieves)
@@ -124,18 +189,19 @@ class Plan:
         if self._selection.narrows:
             # If the filter keeps a third of the rows, probe three times as many lists.
             probed = runs_of(nprobe)
-            passing = self._passing_in(probed[runs.lists[probed] >= 0])
+            listed = probed[runs.lists[probed] >= 0]
+            passing = self._passing_in(runs.starts[listed], runs.stops[listed])
             if passing < _LEAST_PASSING_FOR_IVF:
                 return None
             nprobe = math.ceil(nprobe / passing)
         probed = runs_of(nprobe)
         return None if len(probed) == runs.counts[self._scanned].sum() else probed
 
-    def _passing_in(self, chosen: Indices) -> float:
-        runs = AllRuns.of(self._view)
-        ends = runs.sizes[chosen].cumsum()
+    def _passing_in(self, starts: Indices, stops: Indices) -> float:
+        """Estimate the share of some rising ranges of addresses that passes."""
+        ends = (stops - starts).cumsum()
         if not len(ends):
             return 0.0
         sample = _spread(int(ends[-1]))
-        shifts = runs.stops[chosen] - ends
+        shifts = stops - ends
         return self._passing(sample + shifts[ends.searchsorted(sample, "right")])

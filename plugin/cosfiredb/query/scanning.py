@@ -153,7 +153,7 @@ def scan(
 
 
 def _near_by_half(
-    view: ReadSnapshot, spans: Sequence[tuple[int, slice]], scorer: Scorer, limit: int
+    view: ReadSnapshot, spans: Sequence[tuple[int, slice]], scorer: Scorer, limit: float
 ) -> Indices | None:
     """Return the rows whose half-length probe codes are within ``limit``, or None if many are."""
     pieces = []
@@ -173,4 +173,4 @@ def _near_by_half(
 def gather(view: ReadSnapshot, addresses: Indices, scorer: Scorer, best: Best) -> None:
     """Offer rows that are grouped by segment."""
     if len(addresses):
-        best.offer(scorer.scores(hamming.pad(view.grouped(addresses).codes())), addresses.take)
+        best.offer(scorer.measure(view.grouped(addresses)), addresses.take)

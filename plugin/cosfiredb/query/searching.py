@@ -1,7 +1,7 @@
-"""One search, in steps: find candidates, merge them, re-rank, drop repeats, and fetch records.
+"""One search, in steps: find candidates, merge them, drop repeats, and fetch records.
 
-`Plan.candidates` reads each segment, and `merging.merge` puts what they offer in Hamming order.
-The later steps are the functions here.
+`Plan.candidates` reads each segment, and `merging.merge` puts what they offer in the order of
+hits. The later steps are the functions here.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,26 +10,26 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cosfiredb.codes import Vectors
 from cosfiredb.columns.schema import Column
 from cosfiredb.errors import LimitError, QueryError
 from cosfiredb.query.exclusion import distinct
+from cosfiredb.query.galaxies import first_of_each, galaxy_keys, has_galaxies, yields_to_main
+from cosfiredb.query.merging import Candidates
 from cosfiredb.query.planning import Plan
 from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection, number
-from cosfiredb.query.tables import hit_columns, to_astropy
+from cosfiredb.query.tables import fits_beside_hits, hit_columns, to_astropy
 from cosfiredb.ranges import Indices
-from cosfiredb.storage import Lists, ReadSnapshot
+from cosfiredb.storage import ReadSnapshot
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
 
-# The Hamming order is cut into blocks of this many, and each is re-ranked by itself. So a hit's
-# rank does not depend on k, and pages never overlap.
-RERANK_BLOCK = 256
 MAX_HITS = 1_000_000
 MAX_RESULT_ROWS = 10_000_000
 MAX_EXAMPLES = 1000
+
+_NAMED_IN_A_NOTE = 3
 
 
 def whole_number(name: str, value: Any, least: int) -> int:
@@ -47,6 +47,7 @@ class Options:
     approximate: bool = False
     nprobe: int | None = None
     distinct_arcsec: float | None = None
+    components: bool = False
 
     def __post_init__(self) -> None:
         for name, least in (("k", 1), ("max_distance", 0), ("nprobe", 1)):
@@ -66,61 +67,102 @@ def _too_many() -> LimitError:
     )
 
 
-def _measured_recall(lists: Lists, nprobe: int) -> float | None:
-    return next((recall for tried, recall in reversed(lists.recalls) if tried <= nprobe), None)
+def _new_galaxies(
+    selection: Selection, found: Candidates, scorer: Scorer, *, once: bool
+) -> Indices:
+    """Return which candidates to list: none of an example's galaxy, and perhaps each only once."""
+    view, own = selection.view, np.array(scorer.own_addresses, np.int64)
+    if not has_galaxies(view):
+        return np.flatnonzero((found.addresses[:, None] != own).all(axis=1))
+    own_keys, keys = np.split(galaxy_keys(view.split(np.append(own, found.addresses))), [len(own)])
+    keep = ~np.isin(keys, own_keys)
+    if not once or not len(others := np.flatnonzero(keep & (keys != found.hashes))):
+        return np.flatnonzero(keep)
+    # A main row that is among the candidates is known to pass. The rest are looked up.
+    is_here = np.isin(keys[others], found.hashes)
+    keep[others[is_here]] = False
+    if len(others := others[~is_here]):
+        keep[others] = ~yields_to_main(view.split(found.addresses[others]), selection.accepted)
+    kept = np.flatnonzero(keep)
+    return kept[first_of_each(keys[kept])]
 
 
-def candidates(plan: Plan, scorer: Scorer, count: int) -> tuple[Indices, bool]:
-    """Return the ``count`` nearest rows but the examples, and whether that list is exact."""
-    found, exact = plan.candidates(scorer, count + len(scorer.own_addresses))
-    addresses = found.addresses
-    for own in scorer.own_addresses:
-        addresses = addresses[addresses != own]
-    return addresses[:count], exact
+def without_repeats(
+    selection: Selection, found: Candidates, scorer: Scorer, options: Options, most: int
+) -> Candidates:
+    """Drop the candidates that repeat an example or another hit. No later row decides for one."""
+    found = found.take(_new_galaxies(selection, found, scorer, once=not options.components))
+    if radius := options.distinct_arcsec:
+        positions = selection.view.split(found.addresses).coordinates()
+        found = found.take(distinct(*positions, radius, most))
+    return found
 
 
-def rerank(scorer: Scorer, vectors: Vectors) -> Indices:
-    """Return the order in which to list candidates, given their vectors in Hamming order."""
-    return np.lexsort((scorer.vector_scores(vectors), np.arange(len(vectors)) // RERANK_BLOCK))
+def _page_end(view: ReadSnapshot, options: Options) -> int:
+    end = view.count if options.k is None else min(options.offset + options.k, view.count)
+    if options.k is not None and end > MAX_HITS:
+        raise _too_many()
+    return end
 
 
-def hits(view: ReadSnapshot, plan: Plan, scorer: Scorer, options: Options) -> tuple[Indices, bool]:
+def _first_count(view: ReadSnapshot, scorer: Scorer, options: Options) -> int:
+    """Return how many candidates are usually enough for a page."""
+    end = _page_end(view, options)
+    spare = end if has_galaxies(view) and not options.components else 0
+    return max(min(end + spare, MAX_HITS + 1), 1) + len(scorer.own_addresses)
+
+
+def hits(
+    selection: Selection, plan: Plan, scorer: Scorer, options: Options
+) -> tuple[Candidates, bool]:
     """Return one query's page of hits, and whether it is exact.
 
     If dropping repeats leaves too few, the steps run again with more candidates.
     """
-    end = view.count if options.k is None else min(options.offset + options.k, view.count)
-    if options.k is not None and end > MAX_HITS:
-        raise _too_many()
-    block = RERANK_BLOCK if options.rerank and scorer.vectors is not None else 1
-    count = max(min(end, MAX_HITS + 1), 1)
+    end, count = _page_end(selection.view, options), _first_count(selection.view, scorer, options)
     while True:
-        addresses, exact = candidates(plan, scorer, count + -count % block)
-        found = len(addresses)
-        if block > 1:
-            addresses = addresses[rerank(scorer, view.split(addresses).vectors())]
-        if radius := options.distinct_arcsec:
-            addresses = addresses[distinct(*view.split(addresses).coordinates(), radius, end)]
-        if len(addresses) >= end or found < count:
-            return addresses[options.offset : end], exact
-        if count > MAX_HITS:
+        found, exact = plan.candidates(scorer, count)
+        kept = without_repeats(selection, found, scorer, options, end)
+        if len(kept.addresses) >= end or len(found.addresses) < count:
+            return kept.take(slice(options.offset, end)), exact
+        if len(kept.addresses) > MAX_HITS or count > MAX_RESULT_ROWS:
             raise _too_many()
-        count = min(4 * found, MAX_HITS + 1)
+        count *= 4
 
 
 def fetch(
-    view: ReadSnapshot, pages: Mapping[Scorer, Indices], first_rank: int, columns: Sequence[Column]
+    view: ReadSnapshot,
+    pages: Mapping[Scorer, Candidates],
+    first_rank: int,
+    columns: Sequence[Column],
 ) -> "Results":
     """Read the records of each query's hits into one table."""
-    row_set = view.split(np.concatenate([np.empty(0, np.int64), *pages.values()]))
+    addresses = [page.addresses for page in pages.values()]
+    row_set = view.split(np.concatenate([np.empty(0, np.int64), *addresses]))
     codes, (ranks, distances) = row_set.codes(), np.empty((2, len(row_set)), np.int64)
-    rows = slice(0, 0)
+    rows, scores = slice(0, 0), np.empty(len(row_set))
     for scorer, page in pages.items():
-        rows = slice(rows.stop, rows.stop + len(page))
-        ranks[rows] = np.arange(first_rank, first_rank + len(page))
-        distances[rows] = scorer.distances(codes[rows])
-    names = np.array([scorer.name for scorer in pages], str).repeat([*map(len, pages.values())])
-    return to_astropy(row_set, columns, before=hit_columns(names, ranks, distances))
+        rows = slice(rows.stop, rows.stop + len(page.scores))
+        ranks[rows] = np.arange(first_rank, first_rank + len(page.scores))
+        distances[rows], scores[rows] = scorer.distances(codes[rows]), page.scores
+    names = np.array([scorer.name for scorer in pages], str).repeat([*map(len, addresses)])
+    shown = [column for column in columns if fits_beside_hits(column.name)]
+    return to_astropy(row_set, shown, before=hit_columns(names, ranks, distances, scores))
+
+
+def _poor_matches(pages: Mapping[Scorer, Candidates], limit: float) -> list[str]:
+    """Return a note on the queries of one example whose best hit is beyond ``limit``, if any."""
+    names = [
+        scorer.name
+        for scorer, page in pages.items()
+        if scorer.is_single and len(page.scores) and page.scores[0] > limit
+    ]
+    more = f" and {len(names) - _NAMED_IN_A_NOTE:,} more" if names[_NAMED_IN_A_NOTE:] else ""
+    note = (
+        f"Nothing here looks much like {', '.join(names[:_NAMED_IN_A_NOTE])}{more}: even the best "
+        f"hit is a poor match, with a dissimilarity over {limit:.3g}."
+    )
+    return [note] if names else []
 
 
 def _about(view: ReadSnapshot, examples: Sequence[Example]) -> list[dict[str, Any]]:
@@ -149,25 +191,35 @@ def search(
     groups = [[example] for example in liked] if unliked is None else [liked]
     if len(groups) * min(options.k or 0, view.count) > MAX_RESULT_ROWS:
         raise _too_many()
-    nprobe = (options.nprobe or lists.nprobe) if options.approximate and lists else None
-    plan = Plan(selection, nprobe=nprobe, queries=len(groups))
+    scorers = [
+        Scorer(group, unliked or [], view.layout, options.max_distance, rerank=options.rerank)
+        for group in groups
+    ]
+    by_vectors, nprobe = any(scorer.vectors is not None for scorer in scorers), None
+    # An index that has no recall to report in this order is not used.
+    if options.approximate and lists and (lists.vector_recalls or not by_vectors):
+        nprobe = options.nprobe or lists.default_nprobe(by_vectors=by_vectors)
+    plan = Plan(selection, nprobe=nprobe, queries=len(groups), by_vectors=by_vectors)
 
     pages, exact, total = {}, True, 0
-    for group in groups:
-        scorer = Scorer(group, unliked or [], view.layout, options.max_distance)
-        pages[scorer], is_exact = hits(view, plan, scorer, options)
-        exact, total = exact and is_exact, total + len(pages[scorer])
+    for scorer in scorers:
+        pages[scorer], is_exact = hits(selection, plan, scorer, options)
+        exact, total = exact and is_exact, total + len(pages[scorer].addresses)
         if total > MAX_RESULT_ROWS:
             raise _too_many()
 
     table = fetch(view, pages, min(options.offset, view.count) + 1, columns)
+    recall = lists.recall(nprobe, by_vectors=by_vectors) if lists and nprobe and not exact else 1.0
     table.meta |= {
         "exact": exact,
-        "recall": _measured_recall(lists, nprobe) if lists and nprobe and not exact else 1.0,
-        "reranked": bool(options.rerank) and any(scorer.vectors is not None for scorer in pages),
+        "recall": recall,
+        "reranked": by_vectors,
         "plan": plan.name if exact else "ivf",
         "queries": _about(view, liked),
     }
+    limit = view.manifest.poor_match
+    if limit and by_vectors and not options.offset and (notes := _poor_matches(pages, limit)):
+        table.meta["notes"] = notes
     if unliked:
         table.meta["unlike"] = _about(view, unliked)
     return table

@@ -52,6 +52,7 @@ class Filters(TypedDict, total=False):
         One name or several.
     exclude, exclude_radius_arcsec
         Known objects to leave out: ids, or a table with ``id``, or ``ra`` and ``dec``, or both.
+        A row takes the rest of its galaxy with it.
     """
 
     where: str | None
@@ -115,11 +116,11 @@ class Selection:
         """Test rows exactly. None means that all pass."""
         keep = None if (dead := row_set.dead()) is None else ~dead
         tests = [passing(self._where, row_set.read, len(row_set))] if self._where else []
-        if self._regions or self._known:
+        if self._regions:
             ra, dec = row_set.coordinates()
             tests += [region.contains(ra, dec) for region in self._regions]
-            if self._known:
-                tests.append(~self._known.matches(row_set.addresses, ra, dec))
+        if self._known:
+            tests.append(~self._known.matches(row_set))
         for test in tests:
             keep = test if keep is None else keep & test
         return keep

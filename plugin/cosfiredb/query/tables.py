@@ -109,9 +109,15 @@ def _numpy(row_set: RowSet, column: Column) -> tuple[NDArray[Any], Mask | None]:
     return texts if is_ragged else texts.astype(f"U{longest}"), missing
 
 
-def hit_columns(query: Any, rank: Any, distance: Any) -> Inserted:
+def hit_columns(query: Any, rank: Any, distance: Any, dissimilarity: Any = None) -> Inserted:
     """Say where a search's own columns stand among the stored ones."""
-    return {"id": {"query": query, "rank": rank}, "survey": {"distance": distance}}
+    ordering = {} if dissimilarity is None else {"dissimilarity": dissimilarity}
+    return {"id": {"query": query, "rank": rank}, "survey": {"distance": distance, **ordering}}
+
+
+def fits_beside_hits(name: str) -> bool:
+    """Say whether hits can show a stored column. Release 0.1.0 let one take this name."""
+    return name.lower() != "dissimilarity"
 
 
 def _early_columns(view: ReadSnapshot, columns: Sequence[Column]) -> list[Column]:

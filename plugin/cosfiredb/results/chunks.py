@@ -26,6 +26,7 @@ _MEANINGS = {
     "ra": ("pos.eq.ra;meta.main", "Right ascension (ICRS)"),
     "dec": ("pos.eq.dec;meta.main", "Declination (ICRS)"),
     "distance": ("stat.value", "Hamming distance from the query's code, in bits"),
+    "dissimilarity": ("stat.value", "Distance from the query that the hits are ordered by"),
     "score": ("stat.value", "Score that the rows are ranked by"),
     "percentile": ("stat.rank", "Share of its survey with a lower anomaly score, in per cent"),
     "anomaly_score": ("stat.value", "How unusual the shape is in this database"),

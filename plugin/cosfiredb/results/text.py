@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-RERANKED_NOTE = "Hits are ranked by their stored vectors, so Hamming distances need not rise."
+RERANKED_NOTE = "Hits are ranked by dissimilarity, so Hamming distances need not rise."
 
 # Control codes, line separators, direction overrides, and the surrogates of undecodable names.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")

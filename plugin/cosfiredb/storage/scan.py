@@ -1,12 +1,13 @@
 """The segment-level part of storage's interface, for the code that scans stored rows.
 
 A segment keeps its rows in `Runs`, each near one centre, so that a scan can skip whole runs.
+Within a run, `leaves` do the same for a scan of vectors.
 `hamming` and `euclidean` are the distance kernels. `NULL_BUCKET` marks a null in a column's coarse
 copy, and `stems` and `short_hashes` give the keys of a segment's index of suffixed ids.
 """
 
-from cosfiredb.storage.records.identity import Hashes
-from cosfiredb.storage.segments import euclidean, hamming
+from cosfiredb.storage.records.identity import Hashes, key_hashes
+from cosfiredb.storage.segments import euclidean, hamming, leaves
 from cosfiredb.storage.segments.building import probe_bytes
 from cosfiredb.storage.segments.columns import NULL_BUCKET, StoredColumn
 from cosfiredb.storage.segments.grouping import Runs, class_part
@@ -24,6 +25,8 @@ __all__ = [
     "class_part",
     "euclidean",
     "hamming",
+    "key_hashes",
+    "leaves",
     "probe_bytes",
     "short_hashes",
     "stems",

@@ -75,8 +75,9 @@ _ERRORS_SHOWN = 20
 @click.option(
     "--rerank/--no-rerank",
     default=True,
-    help="Refine the order with the stored vectors (the default), or keep pure Hamming order.",
+    help="Order by the stored vectors (the default), or by Hamming distance alone.",
 )
+@click.option("--components", is_flag=True, help="List every row of a galaxy, and not just one.")
 @click.option("--approximate", is_flag=True, help="Use the IVF index, and report its recall.")
 @click.option("--nprobe", type=click.IntRange(1), metavar="N", help="IVF lists to probe.")
 @filter_options

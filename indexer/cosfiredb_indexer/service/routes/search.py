@@ -15,7 +15,7 @@ from cosfiredb_indexer.service.served import Served, with_plus
 
 _AS_GIVEN = (
     *("code", "vector", "offset", "max_distance", "rerank", "approximate", "nprobe"),
-    *("distinct_arcsec", "match_radius_arcsec", "id_survey"),
+    *("distinct_arcsec", "match_radius_arcsec", "id_survey", "components"),
 )
 
 

@@ -82,13 +82,29 @@ class SegmentEntry:
 
 @dataclass(frozen=True)
 class Lists:
-    """The IVF index. ``recalls`` pairs each tried nprobe with the recall that it gave."""
+    """The IVF index. ``recalls`` pairs each tried nprobe with the recall that it gave.
+
+    Those and the default ``nprobe`` are for Hamming order. The ``vector_`` fields are the same for
+    the order of vectors, in which release 0.1.0 measured nothing.
+    """
 
     id: int
     count: int
     nprobe: int
     recalls: tuple[tuple[int, float], ...] = ()
     measured_on: int = 0
+    vector_nprobe: int | None = None
+    vector_recalls: tuple[tuple[int, float], ...] = ()
+
+    def default_nprobe(self, *, by_vectors: bool) -> int:
+        """Return the fewest lists that were enough, or all of them if that was never measured."""
+        return (self.vector_nprobe or self.count) if by_vectors else self.nprobe
+
+    def recall(self, nprobe: int, *, by_vectors: bool) -> float | None:
+        """Return the recall that was measured for this many lists, or for the next fewer."""
+        measured = reversed(self.vector_recalls if by_vectors else self.recalls)
+        known = (recall for tried, recall in measured if tried <= nprobe)
+        return 1.0 if nprobe >= self.count else next(known, None)
 
 
 @dataclass(frozen=True)
@@ -107,6 +123,7 @@ class Manifest:
     scores: tuple[str, ...] = ()
     entries: tuple[SegmentEntry, ...] = ()
     lists: Lists | None = None
+    poor_match: float | None = None  # the model's, kept here so that a search need not load it
     format: int = FORMAT
 
     def records(self) -> dict[bytes, bytes | None]:
@@ -125,7 +142,9 @@ class Manifest:
             entry["file"] = File(**entry["file"])
             entry["overlays"] = {name: File(**file) for name, file in entry["overlays"].items()}
         if lists := fields["lists"]:
-            fields["lists"] = Lists(**lists | {"recalls": tuple(map(tuple, lists["recalls"]))})
+            for name in ("recalls", "vector_recalls"):
+                lists[name] = tuple(map(tuple, lists.get(name, ())))
+            fields["lists"] = Lists(**lists)
         fields["layout"] = CodeLayout(**fields["layout"])
         fields["columns"] = tuple(Column(**column) for column in fields["columns"])
         fields["scores"] = tuple(fields["scores"])

@@ -15,7 +15,7 @@ from cosfiredb.ranges import Indices, slices
 from cosfiredb.sky.healpix import index_cells
 from cosfiredb.storage.records.identity import Hashes
 from cosfiredb.storage.records.manifest import File
-from cosfiredb.storage.segments import grouping, hamming
+from cosfiredb.storage.segments import grouping, hamming, leaves
 from cosfiredb.storage.segments.arrays import ArrayWriter
 from cosfiredb.storage.segments.namesakes import namesake_index
 from cosfiredb.storage.segments.sparse import ColumnWriter
@@ -78,20 +78,33 @@ def _write_namesakes(writer: ArrayWriter, parts: Sequence[Part], order: Indices 
     writer.add("stem_positions", offsets)
 
 
-def _write_codes(
+def needs_leaves(rows: int, layout: CodeLayout) -> bool:
+    return rows >= LARGE_ROWS and layout.vector_bytes > layout.class_dims
+
+
+def _write_codes_and_vectors(
     writer: ArrayWriter, parts: Sequence[Part], layout: CodeLayout, centroids: Codes | None
 ) -> Indices | None:
+    """Choose the order of the rows, write what a scan reads, and return that order."""
+    vectors = _joined([part.vectors for part in parts])
     codes = _joined([hamming.pad(part.codes) for part in parts])
     is_large = len(codes) >= LARGE_ROWS
-    order, runs = None, grouping.single_run(codes, layout)
+    order, runs, boxes = None, grouping.single_run(codes, layout), {}
     if centroids is not None or is_large:
         order, runs = grouping.arrange(codes, layout.class_bits, centroids)
+        if needs_leaves(len(codes), layout):
+            boxes = leaves.arrange(vectors, layout.class_dims, order, runs.starts)._asdict()
         codes = codes.take(order, axis=0)
     writer.add_flat_index("codes", codes)
     if is_large and (probe := probe_bytes(layout)):
         writer.add("probe", codes[:, probe])
     for name, array in runs._asdict().items():
         writer.add(f"run_{name}", array)
+    for name, array in boxes.items():
+        writer.add(f"leaf_{name}", array)
+    pieces = slices(len(vectors), _PIECE_ROWS)
+    in_order = (vectors[at] if order is None else vectors.take(order[at], axis=0) for at in pieces)
+    writer.add_pieces("vectors", vectors.dtype, vectors.shape, in_order)
     return order
 
 
@@ -107,17 +120,13 @@ def write_segment(
     """Write parts as one segment. Return its file, and the size of its largest text column."""
     with path.open("wb") as file:
         writer = ArrayWriter(file, path.name)
-        order = _write_codes(writer, parts, layout, centroids)
+        order = _write_codes_and_vectors(writer, parts, layout, centroids)
 
-        def arranged(array: NDArray[Any], rows: slice = slice(None)) -> NDArray[Any]:
-            return array[rows] if order is None else array.take(order[rows], axis=0)
+        def arranged(array: NDArray[Any]) -> NDArray[Any]:
+            return array if order is None else array.take(order, axis=0)
 
-        vectors = _joined([part.vectors for part in parts])
-        pieces = slices(len(vectors), _PIECE_ROWS)
-        in_order = (arranged(vectors, rows) for rows in pieces)
-        writer.add_pieces("vectors", vectors.dtype, vectors.shape, in_order)
-        count = len(vectors)
-        vectors = vectors[:0].copy()
+        count = sum(map(len, parts))
+        pieces = slices(count, _PIECE_ROWS)
         offsets = [(part.numbers - first_row).astype(np.uint32) for part in parts]
         writer.add("rows", arranged(_joined(offsets)))
         hashes = arranged(_joined([part.hashes for part in parts]))

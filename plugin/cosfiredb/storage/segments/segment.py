@@ -23,6 +23,7 @@ from cosfiredb.storage.records.manifest import SegmentEntry
 from cosfiredb.storage.segments.arrays import ArrayFile
 from cosfiredb.storage.segments.columns import StoredColumn, Which, arrow_indices
 from cosfiredb.storage.segments.grouping import Runs
+from cosfiredb.storage.segments.leaves import Leaves
 from cosfiredb.storage.segments.namesakes import Index, namesake_index
 from cosfiredb.storage.segments.sparse import SparseColumn, open_column
 
@@ -60,6 +61,13 @@ class Segment:
     @lazy
     def runs(self) -> Runs:
         return Runs(*(self._arrays[f"run_{name}"] for name in Runs._fields))
+
+    @lazy
+    def leaves(self) -> Leaves | None:
+        """The boxes around its vectors. A small segment has none, nor has one of release 0.1.0."""
+        if self._arrays.get("leaf_starts") is None:
+            return None
+        return Leaves(*(self._arrays[f"leaf_{name}"] for name in Leaves._fields))
 
     def verify(self) -> None:
         for file in self.files.values():

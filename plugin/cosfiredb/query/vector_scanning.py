@@ -1,0 +1,117 @@
+"""Scan stored vectors, leaf by leaf. The box around a leaf bounds its rows' dissimilarity."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cosfiredb.query.merging import Best
+from cosfiredb.query.scanning import AllRuns
+from cosfiredb.query.scoring import Scorer, combined
+from cosfiredb.ranges import Indices, expand, slices
+from cosfiredb.storage import ReadSnapshot, addresses_in, unpack_addresses
+from cosfiredb.storage.scan import leaves
+
+# Loading the compiled kernels takes as long as scoring this many rows without them.
+LOADING_ROWS = 12_000_000
+WARM_ROWS = 500_000  # a process that searches again after this many is likely to go on
+
+_SCORED_ROWS = 4096  # their floats fit in a core's cache
+_ROUNDING = 1 + 1e-9
+
+
+class AllLeaves:
+    """The leaves of every segment of a view, as ranges of addresses.
+
+    Attributes
+    ----------
+    runs
+        The number in `AllRuns` of each leaf's run.
+    """
+
+    def __init__(self, view: ReadSnapshot) -> None:
+        self._first = view.layout.class_dims
+        width = view.layout.vector_bytes - self._first
+        stored = [own.leaves or leaves.unbounded(own.runs.starts, width) for own in view.segments]
+        self.boxes = leaves.joined(stored)
+        self.starts, self.stops = (
+            np.concatenate([addresses_in(at, own.starts[ends]) for at, own in enumerate(stored)])
+            for ends in (slice(None, -1), slice(1, None))
+        )
+        # Leaves that have no box can never be skipped, so they wait until the limit is low.
+        self._lateness = np.where(np.isfinite(self.boxes.lows[0]), np.float32(0), np.float32(1e9))
+        self.runs = AllRuns.of(view).starts.searchsorted(self.starts, "right") - 1
+
+    @classmethod
+    def of(cls, view: ReadSnapshot) -> "AllLeaves":
+        if "leaves" not in view.derived:
+            view.derived["leaves"] = cls(view)
+        found: AllLeaves = view.derived["leaves"]
+        return found
+
+    def bounds(self, scorer: Scorer) -> NDArray[np.float32]:
+        """Return a number for each leaf that no row of it scores below."""
+        assert scorer.vectors is not None
+        return combined(map(self._bounds_from, scorer.vectors[: scorer.liked, self._first :]))
+
+    def nearest(
+        self, left: Indices, bounds: NDArray[np.float32], rows: int
+    ) -> tuple[Indices, Indices]:
+        """Split rising numbers of leaves into the likeliest, with about ``rows``, and the rest."""
+        count = -(-rows // leaves.LEAF_ROWS)
+        if len(left) <= 3 * count:
+            return left, left[:0]
+        is_near = np.zeros(len(left), bool)
+        is_near[(bounds.take(left) + self._lateness.take(left)).argpartition(count)[:count]] = True
+        return left[is_near], left[~is_near]
+
+    def _bounds_from(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
+        boxes = self.boxes
+        points = leaves.coordinates((vector - boxes.means)[:, None], boxes.axes)[:, :, 0].T
+        squares = np.zeros(len(self.starts), np.float32)
+        for point, low, high in zip(points, boxes.lows, boxes.highs, strict=True):
+            point = point.repeat(boxes.counts)
+            point -= np.minimum(np.maximum(point, low), high)
+            point *= point
+            squares += point
+        return np.sqrt(squares) - np.float32(leaves.ROUNDING)
+
+
+class VectorScanner:
+    """Offers rows to a `Best` by their vectors, for one search.
+
+    NumPy scores every row that is offered. A compiled kernel first rules most of them out, many
+    times more quickly, but only once this process has had enough work to pay for loading it.
+    """
+
+    rows_scanned = 0  # by this process
+
+    def __init__(self, view: ReadSnapshot) -> None:
+        self._view, self.is_compiled = view, self.rows_scanned >= WARM_ROWS
+
+    def expect(self, rows: int) -> None:
+        """Note that this many rows are about to be scanned."""
+        VectorScanner.rows_scanned += rows
+        self.is_compiled |= self.rows_scanned >= LOADING_ROWS
+
+    def scan(self, spans: tuple[Indices, Indices], scorer: Scorer, best: Best) -> None:
+        """Offer ranges of addresses, as starts and stops that are grouped by segment."""
+        if best.is_full and self.is_compiled:
+            addresses = self._near(*spans, scorer, best.limit)
+        else:
+            addresses = expand(*spans)
+        for rows in slices(len(addresses), _SCORED_ROWS):
+            best.offer(scorer.measure(self._view.grouped(addresses[rows])), addresses[rows].take)
+
+    def _near(self, starts: Indices, stops: Indices, scorer: Scorer, limit: float) -> Indices:
+        from cosfiredb.query.kernels import near
+
+        assert scorer.vectors is not None
+        view, liked = self._view, scorer.vectors[: scorer.liked].astype(np.int16)
+        firsts = unpack_addresses(starts)[1]
+        lasts, cuts = firsts + (stops - starts), starts.searchsorted(view.first_addresses).tolist()
+        found = [starts[:0]]
+        for index, segment in enumerate(view.segments):
+            if (own := slice(cuts[index], cuts[index + 1])).stop > own.start:
+                spans = segment.vectors, firsts[own], lasts[own]
+                row_offsets = near(*spans, liked, view.layout.class_dims, limit * _ROUNDING)
+                found.append(addresses_in(index, row_offsets))
+        return np.concatenate(found)
