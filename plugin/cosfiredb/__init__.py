@@ -1,6 +1,6 @@
 """Similarity search for radio surveys.
 
->>> with cosfiredb.open("lotss.db") as db:  # doctest: +SKIP
+>>> with cosfiredb.open("survey.db") as db:
 ...     hits = db.search(image="source.fits", k=20, where="flux_mjy > 10")
 """
 

@@ -21,7 +21,28 @@ def exists(path: PathLike) -> bool:
 
 
 def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = WAIT_S) -> Database:
-    """Open a database. With ``mode="w"``, wait up to ``wait_s`` for another writer to give way."""
+    """Open a database.
+
+    Parameters
+    ----------
+    path
+        Its folder.
+    mode
+        "r" takes no lock, and sees each new commit at its next call. "w" is the one writer.
+    wait_s
+        How many seconds a writer waits for another to give way.
+
+    Raises
+    ------
+    StorageError
+        If the folder is not a database. It is a `LockedError` if the wait runs out.
+
+    Examples
+    --------
+    >>> with cosfiredb.open("survey.db") as reader:
+    ...     len(reader.search(image="source.fits", k=5))
+    5
+    """
     if mode not in ("r", "w"):
         raise InputError(f"mode is {mode!r}. Give 'r' to read, or 'w' to write too.")
     return Database(Store(resolved(path), writable=mode == "w", wait_s=wait_s))
@@ -29,7 +50,7 @@ def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = WAIT_
 
 def _own_layout(*numbers: int) -> CodeLayout:
     bits, class_bits, vector_bytes, class_dims, shape_unit = numbers
-    if all(hasattr(one, "__index__") for one in numbers):
+    if all(hasattr(number, "__index__") for number in numbers):
         fits = 8 <= bits <= MAX_BITS and 0 <= class_bits <= bits
         fits = fits and 0 <= class_dims <= vector_bytes and shape_unit >= 0
         if fits and bits % 8 == class_bits % 8 == 0 and 0 <= vector_bytes <= MAX_VECTOR_BYTES:
@@ -44,15 +65,15 @@ def _own_layout(*numbers: int) -> CodeLayout:
 def _mismatch(database: Database, wanted: Manifest) -> ModelError:
     if wanted.fingerprint == database.fingerprint:
         has, asked = (
-            ", ".join(f"{name}={value}" for name, value in asdict(one.layout).items() if value)
-            for one in (database, wanted)
+            ", ".join(f"{name}={value}" for name, value in asdict(side.layout).items() if value)
+            for side in (database, wanted)
         )
         return ModelError(
             f"{database.path} was made with {has}, not {asked}. Match it, or name a new folder."
         )
     own, other = (
-        f"model {one.fingerprint}" if one.fingerprint else f"no model ({one.layout.bits} bits)"
-        for one in (database, wanted)
+        f"model {side.fingerprint}" if side.fingerprint else f"no model ({side.layout.bits} bits)"
+        for side in (database, wanted)
     )
     return ModelError(
         f"{database.path} holds codes from {own}, which cannot be compared with codes from "
@@ -82,6 +103,21 @@ def create(
         The model, or its file, that will make the codes. Without it or ``bits``, the default.
     exist_ok
         Open a database that is already there, provided that it has the given layout or model.
+    wait_s
+        How many seconds to wait for another writer.
+
+    Raises
+    ------
+    StorageError
+        If the folder is in use, unless it is a database and ``exist_ok``.
+    ModelError
+        If the model cannot be read, or is not that of the existing database.
+
+    Examples
+    --------
+    >>> with cosfiredb.create("mine.db", bits=64) as mine:
+    ...     len(mine), mine.layout.bits
+    (0, 64)
     """
     if bits is None and (class_bits or vector_bytes or class_dims or shape_unit):
         raise InputError("class_bits and vector_bytes describe your own codes. Give bits too.")

@@ -13,9 +13,10 @@ import pyarrow as pa
 import cosfiredb
 from cosfiredb.database import Database
 from cosfiredb.errors import QueryError, require
-from cosfiredb.query.methods import QueryMethods
 from cosfiredb.query.tables import fits_beside_hits, hit_columns
 from cosfiredb.results.chunks import to_arrow
+
+__all__ = ["register"]
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -75,14 +76,16 @@ def register(
 
     Examples
     --------
-    >>> register(connection, "lotss.db", name="lotss")  # doctest: +SKIP
-    >>> connection.sql("from lotss_search('J1200+45', k := 20) join 'optical.parquet' using (id)")
-    ... # doctest: +SKIP
+    >>> import duckdb
+    >>> connection = duckdb.connect()
+    >>> register(connection, "survey.db", name="sim")
+    >>> connection.execute("select count(*) from sim_search(?, k := 5)", [source_id]).fetchall()
+    [(5,)]
     """
     duckdb = require("duckdb", extra="duckdb")
     if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
         raise QueryError(f"{name!r:.60} is not a SQL name. Use letters, digits and underscores.")
-    lend = db.lender() if isinstance(db, QueryMethods) else partial(nullcontext, cosfiredb.open(db))
+    lend = db.lender() if isinstance(db, Database) else partial(nullcontext, cosfiredb.open(db))
     source = _Source(lend, columns)
     connection.register(name, source)
 

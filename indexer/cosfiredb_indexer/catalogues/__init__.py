@@ -8,6 +8,7 @@ from cosfiredb_indexer.catalogues.options import CatalogueOptions
 if TYPE_CHECKING:
     from cosfiredb_indexer.catalogues.catalogue import Catalogue, Chunk, open_catalogue
     from cosfiredb_indexer.catalogues.kinds import file_kind, is_catalogue_name
+    from cosfiredb_indexer.catalogues.known_objects import read_known_objects
     from cosfiredb_indexer.catalogues.recognition import Recognised
     from cosfiredb_indexer.catalogues.tables import read_table
 
@@ -19,6 +20,7 @@ __all__ = [
     "file_kind",
     "is_catalogue_name",
     "open_catalogue",
+    "read_known_objects",
     "read_table",
 ]
 
@@ -29,6 +31,7 @@ _HOMES = {
     "file_kind": "kinds",
     "is_catalogue_name": "kinds",
     "open_catalogue": "catalogue",
+    "read_known_objects": "known_objects",
     "read_table": "tables",
 }
 

@@ -9,6 +9,7 @@ import click
 from cosfiredb.address_space import is_out_of_memory
 from cosfiredb.errors import CosfireError, SameProcessIdError
 from cosfiredb.notices import catching_warnings
+from cosfiredb.results.text import printable
 
 OWN_PROCESS = object()  # the context's object when the command is all that this process runs
 
@@ -61,7 +62,7 @@ class _Verbs(click.Group):
                     return super().invoke(ctx)
                 finally:
                     for message in caught:
-                        click.echo(f"Warning: {message}", err=True)
+                        click.echo(f"Warning: {printable(message)}", err=True)
         except CosfireError as error:
             if isinstance(error, SameProcessIdError) and ctx.obj is OWN_PROCESS:
                 from cosfiredb_indexer.cli.relaunch import relaunch

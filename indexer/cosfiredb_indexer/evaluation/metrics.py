@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cosfiredb.codes import Codes
 
+__all__ = ["Ranking"]
+
 Scores = NDArray[np.float64]
 
 

@@ -92,6 +92,12 @@ def ingest(
     ------
     CosfireError
         If the catalogue, the model or the database cannot be used. Nothing is then written.
+
+    Examples
+    --------
+    >>> mosaic, catalogue = "simulated-mosaic.fits", "simulated-catalogue.fits"
+    >>> ingest("new.db", mosaic, catalogue=catalogue, survey="sim", workers=1).ingested
+    24
     """
     if workers is not None and workers < 1:
         raise InputError(f"There must be at least one worker, not {workers}.")

@@ -1,7 +1,7 @@
 """A person's scores from 1 to 5, under named projects.
 
 A label is stored under its source's survey and id, with the position, apart from the source's
-record. So it outlives that record, and ingesting moves it to whichever id its place comes to have.
+record. So it outlives that record, and ingesting moves it to the id that its source has later.
 """
 
 import json
@@ -18,7 +18,7 @@ from cosfiredb.errors import InputError, NotFoundError, QueryError
 from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.tables import provenance
 from cosfiredb.ranges import Indices
-from cosfiredb.storage import MISSING, ReadSnapshot, Transaction
+from cosfiredb.storage import MISSING, ReadSnapshot, Store, Transaction
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -75,13 +75,17 @@ def drop_label(batch: Transaction, project: str, label: Label) -> None:
     batch.put_state(_name(project_prefix(project), label.survey, label.id), None)
 
 
-def count_projects(states: Mapping[str, Any]) -> dict[str, int]:
-    return dict(sorted(Counter(name.split("/")[1] for name in states).items()))
+def read_labels(store: Store, project: str) -> list[Label]:
+    return labels_in(store.state(project_prefix(project)))
+
+
+def count_projects(store: Store) -> dict[str, int]:
+    return dict(sorted(Counter(name.split("/")[1] for name in store.state(PREFIX)).items()))
 
 
 def label_addresses(view: ReadSnapshot, labels: list[Label]) -> Indices:
     """Return where each label's source is, or ``MISSING``."""
-    surveys, ids = ([getattr(one, part) for one in labels] for part in ("survey", "id"))
+    surveys, ids = ([getattr(label, part) for label in labels] for part in ("survey", "id"))
     return view.find(pa.array(surveys, pa.string()), pa.array(ids, pa.string()))
 
 
@@ -103,8 +107,8 @@ def _given(scores: Any, survey: Any) -> tuple[pa.Array, list[Any], Any]:
     """Return the ids, scores and surveys of a mapping from id to score, or of a table."""
     if isinstance(scores, Mapping) and not np.ndim(scores.get("id", 0)):
         return key_texts(list(map(str, scores)), "id"), list(scores.values()), survey
-    columns = {name.casefold(): one.values for name, one in read_columns(scores).items()}
-    # read_columns keeps the name `score` for results.
+    columns = {name.casefold(): given.values for name, given in read_columns(scores).items()}
+    # read_columns renames `score` to `score_cat`, because results have a column of that name.
     if "id" not in columns or "score_cat" not in columns:
         raise InputError("A table of labels needs the columns id and score. Give it both.")
     survey = columns.get("survey") if survey is None else survey
@@ -118,7 +122,7 @@ def _resolved(
     addresses = locate_named(view, ids, survey, missing_ok=missing_ok)
     row_set = view.split(addresses[addresses != MISSING])
     keys = (row_set.texts(view.columns[name]).tolist() for name in ("survey", "id"))
-    ra, dec = ([None if x != x else x for x in one.tolist()] for one in row_set.coordinates())
+    ra, dec = ([None if x != x else x for x in axis.tolist()] for axis in row_set.coordinates())
     found = zip(*keys, [0] * len(row_set), ra, dec, strict=True)
     surveys = [None] * len(ids) if survey is None else survey_texts(survey, len(ids)).to_pylist()
     return [
@@ -149,21 +153,23 @@ def put_labels(
 
 
 def matching(labels: list[Label], ids: Any, survey: Any) -> list[Label]:
-    """Return the labels of some ids, whether or not their sources are still here."""
+    """Return the labels of some ids, or of all, whether or not their sources are still here."""
+    if ids is None:
+        return [label for label in labels if survey in (None, label.survey)]
     wanted = key_texts(ids, "id")
     if survey is None:
         names = set(wanted.to_pylist())
-        return [one for one in labels if {one.id, f"{one.survey}:{one.id}"} & names]
+        return [label for label in labels if {label.id, f"{label.survey}:{label.id}"} & names]
     keys = set(zip(survey_texts(survey, len(wanted)).to_pylist(), wanted.to_pylist(), strict=True))
-    return [one for one in labels if one[:2] in keys]
+    return [label for label in labels if label[:2] in keys]
 
 
 def drop_labels(batch: Transaction, ids: Any, project: str, survey: Any) -> int:
     prefix = project_prefix(project)
-    labels = matching(labels_in(batch.state(prefix)), ids, survey)
+    labels = matching(labels_in(batch.state(prefix)), key_texts(ids, "id"), survey)
     if survey is None:
         bare = set(key_texts(ids, "id").to_pylist())
-        counts = Counter(one.id for one in labels if one.id in bare)
+        counts = Counter(label.id for label in labels if label.id in bare)
         if twice := [id_ for id_, count in counts.items() if count > 1]:
             raise QueryError(
                 f"The id {twice[0]!r:.100} is labelled in more than one survey. Name the survey."
@@ -183,9 +189,9 @@ def labels_table(view: ReadSnapshot, labels: list[Label], project: str) -> "Resu
 
     table = Results(meta=provenance(view) | {"project": project})
     for name, kind in (("id", str), ("survey", str), ("score", np.int64)):
-        table[name] = np.array([getattr(one, name) for one in labels], kind)
+        table[name] = np.array([getattr(label, name) for label in labels], kind)
     for name in ("ra", "dec"):
-        degrees = np.array([getattr(one, name) for one in labels], float)
+        degrees = np.array([getattr(label, name) for label in labels], float)
         table[name] = table.MaskedColumn(degrees, mask=np.isnan(degrees), unit="deg")
     table["present"] = label_addresses(view, labels) != MISSING
     return table

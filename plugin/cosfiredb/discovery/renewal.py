@@ -1,6 +1,7 @@
 """Renew the stored anomaly scores a slice at a time, so that other work goes on in between."""
 
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager
+from typing import Protocol
 
 import numpy as np
 
@@ -11,12 +12,15 @@ from cosfiredb.discovery.space import Floats
 from cosfiredb.errors import StorageError
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb.ranges import Indices
-from cosfiredb.storage import MISSING, ReadSnapshot, Store
-
-if TYPE_CHECKING:
-    from cosfiredb.discovery.methods import DiscoveryMethods
+from cosfiredb.storage import MISSING, ReadSnapshot, Store, Transaction
 
 ROWS_A_STEP = 1 << 14  # under two seconds, even on one busy core
+
+
+class WritableDatabase(Protocol):
+    """A `Database` that is open for writing."""
+
+    def batch(self) -> AbstractContextManager[Transaction]: ...
 
 
 class ScoreRenewal:
@@ -42,7 +46,7 @@ class ScoreRenewal:
         self._score(view, min(self._next_row + ROWS_A_STEP + arrived, self._end_row))
         return self._next_row >= self._end_row
 
-    def store(self, writer: "DiscoveryMethods") -> None:
+    def store(self, writer: WritableDatabase) -> None:
         """Score whatever is left, and store all the scores in one commit.
 
         Parameters
@@ -58,7 +62,7 @@ class ScoreRenewal:
         with writer.batch() as batch:
             if batch.draft.store.environment is not self._store.environment:
                 raise StorageError(
-                    f"These scores are not those of {writer.path}. Renew its own scores."
+                    f"These scores are not those of {batch.draft.store.folder}. Renew its own."
                 )
             view = batch.draft.view()
             self._score(view, view.manifest.next_row)

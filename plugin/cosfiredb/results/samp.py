@@ -14,6 +14,8 @@ from cosfiredb.errors import SampError
 from cosfiredb.results.text import printable
 from cosfiredb.results.writers import table_bytes
 
+__all__ = ["send_table"]
+
 _LOAD_TABLE = "table.load.votable"
 
 

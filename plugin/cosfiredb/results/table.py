@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from astropy.table import Row, Table
 
@@ -11,11 +11,20 @@ from cosfiredb.errors import CosfireError, QueryError
 from cosfiredb.lazy import lazy
 
 if TYPE_CHECKING:
-    from cosfiredb.query.tables import LateColumns
     from cosfiredb.results.gallery import Gallery
 
 QueryImages = Callable[[], Mapping[str, bytes]]
 Lender = Callable[[], AbstractContextManager[Any]]
+
+
+class ColumnSource(Protocol):
+    """Makes a table's columns when they are first asked for."""
+
+    rows: int
+
+    def names(self) -> list[str]: ...
+
+    def __getitem__(self, name: str) -> Any: ...
 
 
 class ResultRow(Row):  # type: ignore[misc]
@@ -34,7 +43,7 @@ class Results(Table):  # type: ignore[misc]
     """
 
     Row = ResultRow
-    _late: "LateColumns | None" = None
+    _late: ColumnSource | None = None
     _lender: Lender | None = None
     query_images: QueryImages | None = None
 
@@ -45,7 +54,7 @@ class Results(Table):  # type: ignore[misc]
             adopted[column.name], column.parent_table = column, self
         self.__dict__["columns"], self._late = adopted, None
 
-    def defer(self, late: "LateColumns") -> None:
+    def defer(self, late: ColumnSource) -> None:
         """Take columns that are made one by one when named, or all at once for any other use."""
         self._late = late
         del self.__dict__["columns"]

@@ -11,6 +11,8 @@ from typing import Any, BinaryIO, NamedTuple
 from cosfiredb.errors import InputError
 from cosfiredb.results.files import check_writable, replacing
 
+__all__ = ["table_bytes", "write_table"]
+
 
 class _Format(NamedTuple):
     suffixes: tuple[str, ...]

@@ -6,6 +6,7 @@ are named by addresses, and a `RowSet` reads their codes and columns.
 """
 
 from cosfiredb.storage import removals
+from cosfiredb.storage.contents import describe, read_thumbnails
 from cosfiredb.storage.galaxies import (
     GALAXY,
     LOCATING,
@@ -15,7 +16,9 @@ from cosfiredb.storage.galaxies import (
     OBJECT_ID,
     OBJECT_SIZE,
 )
-from cosfiredb.storage.maintenance.reindexing import sample_addresses
+from cosfiredb.storage.maintenance.checking import Findings, check, repair
+from cosfiredb.storage.maintenance.reindexing import reindex, sample_addresses
+from cosfiredb.storage.maintenance.snapshot import write_snapshot
 from cosfiredb.storage.nearby import addresses_around
 from cosfiredb.storage.reading import (
     MISSING,
@@ -30,7 +33,7 @@ from cosfiredb.storage.records.manifest import Lists, Manifest
 from cosfiredb.storage.removals import BY_USER, GIVEN
 from cosfiredb.storage.segments.segment import Segment
 from cosfiredb.storage.store import Store, is_database, make_folder
-from cosfiredb.storage.transaction import Transaction
+from cosfiredb.storage.transaction import Derive, OnConflict, Transaction, open_transaction
 
 __all__ = [
     "BY_USER",
@@ -45,8 +48,11 @@ __all__ = [
     "OBJECT_SIZE",
     "RECORDS",
     "SEGMENTS",
+    "Derive",
+    "Findings",
     "Lists",
     "Manifest",
+    "OnConflict",
     "ReadSnapshot",
     "RowSet",
     "Segment",
@@ -54,9 +60,16 @@ __all__ = [
     "Transaction",
     "addresses_around",
     "addresses_in",
+    "check",
+    "describe",
     "is_database",
     "make_folder",
+    "open_transaction",
+    "read_thumbnails",
+    "reindex",
     "removals",
+    "repair",
     "sample_addresses",
     "unpack_addresses",
+    "write_snapshot",
 ]

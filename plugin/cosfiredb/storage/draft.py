@@ -117,7 +117,7 @@ class Draft:
         return SegmentEntry(file, first_row, end_row, rows, text_bytes, lists.id if lists else None)
 
     def sweep_files(self, *kept: keys.Manifest) -> None:
-        names = {file.name for one in kept for entry in one.entries for file in entry.files}
+        names = {file.name for own in kept for entry in own.entries for file in entry.files}
         for path in self.folder.glob("*"):
             if path.suffix in (".segment", ".column") and path.name not in names:
                 self.store.require_writer()  # or the file might be another database's

@@ -35,8 +35,8 @@ def thumbnail_keys(numbers: Indices) -> list[bytes]:
 
 def _count_surveys(draft: Draft, surveys: pa.Array, sign: int) -> None:
     counts = Counter(draft.manifest.surveys)
-    for one in pc.value_counts(surveys).to_pylist():
-        counts[one["values"]] += sign * one["counts"]
+    for tally in pc.value_counts(surveys).to_pylist():
+        counts[tally["values"]] += sign * tally["counts"]
     draft.edit(surveys=dict(+counts))
 
 
@@ -59,7 +59,9 @@ def append(draft: Draft, rows: Rows, thumbnails: Sequence[bytes | None] | None) 
 
 
 def _uncommitted(draft: Draft) -> list[SegmentEntry]:
-    return [one for one in draft.manifest.entries if one.first_row >= draft.committed.next_row]
+    return [
+        entry for entry in draft.manifest.entries if entry.first_row >= draft.committed.next_row
+    ]
 
 
 def _append_segment(draft: Draft, rows: Rows) -> None:
@@ -88,7 +90,9 @@ def remove(draft: Draft, addresses: Indices) -> None:
         _count_surveys(draft, segment.read(view.columns["survey"], row_offsets), -1)
         for part in slices(len(row_offsets) if draft.manifest.thumbnails else 0, BLOCK_ROWS):
             wanted = thumbnail_keys(segment.row_numbers(row_offsets[part]))
-            present = [key for key, one in zip(wanted, draft.get_many(wanted), strict=True) if one]
+            present = [
+                key for key, jpeg in zip(wanted, draft.get_many(wanted), strict=True) if jpeg
+            ]
             draft.changes |= dict.fromkeys(present)
             draft.edit(thumbnails=draft.manifest.thumbnails - len(present))
     draft.edit(entries=tuple(entries.values()))

@@ -86,13 +86,13 @@ class ReadSnapshot:
                     reader.finish()
 
     @contextmanager
-    def diagnosing(self) -> Iterator[None]:
+    def diagnosing(self) -> Iterator["ReadSnapshot"]:
         """Report damage to a file in place of the odd errors that it causes.
 
         Large files are not checksummed on opening, so their damage first shows in a read.
         """
         try:
-            yield
+            yield self
         except (IndexError, ValueError, OverflowError, MemoryError, pa.ArrowException):
             for segment in self.segments:
                 segment.verify()

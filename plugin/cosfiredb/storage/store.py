@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from cosfiredb.storage.records.environment import (
     sync,
 )
 from cosfiredb.storage.records.locking import WriterLock, let_others_queue
-from cosfiredb.storage.records.manifest import FORMAT, Manifest
+from cosfiredb.storage.records.manifest import FORMAT, Manifest, name_key
 
 _MISSED_FILES_TRIES = 50
 _stores: "weakref.WeakSet[Store]" = weakref.WeakSet()
@@ -68,12 +68,6 @@ def make_folder(folder: Path, manifest: Manifest, model: bytes | None, wait_s: f
             create_records(folder, iter([{keys.MODEL_KEY: model} | manifest.records()]))
             sync(folder.parent)
     return True
-
-
-def read_states(reader: Reader, prefix: str) -> dict[str, Any]:
-    start = keys.name_key(keys.STATE, prefix)[: len(keys.STATE) + keys.NAME_BYTES]
-    pairs = (json.loads(reader.need(key)) for key, _ in reader.keys(start, start + keys.END * 64))
-    return {name: value for name, value in pairs if name.startswith(prefix)}
 
 
 class Store:
@@ -193,6 +187,44 @@ class Store:
     def view(self) -> ReadSnapshot:
         with self.reading() as (view, _):
             return view
+
+    def model_file(self) -> bytes | None:
+        with self.read() as reader:
+            return reader.get(keys.MODEL_KEY)
+
+    def state(self, prefix: str) -> dict[str, Any]:
+        start = name_key(keys.STATE, prefix)[: len(keys.STATE) + keys.NAME_BYTES]
+        with self.read() as reader:
+            found = reader.keys(start, start + keys.END * 64)
+            pairs = (json.loads(reader.need(key)) for key, _ in found)
+            return {name: value for name, value in pairs if name.startswith(prefix)}
+
+    def get_states(self, names: Iterable[str]) -> dict[str, Any]:
+        wanted = [name_key(keys.STATE, name) for name in names]
+        with self.read() as reader:
+            return dict(json.loads(content) for content in map(reader.get, wanted) if content)
+
+    def blob(self, name: str) -> bytes | None:
+        with self.read() as reader:
+            return reader.get(name_key(keys.BLOB, name))
+
+    def view_and_blob(self, name: str) -> tuple[ReadSnapshot, bytes | None]:
+        """Return the latest view, and a blob of the same commit."""
+        with self.reading() as (view, reader):
+            return view, reader.get(name_key(keys.BLOB, name))
+
+    def blob_names(self) -> list[str]:
+        with self.read() as reader:
+            found = reader.keys(keys.BLOB, keys.BLOB + keys.END)
+            return [key[len(keys.BLOB) :].decode(errors="replace") for key, _ in found]
+
+    @contextmanager
+    def maintaining(self) -> Iterator[None]:
+        with self.writing:
+            self.require_writer()
+            if self.open_batch is not None:
+                raise StorageError("A batch is open. Reindex or repair after it has ended.")
+            yield
 
     def require_writer(self) -> WriterLock:
         """Return the lock. A forked child has to take it anew."""

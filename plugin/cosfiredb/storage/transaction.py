@@ -30,12 +30,13 @@ from cosfiredb.errors import InputError, LimitError, ModelError, QueryError, Sto
 from cosfiredb.ranges import Indices, slices
 from cosfiredb.storage import editing, galaxies, removals
 from cosfiredb.storage.draft import Draft
+from cosfiredb.storage.maintenance.compaction import compact
 from cosfiredb.storage.reading import MISSING, ReadSnapshot, RowSet
 from cosfiredb.storage.records import manifest as keys
 from cosfiredb.storage.records.blocks import Rows
 from cosfiredb.storage.records.identity import Hashes
 from cosfiredb.storage.records.manifest import name_key
-from cosfiredb.storage.store import read_states
+from cosfiredb.storage.store import Store
 
 OnConflict = Literal["error", "skip", "replace"]
 Match = Callable[[ReadSnapshot, Mapping[str, Any]], Indices]
@@ -107,22 +108,7 @@ class Transaction:
         on_conflict: OnConflict = "error",
         fingerprint: str | None = None,
     ) -> int:
-        """Add sources, and return how many were written.
-
-        Parameters
-        ----------
-        table
-            An astropy, Arrow or pandas table, or a dict of columns. It needs ``id``. ``ra`` and
-            ``dec`` are ICRS degrees. NaN and masked values are null.
-        codes, vectors
-            uint8 (n, bits / 8), and int8 (n, vector_bytes) if the database has vectors.
-        survey
-            The survey of all rows. Otherwise a ``survey`` column gives it, or it is "default".
-        on_conflict
-            What to do with a (survey, id) that is already there, or that the table repeats.
-        fingerprint
-            That of the model which made the codes. A database that has a model needs it.
-        """
+        """See `Database.add`."""
         self._require_own_model(fingerprint)
         if on_conflict not in ("error", "skip", "replace"):
             raise InputError(f"on_conflict is {on_conflict!r}. Give 'error', 'skip' or 'replace'.")
@@ -133,7 +119,7 @@ class Transaction:
         if thumbnails is not None and (
             not isinstance(thumbnails, Sized)
             or len(thumbnails) != count
-            or not all(one is None or isinstance(one, bytes) for one in thumbnails)
+            or not all(jpeg is None or isinstance(jpeg, bytes) for jpeg in thumbnails)
         ):
             raise InputError(f"thumbnails must be {count} bytes objects or None. Give a list.")
 
@@ -180,7 +166,7 @@ class Transaction:
             byte_rows(
                 [] if vectors is None else vectors, "vectors", count, layout.vector_bytes, "i1"
             ),
-            {name: one.values for name, one in given.items()},
+            {name: own.values for name, own in given.items()},
         )
 
     @staticmethod
@@ -240,10 +226,7 @@ class Transaction:
         vectors: ArrayLike | None = None,
         fingerprint: str | None = None,
     ) -> int:
-        """Change the table's columns, and the codes if given, of sources that exist.
-
-        A value that is set here is the user's own, and outlasts later versions of its catalogue.
-        """
+        """See `Database.update`."""
         if codes is not None or vectors is not None:
             self._require_own_model(fingerprint)
         given, view = keyed_columns(table, survey), self.draft.view()
@@ -288,10 +271,7 @@ class Transaction:
         missing_ok: bool = False,
         **filters: Any,
     ) -> int:
-        """Remove the sources that have these ids and pass these filters; return how many.
-
-        A database that has a model remembers them, so that ingesting does not bring them back.
-        """
+        """See `Database.remove`."""
         view = self.draft.view()
         filters = {name: value for name, value in filters.items() if value is not None}
         if isinstance(filters.get("where"), str) and not filters["where"].strip():
@@ -342,10 +322,7 @@ class Transaction:
                 self._change(view.split(stale), {name: Given(own) for name, own in right.items()})
 
     def set_scores(self, name: str, rows: ArrayLike, values: ArrayLike) -> None:
-        """Set a float32 column by row number, without rewriting records. NaN is null.
-
-        Row numbers come from ``Database.chunks``. Those of sources since removed are passed over.
-        """
+        """See `Database.set_scores`."""
         numbers, scores = np.asarray(rows, np.int64), np.asarray(values, np.float32)
         if numbers.ndim != 1 or numbers.shape != scores.shape:
             raise InputError("rows and values differ in shape. Give one value for each row.")
@@ -379,11 +356,12 @@ class Transaction:
 
     def state(self, prefix: str = "") -> dict[str, Any]:
         changes = self.draft.changes
-        with self.draft.store.read() as reader:
-            stored = read_states(reader, prefix)
-        own = dict(json.loads(one) for key, one in changes.items() if one and key[:1] == keys.STATE)
+        stored = self.draft.store.state(prefix)
+        own = dict(json.loads(raw) for key, raw in changes.items() if raw and key[:1] == keys.STATE)
         kept = {
-            name: one for name, one in stored.items() if name_key(keys.STATE, name) not in changes
+            name: value
+            for name, value in stored.items()
+            if name_key(keys.STATE, name) not in changes
         }
         return kept | {name: value for name, value in own.items() if name.startswith(prefix)}
 
@@ -395,3 +373,24 @@ class Transaction:
 
     def blob(self, name: str) -> bytes | None:
         return self.draft.get(name_key(keys.BLOB, name))
+
+
+@contextmanager
+def open_transaction(
+    store: Store, *, match: Match, derive: Sequence[Derive]
+) -> Iterator[Transaction]:
+    """Begin a transaction that commits as the block ends, or join this thread's open one."""
+    with store.writing:
+        if store.open_batch is not None:
+            yield store.open_batch
+            return
+        with Draft(store, base=store.view()) as draft:
+            batch = store.open_batch = Transaction(draft, match=match, derive=derive)
+            try:
+                yield batch
+                batch.require_whole()
+            finally:
+                batch.end()
+                store.open_batch = None
+        if draft.manifest is not draft.committed:
+            compact(store)

@@ -132,7 +132,7 @@ def command(
             if not is_lookup:
                 table = database.anomalies(k=k, report=report, **chosen, **filters)
         if is_lookup:
-            queries = [{"id": one} for one in ids] + [{"position": one} for one in positions]
+            queries = [{"id": id_} for id_ in ids] + [{"position": text} for text in positions]
             _look_up(database, queries, image, chosen | {"k": k or _NEIGHBOURS_SHOWN}, output)
         else:
             deliver_ranking(table, database, filters, output)
@@ -211,9 +211,9 @@ def _look_up(
         say(note)
     if len(found) == 1:
         say(_sentence(found[0]))
-    tables = [part for one in found for part in (_own_row(one, database), one.neighbours)]
+    tables = [part for each in found for part in (_own_row(each, database), each.neighbours)]
     table = vstack(tables, metadata_conflicts="silent")[found[0].neighbours.colnames]
-    table.meta["queries"] = [one.neighbours.meta["queries"][0] for one in found]
+    table.meta["queries"] = [each.neighbours.meta["queries"][0] for each in found]
     output = _with_flags(output, table)
     output.deliver(table, gallery=lambda: _gallery(found, database), name="lookup")
     for failure in failures:
@@ -259,9 +259,9 @@ def _gallery(found: list["Anomaly"], database: "Database") -> "Gallery":
 
     shown = found[: max(HTML_CARDS // (len(found[0].neighbours) + 1), 1)]
     rows = [
-        replace(row, caption=_sentence(one))
-        for one in shown
-        for row in gallery_of(one.neighbours, database).rows
+        replace(row, caption=_sentence(anomaly))
+        for anomaly in shown
+        for row in gallery_of(anomaly.neighbours, database).rows
     ]
     title = f"Anomaly scores in {database.path.name}"
     return Gallery(title, rows, rows_left_out=len(found) - len(shown))

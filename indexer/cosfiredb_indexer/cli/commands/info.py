@@ -77,4 +77,6 @@ def _about_daemon(status: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
         lines = [reason if path in reason else f"{path}: {reason}" for path, reason in files]
         if status[name] > len(lines):
             lines.append(f"and {status[name] - len(lines):,} more; see --json and the log")
-        yield from ((name.title() if number == 0 else "", one) for number, one in enumerate(lines))
+        yield from (
+            (name.title() if number == 0 else "", line) for number, line in enumerate(lines)
+        )

@@ -86,6 +86,10 @@ def command(
     'cosfiredb anomalies DB --project NAME' ranks all sources by what has been learnt.
     """
     scores = _parse_pairs(pairs)
+    importing: dict[str, Any] = {
+        "score_column": score_column,
+        "match_radius_arcsec": match_radius_arcsec,
+    }
     if filters and count is None:
         raise click.UsageError("Filters choose what to propose. Add --next, or use --id-survey.")
     if list_projects and count is not None:
@@ -94,17 +98,17 @@ def command(
         raise click.UsageError("--score-column goes with --import. Add that, or leave it out.")
 
     with cosfiredb.open(db) as database:
-        imported: dict[str, list[Any]] = {}
-        for path in table:
-            from cosfiredb_indexer.cli.label_table import read_labels
-
-            found = read_labels(path, database, score_column, id_survey, match_radius_arcsec)
-            imported = {name: imported.get(name, []) + cells for name, cells in found.items()}
         if is_change := bool(scores or remove or table):
             before = _given(database, project)
             with open_for_writing(db, wait_s) as writer, writer.batch():
                 removed = writer.unlabel(remove, project=project, survey=id_survey) if remove else 0
-                stored = writer.label(imported, project=project, missing_ok=True) if imported else 0
+                stored = 0
+                if table:
+                    from cosfiredb_indexer.labelling import import_labels
+
+                    stored = import_labels(
+                        writer, table, project=project, id_survey=id_survey, **importing
+                    )
                 stored += writer.label(scores, project=project, survey=id_survey) if scores else 0
             after = _given(database, project)
             done = [f"Stored {counted(stored, 'label')}."] if scores or table else []

@@ -3,15 +3,12 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from cosfiredb.errors import InputError, QueryError
-from cosfiredb.results.text import printable
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from cosfiredb.errors import QueryError
+from cosfiredb_indexer import catalogues
 
 Command = Callable[..., Any]
 
@@ -19,7 +16,7 @@ _COORDINATE = re.compile(r"""[+\-−]?\.?\d[\d.:hmsd°'",]*""")
 
 
 class Angle(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    """A small angle, as arcseconds. A bare 30 was hardly meant as degrees, so it is refused."""
+    """A small angle, as arcseconds. A bare 30 would mean degrees by mistake, so it is refused."""
 
     name = "angle"
 
@@ -77,7 +74,8 @@ def filter_options(command: Command) -> Command:
         if low or high:
             filters["galactic_latitude"] = (low or 0, high or 90)
         filters["survey"] = list(given.pop("survey")) or None
-        filters["exclude"] = _known_objects(given.pop("exclude"))
+        if paths := given.pop("exclude"):
+            filters["exclude"] = catalogues.read_known_objects(paths)
         filters["exclude_radius_arcsec"] = given.pop("exclude_radius")
         chosen = {name: value for name, value in filters.items() if value is not None}
         return command(*arguments, filters=chosen, **given)
@@ -161,55 +159,3 @@ def describe_filters(filters: dict[str, Any]) -> list[str]:
             text = value if isinstance(value, str) else " ".join(map(str, value))
             parts.append(f"{name.replace('_', ' ')} {text}")
     return [f"Filters: {'; '.join(parts)}"] if parts else []
-
-
-def _known_objects(paths: tuple[str, ...]) -> "pa.Table | None":
-    if not paths:
-        return None
-    import pyarrow as pa
-
-    return pa.concat_tables(map(_read_known, paths), promote_options="default")
-
-
-def _read_known(path: str) -> "pa.Table":
-    """Read the positions and ids of a catalogue, or a table of ids."""
-    import pyarrow as pa
-
-    from cosfiredb_indexer.catalogues import open_catalogue
-
-    try:
-        catalogue = open_catalogue(path)
-    except InputError as error:
-        return _read_ids(path, error)
-    with catalogue:
-        chunk = catalogue.read()
-    # Row numbers say nothing of which object is meant, where there are positions that do.
-    is_numbered = all(name.isdigit() for name in chunk.rows["id"].to_pylist())
-    by_position = is_numbered and len(chunk.rows) and not chunk.rows["ra"].null_count
-    lost = [row for row in chunk.rejected.to_pylist() if not row["reason"].startswith("repeats")]
-    if lost:
-        outcome = "are not used" if by_position else "are matched by id only"
-        first = f"row {lost[0]['row']} {lost[0]['reason']}"
-        click.echo(printable(f"{path}: {len(lost):,} of its rows {outcome} ({first})."), err=True)
-    if by_position:
-        return chunk.rows.select(["ra", "dec"])
-    parts = [chunk.rows.select(["id", "ra", "dec"]), chunk.rejected.select(["id"])]
-    return pa.concat_tables(parts if lost else parts[:1], promote_options="default")
-
-
-def _read_ids(path: str, refusal: InputError) -> "pa.Table":
-    import pyarrow as pa
-
-    from cosfiredb_indexer.catalogues import read_table
-    from cosfiredb_indexer.catalogues.names import IDS, name_key
-
-    table = read_table(path)
-    keys = {name_key(name): name for name in table.column_names}
-    name = next((keys[key] for key in IDS if key in keys), None)
-    if name is None:
-        raise InputError(
-            f"{path} has no positions and no ids to exclude. "
-            "Give it a header line that names ra and dec, or id."
-        ) from refusal
-    survey = {"survey": table[keys["survey"]].cast(pa.string())} if "survey" in keys else {}
-    return pa.table({"id": table[name], **survey})

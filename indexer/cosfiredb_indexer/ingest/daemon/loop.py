@@ -81,6 +81,12 @@ def watch(
     ------
     StorageError
         If the database's folder is renamed, replaced or deleted.
+
+    Examples
+    --------
+    >>> Path("inbox").mkdir()
+    >>> end = time.monotonic() + 0.5
+    >>> watch("survey-live.db", "inbox", workers=1, stopping=lambda: time.monotonic() > end)
     """
     inbox, db_path = Path(inbox).absolute(), Path(db_path).absolute()
     if not inbox.is_dir():

@@ -54,6 +54,11 @@ def merge(
     ------
     ModelError
         If the databases' codes cannot be compared. Nothing is then written.
+
+    Examples
+    --------
+    >>> merge("all.db", ["survey.db"]).added
+    24
     """
     paths = [as_path("others", other) for other in as_list(others)]
     if not paths:

@@ -116,8 +116,8 @@ def _check_entry(
     surveys: Counter[str] = Counter()
     scores = [column for column in manifest.columns if column.name in manifest.scores]
     for rows in live_rows(reader, entry, scores):
-        for one in pc.value_counts(rows.columns["survey"]).to_pylist():
-            surveys[one["values"]] += one["counts"]
+        for tally in pc.value_counts(rows.columns["survey"]).to_pylist():
+            surveys[tally["values"]] += tally["counts"]
         try:
             if comparison and not fault:
                 comparison.compare(rows)

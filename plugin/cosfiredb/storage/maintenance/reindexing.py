@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from cosfiredb.errors import QueryError, StorageError
 from cosfiredb.progress import Report
 from cosfiredb.ranges import Indices
 from cosfiredb.storage.draft import Draft
@@ -16,6 +17,8 @@ from cosfiredb.storage.store import Store
 
 MAX_LISTS = 2**15
 _TRAINING_ROWS_A_LIST = 40
+
+Measure = Callable[[ReadSnapshot, Lists], Lists]
 
 
 def sample_addresses(view: ReadSnapshot, count: int, *, seed: int) -> Indices:
@@ -50,7 +53,7 @@ def drop_lists(store: Store) -> None:
             draft.edit(lists=None)
 
 
-def record_recall(store: Store, measure: Callable[[ReadSnapshot, Lists], Lists]) -> None:
+def record_recall(store: Store, measure: Measure) -> None:
     """Measure the IVF index and store the result, unless another writer has replaced the index."""
     view = store.view()
     if trained := view.manifest.lists:
@@ -94,3 +97,27 @@ def rewrite(store: Store, report: Report) -> None:
         if done == total:
             break
     report("Rewriting", total, total)
+
+
+def reindex(
+    store: Store, index: str | None, lists: int | None, measure: Measure, report: Report
+) -> None:
+    """See `Database.reindex`. ``measure`` finds an IVF index's recall, which takes searches."""
+    with store.maintaining():
+        keeps_ivf = store.latest_manifest().lists and store.view().count
+        index = index or ("ivf" if lists or keeps_ivf else "flat")
+        if index not in ("flat", "ivf") or (index == "flat" and lists is not None):
+            raise QueryError("The index is 'flat', or 'ivf' with an optional number of lists.")
+        if index == "flat":
+            drop_lists(store)
+        elif not store.view().count:
+            raise StorageError(f"{store.folder} is empty, and IVF learns from sources. Add some.")
+        else:
+            report("Training", 0, 1)
+            train_lists(store, lists)
+            report("Training", 1, 1)
+        rewrite(store, report)
+        if store.latest_manifest().lists:
+            report("Measuring recall", 0, 1)
+            record_recall(store, measure)
+            report("Measuring recall", 1, 1)
