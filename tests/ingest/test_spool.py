@@ -5,8 +5,7 @@ from astropy.table import Table
 
 from cosfiredb.images.reading import Footprint
 from cosfiredb_indexer.catalogues import open_catalogue
-from cosfiredb_indexer.ingest import Summary
-from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
+from cosfiredb_indexer.ingest.inputs.spool import Cones, spool_catalogue
 
 COUNT = 70_000  # more than one chunk
 
@@ -18,7 +17,7 @@ def everywhere(tmp_path_factory):
     ra[:3], dec[:3] = (0, 0, 359.9999999), (90, -90, 0)
     Table({"id": np.arange(COUNT), "ra": ra, "dec": dec}).write(path)
     with open_catalogue(path) as catalogue:
-        return Spool(catalogue, str(path), Summary()), SkyCoord(ra, dec, unit="deg")
+        return spool_catalogue(catalogue, str(path)), SkyCoord(ra, dec, unit="deg")
 
 
 def cones(count):

@@ -20,7 +20,8 @@ from cosfiredb_indexer.ingest.inputs.cutouts import rows_by_path
 from cosfiredb_indexer.ingest.inputs.files import check_unchanged, file_digest, real_path
 from cosfiredb_indexer.ingest.inputs.images import ImageFile, ImageOptions, Standing
 from cosfiredb_indexer.ingest.inputs.sources import Edition, Input, row_digests
-from cosfiredb_indexer.ingest.inputs.spool import Spool
+from cosfiredb_indexer.ingest.inputs.spool import Spool, spool_catalogue
+from cosfiredb_indexer.ingest.inputs.spool_cache import SpoolCache
 from cosfiredb_indexer.ingest.plan import intake
 from cosfiredb_indexer.ingest.plan.finding import found_inputs
 from cosfiredb_indexer.ingest.plan.session import Policy, Session
@@ -45,7 +46,9 @@ def read_inputs(
         if not all(isinstance(item, str | os.PathLike) for item in items):
             folder = Path(stack.enter_context(TemporaryDirectory(prefix="cosfiredb-")))
             items = [_as_file(item, folder / str(at) / "memory") for at, item in enumerate(items)]
-        yield _read(session, items, catalogue, options)
+        reader = _reader(session, items, catalogue)
+        yield reader.inputs(catalogue, options)
+        reader.keep_spool()
 
 
 def _as_file(image: Any, folder: Path) -> PathLike:
@@ -67,28 +70,17 @@ def _as_file(image: Any, folder: Path) -> PathLike:
     return path.rename(folder / f"{name}.fits")
 
 
-def _read(
-    session: Session, named: list[PathLike], catalogue: Any, options: CatalogueOptions | None
-) -> Iterable[Input]:
+def _reader(session: Session, named: list[PathLike], catalogue: Any) -> "_Reader":
     paths = list(dict.fromkeys(map(real_path, find_images(named))))
-    if isinstance(
-        catalogue, str | os.PathLike
-    ):  # A pattern such as *.fits takes the catalogue in too.
+    # A pattern such as *.fits takes the catalogue in too.
+    if isinstance(catalogue, str | os.PathLike):
         paths = [path for path in paths if path != real_path(catalogue)]
     if named and not paths:
         raise InputError(
             f"There are no FITS, PNG or JPEG images in {', '.join(map(str, named))}. "
             "Check the path."
         )
-    reader = _Reader(session, paths, {*map(real_path, named)})
-    if catalogue is not None:
-        if session.policy.find_sources:
-            raise InputError("Give --catalogue or --find-sources, not both.")
-        return [reader.with_catalogue(catalogue, options or CatalogueOptions())]
-    if not paths:
-        raise InputError("Nothing was given. Name images, a catalogue, or both.")
-    require_no_options(options, session.policy)
-    return reader.found() if session.policy.find_sources else [reader.cutouts()]
+    return _Reader(session, paths, {*map(real_path, named)})
 
 
 def require_no_options(options: CatalogueOptions | None, policy: Policy) -> None:
@@ -105,6 +97,23 @@ class _Reader:
     def __init__(self, session: Session, paths: list[str], named: set[str]) -> None:
         self._session, self._summary = session, session.summary
         self._paths, self._named = paths, named
+        self._fresh: tuple[SpoolCache, Spool] | None = None
+
+    def inputs(self, catalogue: Any, options: CatalogueOptions | None) -> Iterable[Input]:
+        policy = self._session.policy
+        if catalogue is not None:
+            if policy.find_sources:
+                raise InputError("Give --catalogue or --find-sources, not both.")
+            return [self._with_catalogue(catalogue, options or CatalogueOptions())]
+        if not self._paths:
+            raise InputError("Nothing was given. Name images, a catalogue, or both.")
+        require_no_options(options, policy)
+        return self._found() if policy.find_sources else [self._cutouts()]
+
+    def keep_spool(self) -> None:
+        if self._fresh and self._session.writer.db and not self._session.policy.dry_run:
+            cache, spool = self._fresh
+            cache.keep(spool, self._summary.accepted)
 
     def _images(self, paths: Sequence[str], *, as_cutouts: bool = False) -> list[ImageFile]:
         """Return the images of some files, as given now."""
@@ -125,12 +134,12 @@ class _Reader:
             )
         return [replace(image, standing=now) for image in images]
 
-    def found(self) -> Iterator[Input]:
+    def _found(self) -> Iterator[Input]:
         images = self._images(self._paths)
         self._set_tables_aside()
         return found_inputs(self._session, images)
 
-    def cutouts(self) -> Input:
+    def _cutouts(self) -> Input:
         images, tables = self._images(self._paths, as_cutouts=True), self._set_tables_aside()
         maps = [image for image in images if not image.facts.is_picture]
         large = [image for image in maps if min(image.facts.traits.shape) > _MAX_BESIDE_TABLE_PX]
@@ -151,7 +160,7 @@ class _Reader:
         gone = (path for path in entries if path.startswith(folders) and not read_stamp(path))
         return {own for path in gone for own in (*entries[path].digests, *entries[path].former)}
 
-    def with_catalogue(self, catalogue: Any, options: CatalogueOptions) -> Input:
+    def _with_catalogue(self, catalogue: Any, options: CatalogueOptions) -> Input:
         session, paths = self._session, self._paths
         spool, edition = self._spool(catalogue, options)
         if spool.has_paths:
@@ -177,13 +186,18 @@ class _Reader:
         summary, ledger = self._summary, self._session.ledger
         path = real_path(catalogue) if isinstance(catalogue, str | os.PathLike) else _IN_MEMORY
         stamp = read_stamp(path)
-        with open_catalogue(catalogue, options) as opened:
-            if not opened.recognised.has_paths and not self._paths:
-                raise InputError(
-                    f"{path} has no path column, and no images were given. "
-                    "Name the mosaics that its rows lie on, or pass --path-column."
-                )
-            spool = Spool(opened, path, summary, folder=self._scratch())
+        db_path = self._session.writer.path
+        cache = SpoolCache(db_path, path, stamp, options) if db_path and stamp else None
+        if (spool := cache.read() if cache and self._paths else None) is None:
+            with open_catalogue(catalogue, options) as opened:
+                if not opened.recognised.has_paths and not self._paths:
+                    raise InputError(
+                        f"{path} has no path column, and no images were given. "
+                        "Name the mosaics that its rows lie on, or pass --path-column."
+                    )
+                spool = spool_catalogue(opened, path, self._scratch())
+            self._fresh = (cache, spool) if cache else None
+        spool.report(summary)
         if not spool.count and not summary.rejected:
             summary.note(f"{path} is empty: it has no rows.")
         summary.recognised += spool.recognised.lines()

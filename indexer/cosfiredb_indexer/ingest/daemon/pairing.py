@@ -18,7 +18,7 @@ from cosfiredb_indexer.ingest.daemon.events import event
 from cosfiredb_indexer.ingest.inputs.cutouts import rows_by_path
 from cosfiredb_indexer.ingest.inputs.files import check_unchanged
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry
-from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
+from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool, spool_catalogue
 from cosfiredb_indexer.ingest.plan import intake
 from cosfiredb_indexer.ingest.plan.ledger import CatalogueEntry
 from cosfiredb_indexer.ingest.plan.reconciler import reconcile
@@ -159,7 +159,8 @@ class Pairing:
         if len(self._spools) >= _SPOOLS_KEPT:  # the smallest is the cheapest to read again
             del self._spools[min(self._spools, key=lambda own: self._spools[own][1].count)]
         with open_catalogue(path, self._arrivals.options) as catalogue:
-            spool = Spool(catalogue, path, summary or Summary(), folder=self._session.writer.path)
+            spool = spool_catalogue(catalogue, path, self._session.writer.path)
+        spool.report(summary or Summary())
         self._spools[path] = check_unchanged(path, stamp), spool
         return spool
 

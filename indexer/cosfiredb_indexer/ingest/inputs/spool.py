@@ -1,9 +1,16 @@
-"""A catalogue read once into a scratch file, from which the rows in a cone come back quickly."""
+"""A catalogue read once into a scratch file, from which the rows in a cone come back quickly.
 
+The file holds an Arrow stream of the accepted rows, their index, an Arrow stream of the rejected
+rows, a JSON footer, and the footer's length.
+"""
+
+import json
 import math
 import mmap
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,8 +21,8 @@ from numpy.typing import NDArray
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.reading import Footprint
-from cosfiredb.sky.geometry import separation_deg, unit_vectors
-from cosfiredb_indexer.catalogues import Catalogue
+from cosfiredb.sky.geometry import Degrees, separation_deg, unit_vectors
+from cosfiredb_indexer.catalogues import Catalogue, Recognised
 from cosfiredb_indexer.ingest.summary import Summary
 from cosfiredb_indexer.vetting import check_names
 
@@ -27,110 +34,125 @@ REPEAT_SUFFIX = r"~[0-9]+$"  # what the reader adds to an id that an earlier row
 _ZONE_DEG = 1 / 16
 _ZONE_STRIDE = 512  # more than 360, so that zone * stride + RA sorts by zone and then by RA
 _MEASURES = ("flux_mjy", "peak_mjy", "size_arcsec")
+_REJECTED = pa.schema({"row": pa.int64(), "id": pa.string(), "reason": pa.string()})
+
+
+def spool_catalogue(catalogue: Catalogue, path: str, folder: Path | None = None) -> "Spool":
+    """Read a whole catalogue, so that a fault in its last line shows before anything is committed.
+
+    The scratch file goes in ``folder``, by default the system's temporary one. It has no name, so
+    nothing is left behind however the process ends.
+    """
+    try:
+        with tempfile.TemporaryFile(dir=folder) as scratch:
+            _write(scratch, catalogue, path)
+            return Spool(scratch)
+    except OSError as error:
+        raise InputError(
+            f"No scratch copy of {path} can be made in {folder or tempfile.gettempdir()}: "
+            f"{error.strerror}. Check that folder's space and permissions."
+        ) from error
+
+
+def _write(scratch: IO[bytes], catalogue: Catalogue, path: str) -> None:
+    count, lacks, repeats = 0, {*_MEASURES}, list[int]()
+    coordinates, rejected = [np.empty((2, 0))], []
+    with pa.ipc.new_stream(scratch, catalogue.schema) as stream:
+        for chunk in catalogue.chunks():
+            rejected.append(chunk.rejected.select(_REJECTED.names).cast(_REJECTED))
+            if len(rows := chunk.rows.combine_chunks()):
+                if not count and (cause := check_names(rows)):
+                    raise InputError(f"{path}: {cause}")
+                lacks -= {name for name in _MEASURES if rows[name].null_count < len(rows)}
+                is_repeat = pc.match_substring_regex(rows["id"], REPEAT_SUFFIX).to_numpy()
+                repeats += (count + np.flatnonzero(is_repeat)).tolist()
+                count += len(rows)
+                stream.write_table(rows)
+                coordinates.append(np.stack(positions(rows)))
+    ra, dec = np.concatenate(coordinates, axis=1)
+    del coordinates
+    keys = np.floor(dec / _ZONE_DEG) * _ZONE_STRIDE + ra
+    order = np.argsort(keys, kind="stable")[: np.count_nonzero(np.isfinite(keys))]
+    start = scratch.tell() + scratch.write(bytes(-scratch.tell() % 8))
+    scratch.write(order.astype(np.int64, copy=False).data)
+    for values in (keys, ra, dec):
+        scratch.write(values[order].data)
+    with pa.ipc.new_stream(scratch, _REJECTED) as stream:
+        for rows in filter(len, rejected):
+            stream.write_table(rows)
+    footer = {
+        "path": path,
+        "index": [start, len(order)],
+        "reach": _enclosing_cone(ra, dec, order),
+        "lacks": sorted(lacks),
+        "repeats": repeats,
+        "unfinished_row": catalogue.unfinished_row,
+        "recognised": asdict(catalogue.recognised),
+    }
+    scratch.write(scratch.write(json.dumps(footer).encode()).to_bytes(8))
+    scratch.flush()
+
+
+def _enclosing_cone(ra: Degrees, dec: Degrees, rows: Rows) -> tuple[float, float, float] | None:
+    if not len(rows):
+        return None
+    sample = rows[:: max(1, len(rows) // BLOCK_ROWS)]
+    x, y, z = unit_vectors(ra[sample], dec[sample]).sum(axis=0)
+    centre = math.degrees(math.atan2(y, x)) % 360, math.degrees(math.atan2(z, math.hypot(x, y)))
+    parts = (rows[at : at + BLOCK_ROWS] for at in range(0, len(rows), BLOCK_ROWS))
+    return *centre, float(max(separation_deg(*centre, ra[at], dec[at]).max() for at in parts))
 
 
 class Spool:
     """A catalogue's rows on disk, with an index by declination zone and right ascension.
 
-    The scratch file has no name, so nothing is left behind however the process ends. The whole
-    catalogue is read here, so a fault in its last line shows before anything is committed.
-
-    Parameters
-    ----------
-    summary
-        Takes the rows that the reader rejects, and its messages.
-    folder
-        Where the scratch file goes; by default the system's temporary folder.
-
     Attributes
     ----------
+    content
+        The whole file, memory-mapped.
     count
         How many rows the reader accepted.
     reach
         A cone that holds every row; None if none has a position.
     lacks
         Those of flux, peak and size that no row has.
-    rejected_ids
-        The ids of the rows that the reader rejected.
     repeats
         The rows whose id may be that of an earlier row.
     unfinished_row
         The number in the file of a last row that has no line end, and so may be cut short.
     """
 
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        path: str,
-        summary: Summary,
-        *,
-        folder: Path | None = None,
-    ) -> None:
-        self.path = path
-        self.count = 0
-        self.lacks, self.rejected_ids, self.repeats = {*_MEASURES}, set[str](), list[int]()
-        self.schema: pa.Schema = catalogue.schema
-        try:
-            with tempfile.TemporaryFile(dir=folder) as scratch:
-                self._write(scratch, self._accepted(catalogue, summary))
-        except OSError as error:
-            raise InputError(
-                f"No scratch copy of {path} can be made in {folder or tempfile.gettempdir()}: "
-                f"{error.strerror}. Check that folder's space and permissions."
-            ) from error
-        for message in catalogue.recognised.messages:
-            summary.note(message)
-        self.recognised = catalogue.recognised
-        self.unfinished_row: int | None = catalogue.unfinished_row
-        self.has_paths: bool = catalogue.recognised.has_paths
-        self.reach = self._enclosing_cone()
+    def __init__(self, file: IO[bytes]) -> None:
+        self.content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        footer = json.loads(self.content[-8 - int.from_bytes(self.content[-8:]) : -8])
+        self.path: str = footer["path"]
+        self.reach = Footprint(*footer["reach"]) if footer["reach"] else None
+        self.lacks: set[str] = set(footer["lacks"])
+        self.repeats: list[int] = footer["repeats"]
+        self.unfinished_row: int | None = footer["unfinished_row"]
+        self.recognised = Recognised(**footer["recognised"])
+        self.has_paths = self.recognised.has_paths
 
-    def _accepted(self, catalogue: Catalogue, summary: Summary) -> Iterator[pa.Table]:
-        for chunk in catalogue.chunks():
-            summary.reject_table(self.path, chunk.rejected)
-            self.rejected_ids.update(chunk.rejected["id"].drop_null().to_pylist())
-            if len(rows := chunk.rows.combine_chunks()):
-                if not self.count and (cause := check_names(rows)):
-                    raise InputError(f"{self.path}: {cause}")
-                self.lacks -= {name for name in _MEASURES if rows[name].null_count < len(rows)}
-                is_repeat = pc.match_substring_regex(rows["id"], REPEAT_SUFFIX).to_numpy()
-                self.repeats += (self.count + np.flatnonzero(is_repeat)).tolist()
-                self.count += len(rows)
-                yield rows
-
-    def _write(self, scratch: IO[bytes], chunks: Iterator[pa.Table]) -> None:
-        coordinates = [np.empty((2, 0))]
-        with pa.ipc.new_stream(scratch, self.schema) as stream:
-            for rows in chunks:
-                stream.write_table(rows)
-                coordinates.append(np.stack(positions(rows)))
-        ra, dec = np.concatenate(coordinates, axis=1)
-        del coordinates
-        keys = np.floor(dec / _ZONE_DEG) * _ZONE_STRIDE + ra
-        order = np.argsort(keys, kind="stable")[: np.count_nonzero(np.isfinite(keys))]
-        start = scratch.tell() + scratch.write(bytes(-scratch.tell() % 8))
-        scratch.write(order.astype(np.int64, copy=False).data)
-        for values in (keys, ra, dec):
-            scratch.write(values[order].data)
-        scratch.flush()
-
-        mapped = mmap.mmap(scratch.fileno(), 0, access=mmap.ACCESS_READ)
-        self._chunks = list(pa.ipc.open_stream(pa.py_buffer(mapped)))
+        buffer, (start, indexed) = pa.py_buffer(self.content), footer["index"]
+        stream = pa.ipc.open_stream(buffer)
+        self.schema: pa.Schema = stream.schema
+        self._chunks = list(stream)
         self._starts = np.cumsum([0, *map(len, self._chunks)])
-        index = np.frombuffer(mapped, np.float64, offset=start).reshape(4, len(order))
+        self.count = int(self._starts[-1])
+        index = np.frombuffer(self.content, np.float64, 4 * indexed, start).reshape(4, indexed)
         self._order: Rows = index[0].view(np.int64)
         self._keys, self._ra, self._dec = index[1:]
+        self._rejected = pa.ipc.open_stream(buffer[start + index.nbytes :]).read_all()
 
-    def _enclosing_cone(self) -> Footprint | None:
-        if not len(self._order):
-            return None
-        step = max(1, len(self._order) // BLOCK_ROWS)
-        x, y, z = unit_vectors(self._ra[::step], self._dec[::step]).sum(axis=0)
-        ra = math.degrees(math.atan2(y, x)) % 360
-        dec = math.degrees(math.atan2(z, math.hypot(x, y)))
-        parts = (slice(at, at + BLOCK_ROWS) for at in range(0, len(self._order), BLOCK_ROWS))
-        radius = max(separation_deg(ra, dec, self._ra[at], self._dec[at]).max() for at in parts)
-        return Footprint(ra, dec, float(radius))
+    @cached_property
+    def rejected_ids(self) -> set[str]:
+        return set(self._rejected["id"].drop_null().to_pylist())
+
+    def report(self, summary: Summary) -> None:
+        """Add the reader's messages, and the rows that it rejected, to a summary."""
+        summary.reject_table(self.path, self._rejected)
+        for message in self.recognised.messages:
+            summary.note(message)
 
     def within(self, cone: Footprint) -> tuple[Rows, NDArray[np.float64], NDArray[np.float64]]:
         """Return the rows in a cone with their RA and Dec, from south to north."""

@@ -11,12 +11,11 @@ from cosfiredb_indexer.ingest.inputs.files import Failure, check_unchanged
 from cosfiredb_indexer.ingest.inputs.images import ImageFile
 from cosfiredb_indexer.ingest.inputs.mosaics import MosaicInput
 from cosfiredb_indexer.ingest.inputs.sources import Edition
-from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
+from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool, spool_catalogue
 from cosfiredb_indexer.ingest.plan import intake
 from cosfiredb_indexer.ingest.plan.fields import Fields
 from cosfiredb_indexer.ingest.plan.session import Session
 from cosfiredb_indexer.ingest.recognition import describe_images
-from cosfiredb_indexer.ingest.summary import Summary
 
 FOUND = 1  # the lineage of the rows that the source finder gives
 _MOSAICS_AT_ONCE = 8
@@ -91,4 +90,4 @@ def _sources_of(image: ImageFile, _model: object) -> pa.Table | Failure:
 
 def _spool(table: pa.Table, name: str) -> Spool:
     with open_catalogue(table, name=name) as catalogue:
-        return Spool(catalogue, name, Summary())
+        return spool_catalogue(catalogue, name)
