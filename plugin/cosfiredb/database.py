@@ -27,7 +27,6 @@ from cosfiredb.discovery.methods import Discovery
 from cosfiredb.discovery.ranking import Page
 from cosfiredb.discovery.reference import Method
 from cosfiredb.discovery.renewal import ScoreRenewal
-from cosfiredb.discovery.repeats import DISTINCT_ARCSEC
 from cosfiredb.discovery.scores import score_arrivals
 from cosfiredb.errors import InputError, ModelError, NotFoundError, QueryError
 from cosfiredb.progress import Report, report_nothing
@@ -606,7 +605,8 @@ class Database:
         k: int | None = None,
         exact: bool = False,
         keep_flagged: bool = False,
-        distinct_arcsec: float | None = DISTINCT_ARCSEC,
+        components: bool = False,
+        distinct_arcsec: float | None = None,
         columns: Iterable[str] | None = None,
         report: Report | None = None,
         **filters: Unpack[Filters],
@@ -625,9 +625,10 @@ class Database:
             of its sample. Only the most unusual are measured, unless ``exact``.
         keep_flagged
             Do not lower the scores of noise-only sources, and of those that a blank edge cuts.
+        components
+            List every row of a galaxy, and not just its main row.
         distinct_arcsec
-            Leave out repeats of a listed object: sources this close to it, or within its size.
-            0 keeps them.
+            Also leave out sources this close to a listed one, or within its size.
 
         Returns
         -------
@@ -646,7 +647,7 @@ class Database:
         >>> db.anomalies(top=3)["rank"].tolist()
         [1, 2, 3]
         """
-        page = Page(top, offset, distinct_arcsec, columns)
+        page = Page(top, offset, distinct_arcsec, columns, components)
         return self._discovery.anomalies(
             page,
             filters,
@@ -673,6 +674,7 @@ class Database:
         beam_arcsec: float | None = None,
         beam_px: float | None = None,
         extension: int | None = None,
+        components: bool = False,
         columns: Iterable[str] | None = None,
     ) -> Anomaly:
         """Return one source's anomaly score, its percentile, and its ``k`` nearest sources.
@@ -697,23 +699,25 @@ class Database:
         reading |= {"extension": extension, "beam_px": beam_px}
         with scores.view.diagnosing() as view:
             read = ExampleReader(view, lambda: self.model, id_survey, match_radius_arcsec, reading)
-            found = look_up(scores, read, query, k, columns)
+            found = look_up(scores, read, query, k, columns, components)
         if image is not None and (notes := read.finish()):
             found.neighbours.meta["notes"] = notes
         found.neighbours.attach(self, read.previews())
         return found
 
-    def ordinary_neighbours(self, ids: Any, *, survey: Any = None, k: int = 5) -> "Results":
+    def ordinary_neighbours(
+        self, ids: Any, *, survey: Any = None, k: int = 5, components: bool = False
+    ) -> "Results":
         """Return the ``k`` ordinary sources nearest in shape to each id, as the hits of a search.
 
-        ``ids`` and ``survey`` are as in `get`, with its errors.
+        ``ids`` and ``survey`` are as in `get`, with its errors. ``components`` is as in `search`.
 
         Examples
         --------
         >>> len(db.ordinary_neighbours(source_id, k=2))
         2
         """
-        return self._discovery.ordinary_neighbours(ids, survey, k).attach(self)
+        return self._discovery.ordinary_neighbours(ids, survey, k, components).attach(self)
 
     def scores_are_due(self) -> bool:
         """Say whether `store_scores` has anything to do."""
@@ -751,6 +755,8 @@ class Database:
     ) -> int:
         """Store scores from 1 (dull) to 5 in one commit, over earlier ones. Return how many.
 
+        A score counts for every row of its galaxy, and replaces the galaxy's earlier one.
+
         Parameters
         ----------
         scores
@@ -779,18 +785,30 @@ class Database:
             return stored_labels.put_labels(batch, scores, project, survey, missing_ok=missing_ok)
 
     def unlabel(self, ids: Any, *, project: str = DEFAULT_PROJECT, survey: Any = None) -> int:
-        """Take labels back, in one commit. Return how many there were."""
+        """Take back the labels of these rows' galaxies, in one commit. Return how many."""
         with self.batch() as batch:
             return stored_labels.drop_labels(batch, ids, project, survey)
 
     def labels(
-        self, project: str = DEFAULT_PROJECT, *, ids: Any = None, survey: Any = None
+        self,
+        project: str = DEFAULT_PROJECT,
+        *,
+        ids: Any = None,
+        survey: Any = None,
+        components: bool = False,
     ) -> "Results":
-        """Return a project's labels, or those of ``ids``: id, survey, score, ra, dec, present."""
-        labels = stored_labels.matching(
-            stored_labels.read_labels(self._store, project), ids, survey
-        )
-        return stored_labels.labels_table(self._current(), labels, project).attach(self)
+        """Return a project's labels: id, survey, score, ra, dec and present.
+
+        Parameters
+        ----------
+        ids
+            Give only the label that counts for each one's galaxy, which may be another row's.
+        components
+            List every row of a labelled galaxy, with the score that counts for it.
+        """
+        view, labels = self._current(), stored_labels.read_labels(self._store, project)
+        labels = stored_labels.chosen_labels(view, labels, ids, survey, components)
+        return stored_labels.labels_table(view, labels, project).attach(self)
 
     def projects(self) -> dict[str, int]:
         """Return the number of labels in each project."""
@@ -802,7 +820,8 @@ class Database:
         *,
         top: int = 10,
         keep_flagged: bool = False,
-        distinct_arcsec: float | None = DISTINCT_ARCSEC,
+        components: bool = False,
+        distinct_arcsec: float | None = None,
         columns: Iterable[str] | None = None,
         **filters: Unpack[Filters],
     ) -> "Results":
@@ -816,7 +835,7 @@ class Database:
         >>> source_id in db.suggest("rings", top=5)["id"]
         False
         """
-        page = Page(top, 0, distinct_arcsec, columns)
+        page = Page(top, 0, distinct_arcsec, columns, components)
         return self._discovery.by_interest(project, page, True, keep_flagged, filters).attach(self)
 
     # Writing

@@ -83,5 +83,5 @@ def test_a_labelled_object_is_not_proposed_again_under_another_id(db, sky):
     sky.add(db, sky.vectors(200), ra=np.arange(200), dec=np.zeros(200))
     parts = sky.add(db, sky.odd(2), ra=[300, 300.001], dec=[0, 0])
     db.label({parts[0]: 5})
-    assert parts[1] not in db.suggest()["id"]
-    assert db.suggest(distinct_arcsec=0)["id"][0] == parts[1]
+    assert parts[1] not in db.suggest(distinct_arcsec=60)["id"]
+    assert db.suggest()["id"][0] == parts[1]

@@ -13,7 +13,7 @@ def by_id(table, column="score"):
 
 
 def everything(db, **options):
-    return db.anomalies(top=len(db), distinct_arcsec=0, **options)
+    return db.anomalies(top=len(db), **options)
 
 
 def test_each_method_follows_its_definition(db, sky):
@@ -42,7 +42,7 @@ def test_a_sampled_database_finds_a_rare_group_and_measures_candidates_exactly(d
     assert [sampled[one] for one in ids] == pytest.approx(apart.mean(axis=1), rel=0.1)
     exact = apart[:, :5].mean(axis=1)
     assert db.anomalies(top=50, k=5)["score"].tolist() == pytest.approx(np.sort(exact)[:-51:-1])
-    found = by_id(db.anomalies(top=7000, k=5, exact=True, distinct_arcsec=0, where="id < 's2'"))
+    found = by_id(db.anomalies(top=7000, k=5, exact=True, where="id < 's2'"))
     assert found == pytest.approx({a: b for a, b in zip(ids, exact, strict=True) if a < "s2"})
 
 
@@ -142,32 +142,22 @@ def test_noise_and_cut_sources_score_under_the_median(db, sky):
     assert len({"s0", *db.ordinary_neighbours("s0", k=50)["id"]}) == 51
 
 
-def test_ordinary_neighbours_are_other_objects(db, sky):
-    sky.add(db, sky.vectors(900), ra=np.arange(900) / 10, dec=np.zeros(900))
-    alike = np.full((8, 16), 2, np.int8)
-    own = sky.add(db, alike[:3], "own", ra=100 + np.arange(3) / 1000, dec=np.zeros(3))
-    twin = sky.add(db, alike[3:], "twin", ra=110 + np.arange(5) / 1000, dec=np.zeros(5))
-    near = db.ordinary_neighbours([own[0], "s0"], k=5)
-    assert near["rank"].tolist() == 2 * [1, 2, 3, 4, 5]
-    assert near["id"][0] in twin and not {*own, *twin} & set(near["id"][1:5])
-
-
 def test_repeats_are_listed_once_and_pages_join(db, sky):
     sky.add(db, sky.vectors(900), ra=np.arange(900) / 10, dec=np.zeros(900))
     sky.add(db, sky.odd(8), "part", ra=100 + np.arange(8) / 1000, dec=np.zeros(8))
     sky.add(db, sky.odd(2, 1), "giant", ra=[110, 110.05], dec=[0, 0], size_arcsec=[300, 300])
     sky.add(db, sky.odd(1, 2).repeat(8, axis=0), "copy")
-    top = db.anomalies(top=10)
+    top = db.anomalies(top=10, distinct_arcsec=60)
     assert sorted(one[:4] for one in top["id"][:3]) == ["copy", "gian", "part"]
     assert top["id"][3][0] == "s" and top.meta["repeats"] == 15
-    second = db.anomalies(top=8, offset=2)
+    second = db.anomalies(top=8, offset=2, distinct_arcsec=60)
     assert by_id(second, "rank") == by_id(top[2:], "rank")
 
 
 def test_filters_choose_rows_and_leave_scores_and_percentiles_alone(db, sky):
     sky.add(db, sky.vectors(400), survey="a", flux_mjy=np.arange(400), Flag=np.arange(400))
     sky.add(db, sky.vectors(100), survey="b")
-    whole, part = everything(db), db.anomalies(where="flux_mjy < 7", distinct_arcsec=0)
+    whole, part = everything(db), db.anomalies(where="flux_mjy < 7")
     assert len(part) == 7 and part["Flag_cat"].tolist() == part["flux_mjy"].tolist()
     for column in ("score", "percentile"):
         assert by_id(part, column).items() <= by_id(whole, column).items()

@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cosfiredb.discovery.flags import stored_flags, stored_measure
-from cosfiredb.discovery.labels import HIGHEST, LOWEST, Label, label_addresses
-from cosfiredb.discovery.learner import Features, Learner, Reals
+from cosfiredb.discovery.labels import HIGHEST, LOWEST, Label, galaxy_scores, given_column
+from cosfiredb.discovery.learner import Features, Learner
 from cosfiredb.discovery.ranking import Page, best_rows, page_rows, ranked_table
+from cosfiredb.discovery.repeats import one_row_each
 from cosfiredb.discovery.sample import sampled_addresses
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats
+from cosfiredb.query.galaxies import members
 from cosfiredb.query.planning import Plan
 from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, slices
-from cosfiredb.storage import MISSING
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -55,29 +56,40 @@ class _FeatureScaler:
         return Features(coordinates / self._spread, standard)
 
 
-def _training_rows(scores: Scores, addresses: Indices, given: Reals) -> Indices:
+def _training_rows(scores: Scores, addresses: Indices, given: Indices) -> Indices:
     """Choose the labels to learn from: up to half are the best, the rest a sample of the others."""
     shuffled = scores.view.split(addresses).hashes().argsort()
     best = shuffled[np.argsort(-given[shuffled], kind="stable")][: MOST_LEARNT // 2]
     return np.concatenate([best, shuffled[~np.isin(shuffled, best)]])[:MOST_LEARNT]
 
 
-def _pool(scores: Scores, selection: Selection, best: Indices, size: int) -> Indices:
+def look_alikes(selection: Selection, examples: Indices, *, components: bool = False) -> Indices:
+    """Return the galaxies, or the rows, that pass and have the codes nearest to each example's."""
+    view, found = selection.view, [np.empty(0, np.int64)]
+    plan = Plan(selection, nprobe=None, queries=len(examples))
+    for code in view.split(examples).codes():
+        scorer = Scorer([Example("", code)], [], view.layout, None)
+        found.append(plan.candidates(scorer, _NEAR_EACH)[0].addresses)
+    addresses = np.unique(members(view.split(np.concatenate(found)))[1])
+    if (passes := selection.accepted(view.grouped(addresses))) is not None:
+        addresses = addresses[passes]
+    return addresses if components else addresses[one_row_each(view, addresses)]
+
+
+def _pool(
+    scores: Scores, selection: Selection, best: Indices, size: int, components: bool
+) -> Indices:
     """Return the sources worth predicting for. In a large selection they are the most unusual,
     an even sample, and the neighbours of the best labelled ones."""
     view = scores.view
-    addresses, values = scores.selected(selection)
+    addresses, values = scores.selected(selection, components=components)
     if len(addresses) <= size:
         return addresses
     found = [
         addresses[best_rows(view, addresses, values, size // 2)],
         addresses[:: 4 * len(addresses) // size],
     ]
-    row_set, plan = view.split(best), Plan(selection, nprobe=None, queries=len(best))
-    for code in row_set.codes():
-        scorer = Scorer([Example("", code)], [], view.layout, None)
-        found.append(plan.candidates(scorer, _NEAR_EACH)[0].addresses)
-    return np.unique(np.concatenate(found))
+    return np.unique(np.concatenate([*found, look_alikes(selection, best, components=components)]))
 
 
 def rank_by_interest(
@@ -95,19 +107,18 @@ def rank_by_interest(
     The next to label are ranked by their expected score plus a share of its uncertainty.
     """
     view = scores.view
-    labelled = label_addresses(view, labels)
-    given = np.array([label.score for label in labels], float)[labelled != MISSING]
-    labelled = labelled[labelled != MISSING]
+    labelled, given = galaxy_scores(view, labels)
+    seen = members(view.split(labelled))[1]
     learnt = _training_rows(scores, labelled, given)
     end = page.end(view.count)
     size = max(POOL_ROWS, 4 * (end + len(labelled)))
-    addresses = _pool(scores, selection, labelled[learnt[:_FOLLOWED]], size)
+    addresses = _pool(scores, selection, labelled[learnt[:_FOLLOWED]], size, page.components)
     if unseen:
-        addresses = addresses[~np.isin(addresses, labelled)]
+        addresses = addresses[~np.isin(addresses, seen)]
 
     if len(labelled):
         describe = _FeatureScaler(scores)
-        learner = Learner(describe(labelled[learnt]), given[learnt])
+        learner = Learner(describe(labelled[learnt]), given[learnt].astype(float))
 
         def predict(some: Indices, optimism: float = 0.0) -> Floats:
             found = np.empty(len(some), np.float32)
@@ -127,12 +138,10 @@ def rank_by_interest(
     else:
         order, expected = scores.at(addresses), np.full(len(addresses), np.nan, np.float32)
 
-    rows, repeats = page_rows(view, addresses, order, page, labelled if unseen else None)
-    own_scores = dict(zip(labelled.tolist(), given.tolist(), strict=True))
-    own = np.array([own_scores.get(address, 0) for address in addresses[rows].tolist()], np.int64)
+    rows, repeats = page_rows(view, addresses, order, page, seen if unseen else None)
     columns = {
         "score": np.ma.masked_invalid(expected[rows].clip(LOWEST, HIGHEST)),
-        "given": np.ma.masked_equal(own, 0),
+        "given": given_column(view.split(addresses[rows]), labelled, given),
     }
     meta = {
         "ranking": "suggestions" if unseen else "interest",

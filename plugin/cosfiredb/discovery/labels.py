@@ -2,12 +2,14 @@
 
 A label is stored under its source's survey and id, with the position, apart from the source's
 record. So it outlives that record, and ingesting moves it to the id that its source has later.
+It counts for every row of that row's galaxy.
 """
 
 import json
 import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,10 +17,11 @@ import pyarrow as pa
 
 from cosfiredb.columns.tables import key_texts, read_columns, survey_texts
 from cosfiredb.errors import InputError, NotFoundError, QueryError
+from cosfiredb.query.galaxies import first_of_each, galaxy_keys, members
 from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.tables import provenance
 from cosfiredb.ranges import Indices
-from cosfiredb.storage import MISSING, ReadSnapshot, Store, Transaction
+from cosfiredb.storage import MISSING, ReadSnapshot, RowSet, Store, Transaction
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -89,6 +92,37 @@ def label_addresses(view: ReadSnapshot, labels: list[Label]) -> Indices:
     return view.find(pa.array(surveys, pa.string()), pa.array(ids, pa.string()))
 
 
+def galaxy_scores(view: ReadSnapshot, labels: list[Label]) -> tuple[Indices, Indices]:
+    """Return a row and the score of each labelled galaxy that is here.
+
+    Where several rows of a galaxy are labelled, the main row's label counts, or else the highest.
+    """
+    addresses = label_addresses(view, labels)
+    scores = np.array([label.score for label in labels], np.int64)[addresses != MISSING]
+    row_set = view.split(addresses[addresses != MISSING])
+    keys = galaxy_keys(row_set)
+    order = np.lexsort((-scores, keys != row_set.hashes()))
+    rows = np.sort(order[first_of_each(keys[order])])
+    return row_set.addresses[rows], scores[rows]
+
+
+def given_column(
+    row_set: RowSet, labelled: Indices, scores: Indices
+) -> "np.ma.MaskedArray[Any, Any]":
+    """Return the score of each row's galaxy among `galaxy_scores`, masked where it has none."""
+    keys = galaxy_keys(row_set.view.split(labelled)).tolist()
+    by_key = dict(zip(keys, scores.tolist(), strict=True))
+    own = np.array([by_key.get(key, 0) for key in galaxy_keys(row_set).tolist()], np.int64)
+    return np.ma.masked_array(own, own == 0)
+
+
+def labels_at(row_set: RowSet, scores: Indices | int = 0) -> list[Label]:
+    """Return labels that name some rows as they are stored."""
+    keys = (row_set.texts(row_set.view.columns[name]).tolist() for name in ("survey", "id"))
+    ra, dec = ([None if x != x else x for x in axis.tolist()] for axis in row_set.coordinates())
+    return list(map(Label, *keys, np.broadcast_to(scores, len(row_set)).tolist(), ra, dec))
+
+
 def checked_score(value: Any, whose: str) -> int:
     """Return a whole score from a number or its text."""
     try:
@@ -120,13 +154,10 @@ def _resolved(
 ) -> list[Label | None]:
     """Name each id's source as it is stored. One that is not here has a name only with a survey."""
     addresses = locate_named(view, ids, survey, missing_ok=missing_ok)
-    row_set = view.split(addresses[addresses != MISSING])
-    keys = (row_set.texts(view.columns[name]).tolist() for name in ("survey", "id"))
-    ra, dec = ([None if x != x else x for x in axis.tolist()] for axis in row_set.coordinates())
-    found = zip(*keys, [0] * len(row_set), ra, dec, strict=True)
+    found = iter(labels_at(view.split(addresses[addresses != MISSING])))
     surveys = [None] * len(ids) if survey is None else survey_texts(survey, len(ids)).to_pylist()
     return [
-        Label(*next(found)) if address != MISSING else name and Label(name, id_, 0)
+        next(found) if address != MISSING else name and Label(name, id_, 0)
         for address, name, id_ in zip(addresses.tolist(), surveys, ids.to_pylist(), strict=True)
     ]
 
@@ -138,7 +169,7 @@ def put_labels(
     ids, values, survey = _given(scores, survey)
     pairs = zip(ids.to_pylist(), values, strict=True)
     numbers = [checked_score(value, f"{id_!r:.100}") for id_, value in pairs]
-    sources = _resolved(batch.draft.view(), ids, survey, missing_ok=missing_ok)
+    sources = _resolved(view := batch.draft.view(), ids, survey, missing_ok=missing_ok)
     labels: dict[tuple[str, str], Label] = {}
     for source, score in zip(sources, numbers, strict=True):
         if source is not None:
@@ -147,34 +178,67 @@ def put_labels(
                 raise InputError(
                     f"{source.id!r:.100} is scored both {earlier} and {score}. Keep one of them."
                 )
+    named = label_addresses(view, list(labels.values()))
+    fellows = np.setdiff1d(members(view.split(named[named != MISSING]))[1], named)
+    for label in labels_at(view.split(fellows)):
+        drop_label(batch, project, label)
     for label in labels.values():
         put_label(batch, project, label)
     return len(labels)
 
 
-def matching(labels: list[Label], ids: Any, survey: Any) -> list[Label]:
-    """Return the labels of some ids, or of all, whether or not their sources are still here."""
-    if ids is None:
-        return [label for label in labels if survey in (None, label.survey)]
+def _matching(
+    view: ReadSnapshot, labels: list[Label], ids: Any, survey: Any
+) -> list[tuple[str, Label]]:
+    """Pair some ids with the labels of their galaxies, and with those that wait under them."""
     wanted = key_texts(ids, "id")
+    names = wanted.to_pylist()
     if survey is None:
-        names = set(wanted.to_pylist())
-        return [label for label in labels if {label.id, f"{label.survey}:{label.id}"} & names]
-    keys = set(zip(survey_texts(survey, len(wanted)).to_pylist(), wanted.to_pylist(), strict=True))
-    return [label for label in labels if label[:2] in keys]
+        surveys = {label.survey for label in labels}
+        asked = [(own, name, name) for own in surveys for name in names]
+        asked += [
+            (own, name.removeprefix(f"{own}:"), name)
+            for own, name, _ in asked
+            if name.startswith(f"{own}:")
+        ]
+    else:
+        asked = list(zip(survey_texts(survey, len(names)).to_pylist(), names, names, strict=True))
+    addresses = label_addresses(view, [Label(own, id_, 0) for own, id_, _ in asked])
+    here = np.flatnonzero(addresses != MISSING)
+    which, fellows = members(view.split(addresses[here]))
+    rows = zip(here[which].tolist(), labels_at(view.split(fellows)), strict=True)
+    asked += [(row.survey, row.id, asked[at][2]) for at, row in rows]
+    stored = {label[:2]: label for label in labels}
+    return [(name, stored[own, id_]) for own, id_, name in set(asked) if (own, id_) in stored]
+
+
+def chosen_labels(
+    view: ReadSnapshot, labels: list[Label], ids: Any, survey: Any, components: bool
+) -> list[Label]:
+    """Return the labels that `Database.labels` lists."""
+    if ids is None:
+        labels = [label for label in labels if survey in (None, label.survey)]
+    else:
+        labels = sorted({label for _, label in _matching(view, labels, ids, survey)})
+    if ids is None and not components:
+        return labels
+    addresses, (labelled, scores) = label_addresses(view, labels), galaxy_scores(view, labels)
+    if not components:
+        return list(compress(labels, (addresses == MISSING) | np.isin(addresses, labelled)))
+    which, rows = members(view.split(labelled))
+    waiting = compress(labels, addresses == MISSING)
+    return sorted([*waiting, *labels_at(view.split(rows), scores[which])])
 
 
 def drop_labels(batch: Transaction, ids: Any, project: str, survey: Any) -> int:
-    prefix = project_prefix(project)
-    labels = matching(labels_in(batch.state(prefix)), key_texts(ids, "id"), survey)
-    if survey is None:
-        bare = set(key_texts(ids, "id").to_pylist())
-        counts = Counter(label.id for label in labels if label.id in bare)
-        if twice := [id_ for id_, count in counts.items() if count > 1]:
-            raise QueryError(
-                f"The id {twice[0]!r:.100} is labelled in more than one survey. Name the survey."
-            )
-    for label in labels:
+    stored = labels_in(batch.state(project_prefix(project)))
+    pairs = _matching(batch.draft.view(), stored, ids, survey)
+    counts = Counter(name for name, _ in {(name, label.survey) for name, label in pairs})
+    if survey is None and (twice := [name for name, count in counts.items() if count > 1]):
+        raise QueryError(
+            f"The id {min(twice)!r:.100} is labelled in more than one survey. Name the survey."
+        )
+    for label in (labels := {label for _, label in pairs}):
         drop_label(batch, project, label)
     return len(labels)
 

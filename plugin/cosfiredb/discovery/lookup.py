@@ -65,17 +65,19 @@ def look_up(
     query: dict[str, Any],
     k: int,
     columns: Iterable[str] | None,
+    components: bool,
 ) -> Anomaly:
     view, space = scores.view, scores.reference.space
     example, flag = _example(read, query)
     shown = chosen_columns(view, columns, "id", "ra", "dec", "survey")
-    hits = searching.search(Selection(view, {}), [example], None, searching.Options(k), shown)
+    options = searching.Options(k, components=components)
+    hits = searching.search(Selection(view, {}), [example], None, options, shown)
     addresses = view.locate(hits["id"].tolist(), hits["survey"].tolist())
     own = {"score": scores.at(addresses), "percentile": scores.percentiles_at(addresses)}
     neighbours = with_columns(hits, own | {"flag": flag_column(view.split(addresses))})
 
     score = percentile = None
-    if example.address is not None and view.count > 1:
+    if example.address is not None and len(hits):
         address = np.array([example.address])
         score, percentile = float(scores.at(address)[0]), float(scores.percentiles_at(address)[0])
     elif example.address is None and view.count:

@@ -122,8 +122,8 @@ class Discovery:
             table = rank_by_interest(scores, selection, labels, page, project=project, **options)
         return table
 
-    def ordinary_neighbours(self, ids: Any, survey: Any, k: int) -> "Results":
+    def ordinary_neighbours(self, ids: Any, survey: Any, k: int, components: bool) -> "Results":
         scores = self.scores()
         with scores.view.diagnosing() as view:
             addresses = view.locate(ids, survey)
-            return ordinary_neighbours(scores, addresses, _neighbour_count(k))
+            return ordinary_neighbours(scores, addresses, _neighbour_count(k), components)

@@ -6,9 +6,9 @@ import numpy as np
 
 from cosfiredb.discovery.flags import stored_flags
 from cosfiredb.discovery.reference import lowered
-from cosfiredb.discovery.repeats import DISTINCT_ARCSEC, first_of_each_object
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats, Space
+from cosfiredb.query.galaxies import galaxy_keys, members
 from cosfiredb.query.selection import Selection
 from cosfiredb.query.tables import chosen_columns, hit_columns, to_astropy
 from cosfiredb.ranges import Indices, slices
@@ -21,7 +21,6 @@ ORDINARY_PERCENTILE = 98
 
 _SCANNED_ROWS = 1 << 14
 _KEPT_PAIRS = 1 << 22
-_SPARE_FOR_REPEATS = 40
 
 
 def nearest_addresses(
@@ -48,7 +47,7 @@ def nearest_addresses(
 def distance_to_nearest(
     scores: Scores, addresses: Indices, k: int, *, keep_flagged: bool
 ) -> Floats:
-    """Return each source's mean distance to the ``k`` nearest others in the whole database."""
+    """Return each source's mean distance to the ``k`` nearest other galaxies of the database."""
     view = scores.view
     everything = scores.selected(Selection(view, {}))[0]
     k = max(min(k, len(everything) - 1), 0)
@@ -69,27 +68,23 @@ def distance_to_nearest(
     return lowered(found, flags, float(measure(everything[[middle]])[0]))
 
 
-def _distinct_first(view: ReadSnapshot, query: int, nearest: Indices) -> Indices:
-    """Move repeats, of the query or of a nearer source, to the end, and the query after them."""
-    lateness = 1 + (nearest == query)
-    lateness[first_of_each_object(view.split(np.append(query, nearest)), DISTINCT_ARCSEC, 1)] = 0
-    return np.asarray(nearest[lateness.argsort(kind="stable")])
-
-
-def ordinary_neighbours(scores: Scores, queries: Indices, k: int) -> "Results":
-    """Return, as a search would, the nearest other objects that are neither unusual nor flagged."""
-    view = scores.view
+def ordinary_neighbours(scores: Scores, queries: Indices, k: int, components: bool) -> "Results":
+    """Return, as a search would, the nearest other galaxies that are not unusual or flagged."""
+    view, asked = scores.view, scores.view.split(queries)
     addresses, values = scores.selected(Selection(view, {}))
     if len(addresses):
         addresses = addresses[values <= np.percentile(values, ORDINARY_PERCENTILE)]
     addresses = addresses[stored_flags(view.split(addresses)) == 0]
-    found = nearest_addresses(view, queries, addresses, k + _SPARE_FOR_REPEATS)[1]
-    for query, nearest in zip(queries.tolist(), found, strict=True):
-        nearest[:] = _distinct_first(view, query, nearest)
-    found = found[:, :-1][:, :k]
-    asked, row_set, each = view.split(queries), view.split(found.ravel()), found.shape[1]
-    differing = np.bitwise_count(asked.codes().repeat(each, axis=0) ^ row_set.codes())
-    query = asked.texts(view.columns["id"]).astype(str).repeat(each)
-    ranks = np.tile(np.arange(1, each + 1), len(queries))
-    before = hit_columns(query, ranks, differing.sum(axis=1, dtype=np.int64))
+    nearest = nearest_addresses(view, queries, addresses, k + 1)[1]
+    owners, found = np.arange(len(queries)).repeat(nearest.shape[1]), nearest.ravel()
+    is_other = galaxy_keys(view.split(found)) != galaxy_keys(asked)[owners]
+    owners, found = owners[is_other], found[is_other]
+    if components:
+        which, found = members(view.split(found))
+        owners = owners[which]
+    ranks = np.arange(1, len(owners) + 1) - owners.searchsorted(owners)
+    owners, row_set = owners[ranks <= k], view.split(found[ranks <= k])
+    differing = np.bitwise_count(asked.codes()[owners] ^ row_set.codes())
+    query = asked.texts(view.columns["id"]).astype(str)[owners]
+    before = hit_columns(query, ranks[ranks <= k], differing.sum(axis=1, dtype=np.int64))
     return to_astropy(row_set, chosen_columns(view, None), before=before)

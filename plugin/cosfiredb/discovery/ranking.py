@@ -1,4 +1,4 @@
-"""From scores to a page of a ranking, with each object listed once."""
+"""From scores to a page of a ranking, with each galaxy listed once."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from cosfiredb.discovery.flags import flag_column
 from cosfiredb.discovery.neighbours import distance_to_nearest
-from cosfiredb.discovery.repeats import DISTINCT_ARCSEC, first_of_each_object
+from cosfiredb.discovery.repeats import first_of_each_object
 from cosfiredb.discovery.scores import Scores
 from cosfiredb.discovery.space import Floats
 from cosfiredb.errors import LimitError
@@ -31,8 +31,9 @@ class Page:
 
     top: int
     offset: int = 0
-    distinct_arcsec: float | None = DISTINCT_ARCSEC
+    distinct_arcsec: float | None = None
     columns: Iterable[str] | None = None
+    components: bool = False
 
     def __post_init__(self) -> None:
         whole_number("top", self.top, 1)
@@ -111,7 +112,7 @@ def rank(
 ) -> "Results":
     """Rank by ``scores`` or, with ``k``, screen by them and measure the candidates exactly."""
     view = scores.view
-    addresses, values = scores.selected(selection)
+    addresses, values = scores.selected(selection, components=page.components)
     if k is not None:
         count = max(_FEWEST_CANDIDATES, _CANDIDATES_A_ROW * page.end(len(addresses)))
         if not exact:

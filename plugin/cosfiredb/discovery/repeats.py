@@ -1,15 +1,50 @@
-"""Rows that show the same object, such as its components or its entries in two catalogues."""
+"""Rows that show the same object: a galaxy's components and, if asked, close neighbours."""
 
 import numpy as np
 
 from cosfiredb.discovery.flags import stored_measure
-from cosfiredb.ranges import Indices
+from cosfiredb.query.galaxies import first_of_each, galaxy_keys, has_galaxies, main_addresses
+from cosfiredb.ranges import Indices, Mask
 from cosfiredb.sky.geometry import unit_vectors
-from cosfiredb.storage import RowSet
-
-DISTINCT_ARCSEC = 60.0
+from cosfiredb.storage import MISSING, ReadSnapshot, RowSet, addresses_in, unpack_addresses
 
 _WIDEST_OBJECT_ARCSEC = 600.0
+
+
+def _minor_rows(view: ReadSnapshot) -> tuple[Indices, Indices, Indices]:
+    """Return the rows that are not their galaxy's main row, with its address and their galaxy's
+    number. They come in the order of their key hashes."""
+    if "minor rows" not in view.derived:
+        found = [np.empty(0, np.int64)]
+        for index, segment in enumerate(view.segments):
+            row_set = view.grouped(addresses_in(index, segment.alive(np.arange(len(segment)))))
+            found.append(row_set.addresses[galaxy_keys(row_set) != row_set.hashes()])
+        addresses = np.concatenate(found)
+        minor = view.split(addresses[view.grouped(addresses).hashes().argsort()])
+        galaxies = np.unique(galaxy_keys(minor), return_inverse=True)[1]
+        view.derived["minor rows"] = minor.addresses, main_addresses(minor), galaxies
+    addresses, mains, galaxies = view.derived["minor rows"]
+    return addresses, mains, galaxies
+
+
+def one_row_each(view: ReadSnapshot, addresses: Indices) -> Mask | slice:
+    """Pick one of these rows for each galaxy: its main row or, failing that, the least key hash."""
+    if not has_galaxies(view):
+        return slice(None)
+    starts = np.cumsum([0, *map(len, view.segments)])
+
+    def flat(some: Indices) -> Indices:
+        segments, row_offsets = unpack_addresses(some)
+        return np.asarray(starts[segments] + row_offsets)
+
+    minor, mains, galaxies = _minor_rows(view)
+    is_picked, given, minor = np.zeros(starts[-1], bool), flat(addresses), flat(minor)
+    is_picked[given] = True
+    has_main = (mains != MISSING) & is_picked[flat(mains.clip(0))]
+    orphans = np.flatnonzero(is_picked[minor] & ~has_main)
+    is_picked[minor] = False
+    is_picked[minor[orphans[first_of_each(galaxies[orphans])]]] = True
+    return np.asarray(is_picked[given])
 
 
 def first_of_each_object(row_set: RowSet, radius_arcsec: float, seen: int) -> Indices:

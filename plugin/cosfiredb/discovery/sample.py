@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cosfiredb.discovery.repeats import one_row_each
 from cosfiredb.discovery.space import Floats, Points, Space
 from cosfiredb.ranges import Indices, Mask
 from cosfiredb.storage import ReadSnapshot, addresses_in
@@ -19,15 +20,20 @@ _HEAVIEST = 32
 
 
 def sampled_addresses(view: ReadSnapshot, count: int) -> Indices:
-    """Return the sources with the least key hashes: a fair sample, in whatever order they came."""
+    """Return the galaxies with the least key hashes: a fair sample, in whatever order they came."""
     found = [np.empty(0, np.int64)]
     for index, segment in enumerate(view.segments):
-        live = segment.alive(np.arange(len(segment)))
-        if len(live) > count:
-            live = live[segment.hashes[live].argpartition(count)[:count]]
-        found.append(addresses_in(index, live))
+        found.append(addresses_in(index, segment.alive(np.arange(len(segment)))))
     addresses = np.concatenate(found)
-    return addresses[view.split(addresses).hashes().argsort()[:count]]
+    return least_hashes(view, addresses[one_row_each(view, addresses)], count)
+
+
+def least_hashes(view: ReadSnapshot, addresses: Indices, count: int) -> Indices:
+    """Return so many of some addresses, which are grouped by segment, in order of key hash."""
+    hashes, rows = view.grouped(addresses).hashes(), np.arange(len(addresses))
+    if len(rows) > count:
+        rows = hashes.argpartition(count)[:count]
+    return addresses[rows[hashes[rows].argsort()]]
 
 
 def thinned(space: Space, points: Points) -> tuple[Indices, Floats]:

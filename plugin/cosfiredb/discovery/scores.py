@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from cosfiredb.codes import Codes, Vectors
 from cosfiredb.discovery.flags import new_flags, stored_flags
 from cosfiredb.discovery.reference import Method, Reference, read_reference
+from cosfiredb.discovery.repeats import one_row_each
 from cosfiredb.discovery.space import Floats, Space
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb.query.selection import Selection
@@ -87,14 +88,16 @@ class Scores:
             found[own] = self.by_segment[index][row_offsets[own]]
         return found
 
-    def selected(self, selection: Selection) -> tuple[Indices, Floats]:
-        """Return the addresses that pass, and their scores."""
+    def selected(self, selection: Selection, *, components: bool = False) -> tuple[Indices, Floats]:
+        """Return a row of each galaxy that passes, or every row, and their scores."""
         addresses, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         for index, values in enumerate(self.by_segment):
             row_offsets = selection.matching(index)
             addresses.append(addresses_in(index, row_offsets))
             scores.append(values[row_offsets])
-        return np.concatenate(addresses), np.concatenate(scores)
+        passing = np.concatenate(addresses)
+        rows = slice(None) if components else one_row_each(self.view, passing)
+        return passing[rows], np.concatenate(scores)[rows]
 
     def in_order(self, survey: str | None) -> Floats:
         """Return the sorted scores of a survey, or of the whole database."""

@@ -17,6 +17,7 @@ from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.options.catalogue import query_image_options
 from cosfiredb_indexer.cli.options.query import (
     PositionCommand,
+    components_option,
     describe_filters,
     filter_options,
     match_radius_option,
@@ -83,7 +84,8 @@ _FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cut
     "--store", is_flag=True, help="First store the scores as anomaly_score, if they are due."
 )
 @wait_option
-@repeats_option(help="Leave out sources this close to a listed one. 0 keeps all repeats.")
+@components_option
+@repeats_option(help="Leave out sources this close to a listed one, or within its size.")
 @filter_options
 @click.option("--image", metavar="FILE_OR_FOLDER", multiple=True, help="Look up cutouts.")
 @click.option("--id", "ids", metavar="ID", multiple=True, help="Look up a stored source.")
@@ -123,6 +125,7 @@ def command(
     if options["exact"] and k is None:
         raise click.UsageError("--exact needs a number of neighbours. Add -k.")
     chosen = {name: options[name] for name in (_LOOKUP_OPTIONS if is_lookup else _RANKING_OPTIONS)}
+    chosen["components"] = options["components"]
     chosen["columns"] = None if output.is_gallery else output.columns
     with cosfiredb.open(db) as database:
         with scoring(database) as report:
@@ -169,7 +172,7 @@ def deliver_ranking(
     from cosfiredb.results.cards import gallery_of
 
     if repeats := table.meta["repeats"]:
-        say(f"Left out {counted(repeats, 'repeat')} of the same objects. --distinct 0 keeps them.")
+        say(f"Left out {counted(repeats, 'repeat')} of the same objects.")
     if "project" in table.meta:
         say(f"Learnt from {counted(table.meta['labels'], 'label')} of {table.meta['project']!r}.")
     if not len(table):

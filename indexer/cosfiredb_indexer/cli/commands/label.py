@@ -8,7 +8,12 @@ import click
 import cosfiredb
 from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.commands.anomalies import deliver_ranking, scoring
-from cosfiredb_indexer.cli.options.query import Angle, filter_options, repeats_option
+from cosfiredb_indexer.cli.options.query import (
+    Angle,
+    components_option,
+    filter_options,
+    repeats_option,
+)
 from cosfiredb_indexer.cli.options.writer import open_for_writing, wait_option
 from cosfiredb_indexer.cli.output import Output, output_options, say
 
@@ -53,6 +58,7 @@ _SUGGESTED = 10
 @click.option(
     "--keep-flagged", is_flag=True, help="Also propose noise, and sources cut by a blank edge."
 )
+@components_option
 @repeats_option(help="Propose nothing this close to a labelled or proposed source.")
 @filter_options
 @wait_option

@@ -13,6 +13,7 @@ from cosfiredb_indexer.cli.options.catalogue import query_image_options
 from cosfiredb_indexer.cli.options.query import (
     Angle,
     PositionCommand,
+    components_option,
     describe_filters,
     filter_options,
     match_radius_option,
@@ -77,7 +78,7 @@ _ERRORS_SHOWN = 20
     default=True,
     help="Order by the stored vectors (the default), or by Hamming distance alone.",
 )
-@click.option("--components", is_flag=True, help="List every row of a galaxy, and not just one.")
+@components_option
 @click.option("--approximate", is_flag=True, help="Use the IVF index, and report its recall.")
 @click.option("--nprobe", type=click.IntRange(1), metavar="N", help="IVF lists to probe.")
 @filter_options

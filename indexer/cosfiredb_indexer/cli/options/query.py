@@ -137,8 +137,9 @@ repeats_option = functools.partial(
     "--distinct",
     "distinct_arcsec",
     type=Angle(),
-    default="60arcsec",
-    show_default=True,
+)
+components_option = click.option(
+    "--components", is_flag=True, help="List every row of a galaxy, and not just one."
 )
 
 
