@@ -94,7 +94,7 @@ def test_codes_alone_with_many_duplicates(tmp_path, sky, method):
         ranked = everything(db, method=method)
         assert np.isfinite(ranked["score"]).all() and len(ranked) == 1000
         assert min(map(int, ranked["id"][:100])) == 900
-        assert len(db.anomalies(top=1000, method=method)) == 120
+        assert len(db.anomalies(distinct_arcsec=60, top=1000, method=method)) == 120
         assert db.anomaly(code=codes[0]).score == db.anomaly(id="0").score == 0
 
 

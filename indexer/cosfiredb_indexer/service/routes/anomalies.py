@@ -36,14 +36,18 @@ from cosfiredb_indexer.service.served import Served, with_plus
 WRITER_WAIT_S = 30.0
 
 
+class Listing(Showing):
+    components: bool = about("List every row of a galaxy, and not just one.", False)
+
+
 class InProject(Arguments):
     project: str = about("The set of labels.", DEFAULT_PROJECT, max_length=200)
 
 
-class Choosing(Showing, Filtering):
+class Choosing(Listing, Filtering):
     top: Positive = about("How many sources to return.", 20)
     keep_flagged: bool = about("Keep sources whose score is not to be trusted.", False)
-    distinct_arcsec: Arcsec = about("Drop each source this close to a better one.", 60.0)
+    distinct_arcsec: Arcsec | None = about("Drop each source this close to a better one.")
 
 
 class RankingArguments(Choosing):
@@ -63,15 +67,16 @@ class Judging(Reading):
     code: str | None = about("A binary code, in hexadecimal.")
     vector: Vector | None = about("The code's vector, in hexadecimal or as a list.")
     k: Positive = about("How many neighbours to return.", 10)
+    components: bool = about("List every row of a galaxy, and not just one.", False)
 
 
-class Comparing(Showing):
+class Comparing(Listing):
     id: Name = about("A stored source.", ...)
     survey: Name | None = about("Its survey, if several use the id.")
     k: Positive = about("How many to return.", 5)
 
 
-class LabelListing(Showing, InProject):
+class LabelListing(Listing, InProject):
     id: Names | None = about("Only the labels of these sources.")
 
 
@@ -95,7 +100,9 @@ class Unlabelling(InProject):
 
 def _chosen(served: Served, arguments: Choosing) -> dict[str, Any]:
     served.at_most("hits a query", arguments.top, served.limits.k)
-    given = arguments.model_dump(include={"top", "keep_flagged", "distinct_arcsec", "project"})
+    given = arguments.model_dump(
+        include={"top", "keep_flagged", "distinct_arcsec", "project", "components"}
+    )
     return given | served.filters(arguments) | {"columns": served.columns(arguments.columns)}
 
 
@@ -119,7 +126,7 @@ def anomaly(served: Served, arguments: Judging) -> Response:
     Give one of image, id, position or code.
     """
     served.at_most("hits a query", arguments.k, served.limits.k)
-    given = arguments.model_dump(include={"id", "id_survey", "code", "vector", "k"})
+    given = arguments.model_dump(include={"id", "id_survey", "code", "vector", "k", "components"})
     given["position"] = with_plus(arguments.position)
     if arguments.id:
         (given["id"],) = served.ids([arguments.id], arguments.id_survey)
@@ -134,7 +141,9 @@ def ordinary(served: Served, arguments: Comparing) -> Response:
     """Find the ordinary sources that come closest to an unusual one"""
     served.at_most("hits a query", arguments.k, served.limits.k)
     ids = served.ids([arguments.id], arguments.survey)
-    hits = served.db.ordinary_neighbours(ids, survey=arguments.survey, k=arguments.k)
+    hits = served.db.ordinary_neighbours(
+        ids, survey=arguments.survey, k=arguments.k, components=arguments.components
+    )
     kept = {"query", "rank", "distance", "id", "ra", "dec", "survey"}
     kept.update(served.columns(arguments.columns))
     hits.keep_columns([name for name in hits.colnames if name in kept])
@@ -143,7 +152,8 @@ def ordinary(served: Served, arguments: Comparing) -> Response:
 
 def labels(served: Served, arguments: LabelListing) -> Response:
     """Return a project's labels"""
-    table = served.db.labels(arguments.project, ids=arguments.id and served.ids(arguments.id))
+    ids = arguments.id and served.ids(arguments.id)
+    table = served.db.labels(arguments.project, ids=ids, components=arguments.components)
     return table_reply(served, table, arguments, "labels")
 
 
