@@ -5,11 +5,8 @@ import gzip
 import io
 import os
 import socket
-import time
-from contextlib import ExitStack
 from urllib.parse import urlsplit
 
-import httpx
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -113,6 +110,12 @@ def test_another_name_for_loopback_is_refused(path):
     for host in ("rebound.example", "localhost.example:8000", "127.0.0.1.example"):
         assert statuses(client, headers={"Host": host}) == {421}
 
+    for public in (None, True):
+        signing = TestClient(create_app(path, token=TOKEN, public=public), base_url=LOOPBACK)
+        hub = {"Host": "hub.example"}
+        assert statuses(signing, headers=hub) == {421}
+        assert statuses(signing, headers=hub | {"Cosfiredb-Token": TOKEN}) == {200}
+
     proxied = TestClient(create_app(path, hosts=["radio.example"], token=TOKEN), base_url=LOOPBACK)
     assert statuses(proxied, headers={"Host": "radio.example"}) == {401}
     assert statuses(proxied, headers={"Host": "radio.example", **BEARER}) == {200}
@@ -213,26 +216,6 @@ def test_an_endless_header_is_cut_off(path, listen):
     with socket.create_connection(("127.0.0.1", port), timeout=20) as connection:
         connection.sendall(b"GET / HTTP/1.1\r\nX: ".ljust(MAX_HEAD_BYTES + 1, b"a"))
         assert connection.recv(12) == b"HTTP/1.1 400"
-
-
-def test_past_the_limit_of_requests_the_server_is_busy_but_healthy(path, listen):
-    url = listen(create_app(path, limits=Limits(requests=2)))
-
-    def wait_until_active(count):
-        deadline = time.monotonic() + 20
-        while f"cosfiredb_active_requests {count}.0" not in client.get("/metrics").text:
-            assert time.monotonic() < deadline
-
-    with httpx.Client(base_url=url, trust_env=False) as client:
-        with ExitStack() as stalled:
-            for _ in range(2):
-                stalled.enter_context(begin_post(url, "Content-Length: 10"))
-            wait_until_active(2)
-            busy = client.get("/v1/info")
-            assert (busy.status_code, busy.headers["retry-after"]) == (503, "1")
-            assert client.get("/healthz").status_code == 200
-        wait_until_active(0)
-        assert client.get("/v1/info").status_code == 200
 
 
 def test_a_stalled_body_gives_up_its_turn(path, listen):

@@ -79,26 +79,38 @@ class Access:
             )
 
     def check_host(self, request: Request) -> None:
+        """Refuse an unknown name outright, unless the request could still sign in."""
+        if self._token is None:
+            self._require_known_host(request)
+
+    def _is_known_host(self, request: Request) -> bool:
         """Stop DNS rebinding, in which a web site has its own name resolve to loopback."""
         server = request.scope.get("server")
-        if _is_remote(server):
-            return
         name = _host_name(request.headers.get("host", "localhost"))
-        if not (is_loopback(name) or {name, "*"} & self._hosts or (server and name == server[0])):
+        is_allowed = is_loopback(name) or not self._hosts.isdisjoint({name, "*"})
+        return is_allowed or _is_remote(server) or bool(server and name == server[0])
+
+    def _require_known_host(self, request: Request) -> None:
+        if not self._is_known_host(request):
+            name = _host_name(request.headers["host"])
             raise HTTPException(
                 421,
-                f"This server does not answer to the name {name!r:.100}. Use localhost, or have "
-                "it started with --allow-host (hosts= in Python).",
+                f"This server answers to the name {name!r:.100} only with a token. Use localhost, "
+                "or have it started with --token-file or --allow-host (hosts= in Python).",
             )
 
     def has_token(self, request: Request) -> bool:
-        scheme, _, given = request.headers.get("authorization", "").partition(" ")
-        return bool(
-            self._token and scheme.lower() == "bearer" and _same(given.strip(), self._token)
-        )
+        """The page uses a header of its own, because a proxy's login may need Authorization."""
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        given = request.headers.get("cosfiredb-token") or (scheme.lower() == "bearer" and bearer)
+        return bool(self._token and given and _same(given.strip(), self._token))
 
     def may_read(self, request: Request) -> bool:
-        if self._public or self.has_token(request):
+        if self.has_token(request):
+            return True
+        if not self._is_known_host(request):
+            return False
+        if self._public:
             return True
         return self._public is None and self._is_trusted_locally(request)
 
@@ -119,6 +131,7 @@ class Access:
     def check_read(self, request: Request) -> None:
         if self.may_read(request):
             return
+        self._require_known_host(request)
         if self._token is None:
             raise HTTPException(
                 403,

@@ -71,12 +71,12 @@ def create_app(
         docs_url=None,  # FastAPI's own pages load their scripts from a CDN.
         redoc_url=None,
     )
-    app.state.access = access
-    app.add_middleware(Gate, access=access, metrics=metrics)
+    app.state.access, app.state.limits = access, follower.limits
+    app.add_middleware(Gate, access=access, metrics=metrics, page=_WEB / "index.html")
     for module in (search, sources, anomalies, cone_search):
         for route in module.ROUTES:
             endpoints.add(app, route)
-    status.add_routes(app, follower, access, metrics)
+    status.add_routes(app, follower, access, metrics, endpoints)
     _add_page(app)
     describe(app, endpoints.paths)
     return app

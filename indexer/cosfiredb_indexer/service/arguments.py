@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
+from pydantic_core import from_json
 from starlette.datastructures import UploadFile
 
 from cosfiredb.errors import QueryError
@@ -74,7 +75,10 @@ def _known_objects(value: Any) -> Any:
 
 def _vector(value: Any) -> Any:
     if isinstance(value, str):
-        return memoryview(bytes.fromhex(value)).cast("b").tolist()
+        try:
+            return memoryview(bytes.fromhex(value)).cast("b").tolist()
+        except ValueError:
+            raise ValueError("give pairs of hexadecimal digits, or a list of bytes") from None
     return [_vector(one) for one in value] if _is_list_of(value, str) else value
 
 
@@ -123,6 +127,11 @@ _Vectors: Any = _Bytes | _list(_Bytes, 1000)
 Vector = Annotated[_Vectors, BeforeValidator(_vector, json_schema_input_type=str | _Vectors)]
 _Positions: Any = str | _list(float | str | _Angles, 1000)
 _Codes: Any = str | _Bytes | _list(str | _Bytes, 1000)
+_Ranges = Annotated[
+    dict[str, tuple[float | None, float | None]],
+    Field(max_length=100),
+    BeforeValidator(lambda value: from_json(value) if isinstance(value, str) else value),
+]
 Names: Any = one_or_many(Name)
 Images: Any = one_or_many(_Image, 1000)
 _Examples: Any = one_or_many(_Example, 1000)
@@ -141,6 +150,14 @@ class Filtering(Arguments):
     survey: Names | None = about("Keep these surveys.")
     exclude: _Known | None = about("Known objects: ids, or rows or columns of id, ra and dec.")
     exclude_radius_arcsec: Arcsec | None = about("How near a known position counts. Default 10.")
+    ranges: _Ranges | None = about('Least and greatest values, like {"flux_mjy": [10, null]}.')
+    given_in: str | None = about("The project whose scores the filter calls given.", max_length=200)
+
+
+class Pinning(Arguments):
+    version: Whole | Literal["latest"] | None = about(
+        "Pin the list: give latest, and then the answer's database_version for each further page."
+    )
 
 
 class Showing(Arguments):
@@ -160,11 +177,12 @@ class Reading(Arguments):
         return cast("Upload", self.image[0])
 
 
-class Search(Showing, Filtering, Reading):
+class Search(Showing, Filtering, Reading, Pinning):
     id: Names | None = about("A stored source, or several for a batch of queries.")
     position: _Positions | None = about("Degrees, sexagesimal or an IAU name.")
     code: _Codes | None = about("A binary code, in hexadecimal or as a list of bytes.")
     vector: Vector | None = about("The code's vector, in hexadecimal or as a list.")
+    name: str | None = about("What to call a code in the answer.", max_length=200)
     like: _Examples | None = about('Ids and {"image": base64} that together make one query.')
     unlike: _Examples | None = about("Examples to move away from.")
     k: Positive | None = about("Hits for each query: by default 10, or all within max_distance.")

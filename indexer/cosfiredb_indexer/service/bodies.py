@@ -1,7 +1,8 @@
 """A request's query string and body, within limits, as one dict of arguments."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from pydantic_core import from_json
@@ -10,14 +11,45 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 
+from cosfiredb_indexer.service.failures import busy
 from cosfiredb_indexer.service.limits import Limits
 
+SMALL_BODY_BYTES = 1 << 16
 
-async def read_body(request: Request, limits: Limits) -> FormData | bytes:
+_LARGEST_BODIES_HELD = 8
+
+
+class BodyBudget:
+    """Bounds the bytes that all requests hold together. A small body always fits."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._free = _LARGEST_BODIES_HELD * max(limits.upload_bytes, limits.json_bytes)
+
+    @contextmanager
+    def share(self) -> Iterator[Callable[[int], None]]:
+        """Yield a function that claims more bytes, until the block ends."""
+        held = 0
+
+        def claim(size: int) -> None:
+            nonlocal held
+            held, self._free = held + size, self._free - size
+            if self._free < 0 and held > SMALL_BODY_BYTES:
+                raise busy("The server holds as many uploads as it may.")
+
+        try:
+            yield claim
+        finally:
+            self._free += held
+
+
+async def read_body(
+    request: Request, limits: Limits, claim: Callable[[int], None]
+) -> FormData | bytes:
     """Read a multipart form, whose files wait on disk, or else what should be JSON."""
     is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
     most = limits.upload_bytes if is_form else limits.json_bytes
-    received = 0
+    now = asyncio.get_running_loop().time
+    received, deadline = 0, now() + limits.body_seconds
 
     def check(size: int) -> None:
         if size > most:
@@ -26,19 +58,21 @@ async def read_body(request: Request, limits: Limits) -> FormData | bytes:
 
     async def receive() -> Message:
         nonlocal received
-        message = await request.receive()
-        received += len(message.get("body", b""))
+        async with asyncio.timeout_at(min(deadline, now() + limits.idle_seconds)):
+            message = await request.receive()
+        size = len(message.get("body", b""))
+        received += size
         check(received)
+        claim(size)
         return message
 
     declared = request.headers.get("content-length", "")
     check(int(declared[:20]) if declared.isdecimal() else 0)
     counted = Request(request.scope, receive)
     try:
-        async with asyncio.timeout(limits.body_seconds):
-            if is_form:
-                return await counted.form(max_files=limits.examples + 1, max_fields=200)
-            return await counted.body()
+        if is_form:
+            return await counted.form(max_files=limits.examples + 1, max_fields=200)
+        return await counted.body()
     except TimeoutError:
         raise HTTPException(408, "The request took too long to arrive. Send it again.") from None
     except (ClientDisconnect, ValueError, LookupError):

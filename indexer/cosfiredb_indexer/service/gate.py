@@ -1,6 +1,10 @@
 """What every request passes through: the host check, security headers and metrics."""
 
+import base64
+import hashlib
+import re
 import time
+from pathlib import Path
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,13 +16,12 @@ from cosfiredb_indexer.service.metrics import Metrics
 
 ROUTE_KEY = "cosfiredb.route"
 
+_POLICY = (
+    b"default-src 'none'; script-src 'self'%s; style-src 'self'; img-src 'self' data:; "
+    b"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'; "
+    b"require-trusted-types-for 'script'"
+)
 _HEADERS = [
-    (
-        b"content-security-policy",
-        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
-        b"connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        b"require-trusted-types-for 'script'",
-    ),
     (b"x-content-type-options", b"nosniff"),
     (b"referrer-policy", b"no-referrer"),
     (b"cross-origin-resource-policy", b"same-origin"),
@@ -26,9 +29,17 @@ _HEADERS = [
 ]
 
 
+def _policy(page: Path) -> bytes:
+    """Return a Content-Security-Policy that allows the page's own inline script, by its hash."""
+    scripts = re.findall(rb"<script>(.*?)</script>", page.read_bytes(), re.DOTALL)
+    hashes = (base64.b64encode(hashlib.sha256(script).digest()) for script in scripts)
+    return _POLICY % b"".join(b" 'sha256-%s'" % digest for digest in hashes)
+
+
 class Gate:
-    def __init__(self, app: ASGIApp, *, access: Access, metrics: Metrics) -> None:
+    def __init__(self, app: ASGIApp, *, access: Access, metrics: Metrics, page: Path) -> None:
         self._app, self._access, self._metrics = app, access, metrics
+        self._headers = [(b"content-security-policy", _policy(page)), *_HEADERS]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -40,7 +51,7 @@ class Gate:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], *_HEADERS]
+                message["headers"] = [*message["headers"], *self._headers]
             await send(message)
 
         app = self._app

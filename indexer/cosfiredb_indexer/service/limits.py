@@ -24,9 +24,13 @@ class Limits:
     filter_characters
         The length of ``where``. The library bounds its depth and its terms.
     requests
-        The requests that are running or waiting. Further ones get 503.
+        The requests that have arrived whole, and are running or queued. Further ones get 503.
     body_seconds
         How long a body may take to arrive.
+    idle_seconds
+        How long a client may take over a request's head, or stall in sending or receiving.
+    connections
+        Open connections. Past this, or half the limit on open files, the longest silent is closed.
     """
 
     upload_bytes: int = 128 << 20
@@ -37,5 +41,7 @@ class Limits:
     rows: int = 50_000
     thumbnails: int = 500
     filter_characters: int = 100_000
-    requests: int = 64
+    requests: int = 1024
     body_seconds: float = 120.0
+    idle_seconds: float = 15.0
+    connections: int = 4096

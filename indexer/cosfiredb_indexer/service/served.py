@@ -1,22 +1,28 @@
 """The database as requests see it: within limits, and without the columns that name files."""
 
+import hashlib
 import logging
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from cosfiredb.columns.schema import FIRST_COLUMNS, Column, find_column, need_column
 from cosfiredb.database import Database
+from cosfiredb.discovery.labels import DEFAULT_PROJECT
 from cosfiredb.errors import LimitError, QueryError
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.reading import read_cutout
-from cosfiredb.query.filters.parser import parse_filter
+from cosfiredb.images.reading import CutoutReader
 from cosfiredb.query.filters.tokens import tokenise
-from cosfiredb_indexer.service.arguments import Filtering, Reading, Upload
+from cosfiredb.results.table import Results
+from cosfiredb_indexer.service.arguments import Filtering, Pinning, Reading, Upload
+from cosfiredb_indexer.service.conditions import Given, condition, cone_from_text
 from cosfiredb_indexer.service.file_columns import FileColumns
 from cosfiredb_indexer.service.limits import Limits
+from cosfiredb_indexer.service.lists import Find, PinnedLists
 
 _log = logging.getLogger("cosfiredb.serve")
+_PAGING = {"version", "offset", "k", "top", "format", "thumbnails"}
 _LOST_PLUS = re.compile(r"(J\d{4,6}(?:\.\d+)?) (?=\d{2,6}(?:\.\d+)?[A-Za-z]?$)")
 
 
@@ -30,7 +36,7 @@ def with_plus(value: Any) -> Any:
 class Served:
     def __init__(self, db: Database, limits: Limits, hide: Sequence[str]) -> None:
         self.db, self.limits = db, limits
-        self._file_columns = FileColumns()
+        self._file_columns, self._lists = FileColumns(), PinnedLists()
         self._hidden = {name.casefold() for name in hide}
         if needed := self._hidden & {column.name for column in FIRST_COLUMNS[:4]}:
             raise QueryError(f"Every answer needs the column {min(needed)!r}. Hide another.")
@@ -57,23 +63,45 @@ class Served:
         return [need_column(visible, name.strip()).name for name in dict.fromkeys(names)]
 
     def filters(self, arguments: Filtering) -> dict[str, Any]:
-        if arguments.where:
-            self.at_most(
-                "characters of filter", len(arguments.where), self.limits.filter_characters
-            )
-            self._check_visible(arguments.where)
+        where = arguments.where or ""
+        self.at_most("characters of filter", len(where), self.limits.filter_characters)
         given = {name: getattr(arguments, name) for name in Filtering.model_fields}
+        ranges, project = given.pop("ranges"), given.pop("given_in")
+        if where or ranges:
+            project = project or getattr(arguments, "project", None) or DEFAULT_PROJECT
+            # Even a filter on a hidden column would give its content away, a letter at a time.
+            given["where"] = condition(
+                where, ranges or {}, self.visible(), partial(self.given, project)
+            )
+            self._check_quoted(where)
+        if isinstance(arguments.cone, str):
+            given["cone"] = cone_from_text(arguments.cone)
         if arguments.exclude and arguments.exclude.keys() == {"id"}:
             ids = arguments.exclude["id"]
             given["exclude"] = {"id": list(dict.fromkeys(ids + with_plus(ids)))}
         return {name: value for name, value in given.items() if value is not None}
 
-    def _check_visible(self, where: str) -> None:
-        """Even a filter on a hidden column would give its content away, a letter at a time."""
-        visible = self.visible()
-        parse_filter(where, visible)
+    def given(self, project: str) -> Given:
+        """Return a project's scores, by survey and id."""
+        labels = self.db.labels(project)
+        surveys, ids, scores = (labels[name].tolist() for name in ("survey", "id", "score"))
+        return dict(zip(zip(surveys, ids, strict=True), scores, strict=True))
+
+    def page(
+        self, arguments: Pinning, find: Find, rows: range, *, latest: int, depth: int
+    ) -> Results:
+        """Return rows of a pinned list. A new one starts with ``depth`` rows from ``find``."""
+        self.at_most("rows", rows.stop, self.limits.rows)
+        key = repr([type(arguments), *(pair for pair in arguments if pair[0] not in _PAGING)])
+        version = None if arguments.version == "latest" else arguments.version
+        depth = min(max(depth, rows.stop), self.limits.rows)
+        digest = hashlib.sha256(key.encode()).hexdigest()
+        pinned = self._lists.get(digest, version, latest, find, depth)
+        return pinned.rows(rows.start, rows.stop, self.limits.rows)
+
+    def _check_quoted(self, where: str) -> None:
         if '"' in where:  # Double quotes that hold text here would name a column to the library.
-            columns = self.db.columns
+            visible, columns = self.visible(), self.db.columns
             for text in {token.text for token in tokenise(where) if token.kind == "quoted"}:
                 if find_column(columns, text):
                     need_column(visible, text, hint="Put text in single quotes.")
@@ -94,12 +122,16 @@ class Served:
         restored = {texts[place]: others[place] for place in as_meant - as_typed}
         return [restored.get(one, one) if isinstance(one, str) else one for one in given]
 
-    def cutout(self, upload: Upload, arguments: Reading, *, one_of: int = 1) -> Cutout:
-        """Decode an upload. The images of a request share the limit on pixels equally."""
-        return read_cutout(
-            upload.content,
-            name=upload.name,
+    def reader(self, arguments: Reading, *, one_of: int = 1) -> CutoutReader:
+        """The images of a request share the limit on pixels equally."""
+        return CutoutReader(
             plane=arguments.plane,
             beam_arcsec=arguments.beam_arcsec,
             max_pixels=self.limits.pixels // one_of,
         )
+
+    def cutout(self, upload: Upload, arguments: Reading, *, one_of: int = 1) -> Cutout:
+        reader = self.reader(arguments, one_of=one_of)
+        cutout = reader.whole(upload.content, name=upload.name)
+        reader.check_options()
+        return cutout

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 from starlette.responses import Response
 
@@ -12,12 +13,14 @@ from cosfiredb.database import Database
 from cosfiredb.discovery.labels import DEFAULT_PROJECT, HIGHEST, LOWEST
 from cosfiredb.discovery.reference import Method
 from cosfiredb.errors import QueryError
+from cosfiredb.results.table import Results
 from cosfiredb_indexer.service.arguments import (
     Arcsec,
     Arguments,
     Filtering,
     Name,
     Names,
+    Pinning,
     Positive,
     Reading,
     Showing,
@@ -26,14 +29,19 @@ from cosfiredb_indexer.service.arguments import (
     about,
     one_or_many,
 )
+from cosfiredb_indexer.service.conditions import GIVEN, Given, among
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.failures import busy
+from cosfiredb_indexer.service.lanes import Lane
+from cosfiredb_indexer.service.lists import Find
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import json_reply, rows_of, table_reply
 from cosfiredb_indexer.service.served import Served, with_plus
 
 # A long writer gives way between its commits. Most are seconds apart, but a merge takes longer.
 WRITER_WAIT_S = 30.0
+# Suggestions are dear, and are outdated by the scores that are given to them.
+_PINNED_SUGGESTIONS = 240
 
 
 class Listing(Showing):
@@ -44,14 +52,14 @@ class InProject(Arguments):
     project: str = about("The set of labels.", DEFAULT_PROJECT, max_length=200)
 
 
-class Choosing(Listing, Filtering):
+class Choosing(Listing, Filtering, Pinning):
     top: Positive = about("How many sources to return.", 20)
     keep_flagged: bool = about("Keep sources whose score is not to be trusted.", False)
     distinct_arcsec: Arcsec | None = about("Drop each source this close to a better one.")
+    offset: Whole = about("Sources to skip.", 0)
 
 
 class RankingArguments(Choosing):
-    offset: Whole = about("Sources to skip.", 0)
     method: Method = about("How to measure it. Only balanced is stored.", "balanced")
     project: str | None = about("Rank by what is learnt from these labels.", max_length=200)
 
@@ -98,26 +106,68 @@ class Unlabelling(InProject):
     survey: Name | None = about("Their survey, if several use the ids.")
 
 
-def _chosen(served: Served, arguments: Choosing) -> dict[str, Any]:
-    served.at_most("hits a query", arguments.top, served.limits.k)
-    given = arguments.model_dump(
-        include={"top", "keep_flagged", "distinct_arcsec", "project", "components"}
-    )
+def _options(served: Served, arguments: Choosing) -> dict[str, Any]:
+    names = {"keep_flagged", "distinct_arcsec", "project", "components"}
+    given = arguments.model_dump(include=names, exclude_none=True)
     return given | served.filters(arguments) | {"columns": served.columns(arguments.columns)}
+
+
+def _page(served: Served, arguments: Choosing, find: Find, depth: int) -> Response:
+    """The library ranks only its latest commit, so a pinned list starts ``depth`` rows deep."""
+    rows = range(arguments.offset, arguments.offset + arguments.top)
+    if arguments.version is None:
+        served.at_most("hits a query", arguments.top, served.limits.k)
+        served.at_most("rows", rows.stop, served.limits.rows)
+        table = find(rows.stop)[rows.start :]
+    else:
+        table = served.page(arguments, find, rows, latest=served.db.version, depth=depth)
+        if project := table.meta.get("project"):
+            _set_given(table, served.given(project))
+    return table_reply(served, table, arguments, "anomalies")
+
+
+def _set_given(table: Results, given: Given) -> None:
+    scores = [given.get(key, 0) for key in table.iterrows("survey", "id")]
+    table[GIVEN] = np.ma.masked_equal(np.array(scores, np.int64), 0)
 
 
 def anomalies(served: Served, arguments: RankingArguments) -> Response:
     """Rank sources by how unusual they are, or by what labels have taught"""
-    served.at_most("rows", arguments.offset + arguments.top, served.limits.rows)
-    given = _chosen(served, arguments)
-    table = served.db.anomalies(offset=arguments.offset, method=arguments.method, **given)
-    return table_reply(served, table, arguments, "anomalies")
+    options = _options(served, arguments) | {"method": arguments.method}
+    return _page(
+        served, arguments, lambda top: served.db.anomalies(top=top, **options), served.limits.k
+    )
 
 
 def suggestions(served: Served, arguments: Suggesting) -> Response:
     """Choose the unlabelled sources to look at next"""
-    table = served.db.suggest(**_chosen(served, arguments))
-    return table_reply(served, table, arguments, "anomalies")
+    options = _options(served, arguments)
+    return _page(
+        served, arguments, lambda top: served.db.suggest(top=top, **options), _PINNED_SUGGESTIONS
+    )
+
+
+def scored(served: Served, arguments: Suggesting) -> Response:
+    """List the sources that a project has scored, the highest first"""
+    filters, given = served.filters(arguments), served.given(arguments.project)
+    filters["where"] = f"{among(given)} and ({filters.get('where', 'true')})"
+    columns = ["id", "ra", "dec", "survey", *served.columns(arguments.columns)]
+
+    def find(top: int) -> Results:
+        table = served.db.select(columns=columns, **filters)
+        _set_given(table, given)
+        table = table[np.argsort(-table[GIVEN].filled(0), kind="stable")[:top]]
+        table.add_column(np.arange(1, len(table) + 1), 0, "rank")
+        table.meta["project"] = arguments.project
+        return table
+
+    return _page(served, arguments, find, served.limits.rows)
+
+
+def _ranking_lane(values: dict[str, Any]) -> Lane:
+    """Only the default scores are stored. Any others are worked out for the whole database."""
+    is_stored = values.get("method", "balanced") == "balanced" and not values.get("keep_flagged")
+    return "ranking" if is_stored else "rescoring"
 
 
 def anomaly(served: Served, arguments: Judging) -> Response:
@@ -198,17 +248,18 @@ _NUMBER, _COUNT = {"type": ["number", "null"]}, {"type": "integer"}
 _JUDGED = json_object(score=_NUMBER, percentile=_NUMBER, neighbours={"type": "array"})
 ROUTES = [
     *(
-        Route(method, path, answer, returns, is_slow=True)
+        Route(method, path, answer, returns, lane=_ranking_lane)
         for path, answer, returns in (
             ("/v1/anomalies", anomalies, table_of("anomalies")),
             ("/v1/anomalies/next", suggestions, table_of("anomalies")),
+            ("/v1/anomalies/scored", scored, table_of("anomalies")),
             ("/v1/anomalies/score", anomaly, _JUDGED),
             ("/v1/anomalies/ordinary", ordinary, table_of("hits")),
         )
         for method in ("GET", "POST")
     ),
     Route("GET", "/v1/labels", labels, table_of("labels"), is_slow=True),
-    Route("POST", "/v1/labels", label, json_object(labelled=_COUNT), is_slow=True, writes=True),
-    Route("DELETE", "/v1/labels", unlabel, json_object(removed=_COUNT), is_slow=True, writes=True),
+    Route("POST", "/v1/labels", label, json_object(labelled=_COUNT), writes=True),
+    Route("DELETE", "/v1/labels", unlabel, json_object(removed=_COUNT), writes=True),
     Route("GET", "/v1/projects", projects, json_object(projects={"type": "object"})),
 ]

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from starlette.responses import Response
 
+from cosfiredb.errors import QueryError
+from cosfiredb.query.examples import encode_images
 from cosfiredb.results.table import Results
 from cosfiredb_indexer.service.arguments import Reading, Search, Upload
 from cosfiredb_indexer.service.endpoints import Route
@@ -13,6 +15,7 @@ from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import data_url, json_reply, table_reply
 from cosfiredb_indexer.service.served import Served, with_plus
 
+_DEFAULT_HITS = 10
 _AS_GIVEN = (
     *("code", "vector", "offset", "max_distance", "rerank", "approximate", "nprobe"),
     *("distinct_arcsec", "match_radius_arcsec", "id_survey", "components"),
@@ -31,7 +34,10 @@ def _bounded_k(served: Served, arguments: Search) -> int | None:
     queries = sum(map(_count, (a.image, a.id, a.position, a.code)))
     served.at_most("examples", queries + _count(a.like) + _count(a.unlike), limits.examples)
     queries = 1 if a.like or a.unlike else max(queries, 1)
-    served.at_most("hits a query", a.k or 0, limits.k)
+    if a.version is None:  # A pinned list is downloaded whole, however far it was paged.
+        served.at_most("hits a query", a.k or 0, limits.k)
+    elif queries > 1:
+        raise QueryError("A pinned list has one query. Give one, or leave out version.")
     served.at_most("rows", queries * (a.offset + (a.k or 0)), limits.rows)
     if a.k is None and a.max_distance is not None:
         # One more than may be returned shows whether there are too many.
@@ -52,6 +58,22 @@ def _name_queries(hits: Results, uploads: list[Upload]) -> None:
     hits.meta["skipped"] = {names[name]: why for name, why in hits.meta["skipped"].items()}
 
 
+def _rename_query(hits: Results, name: str) -> None:
+    first = hits.meta["queries"][0]
+    hits["query"] = np.array([name if own == first["query"] else own for own in hits["query"]], str)
+    first["query"] = name
+
+
+def _pinned_hits(served: Served, arguments: Search, given: dict[str, Any]) -> Results:
+    moment = served.db.frozen()
+
+    def find(depth: int) -> Results:
+        return moment.search(**given | {"k": depth, "offset": 0})
+
+    rows = range(arguments.offset, arguments.offset + (arguments.k or _DEFAULT_HITS))
+    return served.page(arguments, find, rows, latest=moment.version, depth=rows.stop)
+
+
 def search(served: Served, arguments: Search) -> Response:
     """Find the sources that look like a given one
 
@@ -68,11 +90,17 @@ def search(served: Served, arguments: Search) -> Response:
                 served.cutout(one, arguments, one_of=uploads) if isinstance(one, Upload) else one
                 for one in served.ids(values, arguments.id_survey)
             ]
-    hits = served.db.search(k=k, columns=served.columns(arguments.columns), **given)
+    given["columns"] = served.columns(arguments.columns)
+    if arguments.version is None:
+        hits = served.db.search(k=k, **given)
+    else:
+        hits = _pinned_hits(served, arguments, given)
     if k and arguments.k is None and len(hits):
         served.at_most("hits a query", hits["rank"].max() - arguments.offset, k - 1)
     if arguments.image:
         _name_queries(hits, arguments.image)
+    if arguments.name:
+        _rename_query(hits, arguments.name)
     return table_reply(served, hits, arguments, "hits")
 
 
@@ -82,13 +110,17 @@ def encode(served: Served, arguments: Reading) -> Response:
     Searching by this code and vector gives the hits of the image, without sending it again.
     """
     upload = arguments.only_image()
-    _, encoded = served.db.encode(served.cutout(upload, arguments), thumbnails=True)
+    reader = served.reader(arguments)
+    cutout = reader.whole(upload.content, name=upload.name)
+    _, encoded, _ = encode_images(served.db.model, cutout, reader, thumbnails=True)
+    reader.check_options()
     return json_reply(
         {
             "name": upload.stem,
             "code": encoded.codes[0].tobytes().hex(),
             "vector": encoded.vectors[0].tobytes().hex(),
             "thumbnail": data_url(next(iter(encoded.thumbnails or ()), None)),
+            "notes": reader.notes,
             "measured": {name: values.tolist()[0] for name, values in encoded.columns.items()},
         }
     )
@@ -97,6 +129,7 @@ def encode(served: Served, arguments: Reading) -> Response:
 _ENCODED = json_object(
     **{name: {"type": "string"} for name in ("name", "code", "vector")},
     thumbnail={"type": ["string", "null"]},
+    notes={"type": "array"},
     measured={"type": "object"},
 )
 ROUTES = [

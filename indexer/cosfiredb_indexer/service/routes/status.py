@@ -1,4 +1,6 @@
-"""Health, metrics and signing in. They answer even while the server is at its limit of requests."""
+"""Health, metrics and signing in."""
+
+import asyncio
 
 from fastapi import FastAPI
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -8,27 +10,39 @@ from starlette.responses import Response
 
 from cosfiredb.errors import CosfireError
 from cosfiredb_indexer.service.access import Access
-from cosfiredb_indexer.service.failures import refusal
+from cosfiredb_indexer.service.endpoints import Endpoints
+from cosfiredb_indexer.service.failures import busy, refusal
 from cosfiredb_indexer.service.following import Follower
 from cosfiredb_indexer.service.metrics import Metrics
 
+HEALTH_SECONDS = 10
 
-def add_routes(app: FastAPI, follower: Follower, access: Access, metrics: Metrics) -> None:
-    @app.head("/healthz", include_in_schema=False)
-    @app.get("/healthz", summary="Say whether the database can be read", operation_id="health")
-    def health() -> dict[str, str]:
+
+def add_routes(
+    app: FastAPI, follower: Follower, access: Access, metrics: Metrics, endpoints: Endpoints
+) -> None:
+    def read_database() -> None:
         try:
             moment = follower.current().db.frozen()
         except CosfireError as error:
             raise refusal(error, follower.folder) from error
         metrics.sources.set(len(moment))
         metrics.version.set(moment.version)
+
+    @app.head("/healthz", include_in_schema=False)
+    @app.get("/healthz", summary="Say whether a search would be answered", operation_id="health")
+    async def health() -> dict[str, str]:
+        try:
+            async with asyncio.timeout(HEALTH_SECONDS):
+                await endpoints.take_turn(read_database, "quick")
+        except TimeoutError:
+            raise busy(f"Searches are waiting over {HEALTH_SECONDS} s for their turn.") from None
         return {"status": "ok"}
 
     @app.get("/metrics", summary="Prometheus metrics", operation_id="metrics")
     def prometheus(request: Request) -> Response:
         access.check_read(request)
-        health()
+        read_database()
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.get("/v1/access", summary="Say what this request may do", operation_id="access")
