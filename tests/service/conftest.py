@@ -1,4 +1,5 @@
 import io
+import os
 import shutil
 import socket
 import threading
@@ -10,6 +11,7 @@ from astropy.io import fits
 from astropy.nddata import Cutout2D
 from astropy.wcs import WCS
 from fastapi.testclient import TestClient
+from playwright.sync_api import expect, sync_playwright
 
 import cosfiredb
 from cosfiredb_indexer.ingest import ingest
@@ -19,6 +21,9 @@ from cosfiredb_indexer.simulation import simulate_field
 from tests.service.constants import HOSTILE, ODD_IDS
 
 MIX = {"Compact": 0.5, "FRI": 0.15, "FRII": 0.2, "Bent": 0.15}
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="session")
@@ -107,3 +112,51 @@ def listen():
 
     with ExitStack() as stack:
         yield start
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Find a program that Debian packages under the same name. CI must have them all."""
+
+    def find(name):
+        if not (found := shutil.which(name) or shutil.which(name, path="/usr/sbin")):
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop(f"{name} is not on PATH; install Debian's {name} package")
+        return found
+
+    return find
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    """Playwright keeps an event loop running in this thread, so it must not outlive a module."""
+    chromium = shutil.which("chromium-browser") or program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=[*FLAGS, "--no-first-run", "--disable-gpu"]
+        )
+
+
+@pytest.fixture
+def open_page(browser):
+    """Open an address in a new profile. A fault in the page's code or policy fails the test."""
+    faults = []
+
+    def on_console(message):
+        # Refusals are logged, as are the styles that miss before the page adds a final slash.
+        is_expected = "Failed to load resource" in message.text or "/proxy/web/" in message.text
+        if message.type == "error" and not is_expected:
+            faults.append(message.text)
+
+    def opened(url, **options):
+        context = stack.enter_context(browser.new_context(reduced_motion="reduce", **options))
+        page = context.new_page()
+        page.on("console", on_console)
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.goto(url)
+        return page
+
+    with ExitStack() as stack:
+        yield opened
+    assert not faults

@@ -5,11 +5,14 @@ import signal
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import httpx
 import pytest
+import uvicorn
+from fastapi.testclient import TestClient
 
-from cosfiredb_indexer.cli.commands import serve
+from cosfiredb_indexer.cli.commands import demo, serve
 from tests.service.constants import TOKEN
 
 
@@ -78,3 +81,32 @@ def test_what_stops_it_from_starting_takes_one_line(cli, path, tmp_path, monkeyp
         )
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "Install the 'serve' extra" in cli("serve", path).stderr
+
+
+@pytest.fixture
+def served_apps(monkeypatch):
+    """Gathers the apps that would be served, so that the command returns."""
+    apps = []
+    monkeypatch.setattr(uvicorn.Server, "run", lambda server, _: apps.append(server.config.app))
+    monkeypatch.setattr(serve.gc, "freeze", lambda: None)
+    return apps
+
+
+def test_the_demo_leads_to_the_page(cli, db, name, tmp_path, served_apps, monkeypatch):
+    hits = db.search(id=name)
+    made = SimpleNamespace(db_path=db.path, hits=hits, gallery=tmp_path / "gallery.html")
+    monkeypatch.setattr(demo, "demo", lambda *_, **__: made)
+    assert cli("demo", tmp_path).exit_code == 0 and not served_apps
+    assert re.search(
+        r"Serving .* at http://127.0.0.1:\d+/", cli("demo", tmp_path, "--serve").stderr
+    )
+    assert TestClient(served_apps[0]).get("/v1/access").json()["writable"]
+
+
+def test_inside_jupyter_it_makes_a_token(cli, path, tmp_path, served_apps):
+    hub = {"JUPYTERHUB_SERVICE_PREFIX": "/user/me/"}
+    said = cli("serve", path, "--port", 0, "--public", env=hub).stderr
+    assert re.search(r"/user/me/proxy/\d+/", said)
+    token = next(tmp_path.rglob("token")).read_text().strip()
+    headers = {"Host": "hub.example", "Cosfiredb-Token": token}
+    assert TestClient(served_apps[0]).get("/v1/info", headers=headers).status_code == 200

@@ -15,6 +15,7 @@ from cosfiredb.errors import InputError, require
 from cosfiredb_indexer.cli.output import say
 
 _TOKEN_VARIABLE = "COSFIREDB_TOKEN"
+_PORT = 8000
 
 
 @click.command("serve")
@@ -29,7 +30,7 @@ _TOKEN_VARIABLE = "COSFIREDB_TOKEN"
 @click.option(
     "--port",
     type=click.IntRange(0, 65535),
-    default=8000,
+    default=_PORT,
     show_default=True,
     metavar="N",
     help="0 picks a free one.",
@@ -97,7 +98,8 @@ def command(
         )
     is_closed = not (has_token or public) and exists(db) and privacy.is_private(resolved(db))
     is_private = has_token or is_closed
-    if (writable or is_closed) and not has_token:
+    jupyter = _jupyter_address()
+    if (writable or is_closed or jupyter) and not has_token:
         token_file = Path(click.get_app_dir("cosfiredb"), "token")
     token = _read_token(token_file) if token_file else os.environ.get(_TOKEN_VARIABLE) or None
     app = create_app(
@@ -112,20 +114,37 @@ def command(
 
     with _listen(host, port) as listener:
         shown = socket.gethostname() if host in ("", "0.0.0.0", "::") else host
-        url = f"http://{f'[{shown}]' if ':' in shown else shown}:{listener.getsockname()[1]}/"
+        port = listener.getsockname()[1]
+        url = f"http://{f'[{shown}]' if ':' in shown else shown}:{port}/"
         readers = "anyone" if public else "those with the token" if is_private else "this machine"
         say(f"Serving {db} to {readers}{'' if writable else ', read-only'}, at {url}")
         if token:
             why = "Not every local user may read this database. " if is_closed else ""
             say(f"{why}The token is in {token_file or _TOKEN_VARIABLE}.")
         # A log file gets nothing that lets its reader in.
-        if token and (sys.stderr.isatty() or (is_closed and not _logs_to_shared_file())):
-            say(
-                f"Or sign in with this link, which works once: {url}#in={app.state.access.invite()}"
-            )
+        may_invite = token and (sys.stderr.isatty() or (is_closed and not _logs_to_shared_file()))
+        if may_invite:
+            link = f"{url}#in={app.state.access.invite()}"
+            say(f"Or sign in with this link, which works once: {link}")
+        if jupyter:
+            code = f"#in={app.state.access.invite()}" if may_invite else ""
+            say(f"Through jupyter-server-proxy, the page is at {jupyter}proxy/{port}/{code}")
         gc.freeze()  # or each full collection walks all that is imported, and stalls every request
         with suppress(KeyboardInterrupt):
             make_server(app, log_requests=log_requests).run([listener])
+
+
+def free_port() -> int:
+    """Return the usual port or, if that is taken, 0."""
+    with suppress(OSError), socket.create_server(("127.0.0.1", _PORT)):
+        return _PORT
+    return 0
+
+
+def _jupyter_address() -> str | None:
+    """Inside Jupyter, return its address. Requests come under the hub's name, so need a token."""
+    names = ("JUPYTERHUB_PUBLIC_URL", "JUPYTERHUB_SERVICE_PREFIX", "JUPYTER_SERVER_URL")
+    return next((f"{os.environ[name].rstrip('/')}/" for name in names if os.getenv(name)), None)
 
 
 def _logs_to_shared_file() -> bool:

@@ -1,8 +1,10 @@
 // Signing in. The token stays in this browser, and goes only into request headers.
 
-import { refresh } from "./address.js";
 import { ask, keepToken, server } from "./api.js";
 import { button, byId, el, fill, icon, showDialog, toast } from "./dom.js";
+import { count } from "./format.js";
+import { waiting } from "./queue.js";
+import { redraw } from "./store.js";
 
 /** Trade the one-time code of a printed link for the token, and take it out of the address. */
 export async function acceptInvitation() {
@@ -13,25 +15,41 @@ export async function acceptInvitation() {
     keepToken(
       (await ask("v1/access", { method: "POST", headers: { "X-Invitation": code } })).token,
     );
-    server.access = null;
     toast("You are signed in.");
   } catch (error) {
     toast(error.message);
   }
 }
 
-export async function readAccess() {
-  server.access = await ask("v1/access");
+export async function readAccess(signal) {
+  server.access = await ask("v1/access", { signal });
   const { read, writable, token } = server.access;
   const control = fill(byId("access"), icon("key"), el("span", {}, token ? "Sign out" : "Sign in"));
   control.hidden = read && !writable && !token;
-  control.onclick = token ? signOut : signIn;
+  control.onclick = token ? askToSignOut : signIn;
 }
 
 function signOut() {
   keepToken(null);
-  server.access = null;
-  refresh();
+  redraw();
+}
+
+function askToSignOut() {
+  const { length } = waiting();
+  if (!length) return signOut();
+  const leave = () => {
+    dialog.close();
+    signOut();
+  };
+  const text = "They stay in this browser, and are saved when someone signs in here again.";
+  const choices = [
+    button({ class: "primary", onclick: () => dialog.close() }, "Stay signed in"),
+    button({ onclick: leave }, "Sign out anyway"),
+  ];
+  const dialog = showDialog(
+    `${count(length, "change")} not saved yet`,
+    el("div", { class: "stack" }, el("p", {}, text), el("div", { class: "actions" }, choices)),
+  );
 }
 
 export function signIn() {
@@ -48,7 +66,7 @@ export function signIn() {
     event.preventDefault();
     const given = token.value.trim();
     try {
-      const headers = { Authorization: `Bearer ${given}` };
+      const headers = { "Cosfiredb-Token": given };
       if (!/^[!-~]+$/.test(given) || !(await ask("v1/access", { headers })).token) {
         throw new Error("That is not this server's token.");
       }
@@ -57,9 +75,8 @@ export function signIn() {
       return;
     }
     keepToken(given, { remember: remember.checked });
-    server.access = null;
     dialog.close();
-    refresh();
+    redraw();
   }
 
   const dialog = showDialog(

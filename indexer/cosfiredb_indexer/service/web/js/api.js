@@ -1,17 +1,23 @@
 // Requests to the server. Paths are relative, so that the page works under any prefix.
 
+import { inOwnWords } from "./wording.js";
+
 const TOKEN = `cosfiredb token ${location.pathname}`;
 
-export const server = { access: null, info: null };
+/** `database` is the name in the latest `info`, which stays known after signing out. */
+export const server = { access: null, info: null, database: null };
 
 export function keepToken(token, { remember = false } = {}) {
   for (const storage of [sessionStorage, localStorage]) storage.removeItem(TOKEN);
   if (token) (remember ? localStorage : sessionStorage).setItem(TOKEN, token);
 }
 
+const failure = (status, detail) =>
+  Object.assign(new Error(inOwnWords(status, detail)), { status });
+
 export async function send(path, { body, headers = {}, ...options } = {}) {
   const token = sessionStorage.getItem(TOKEN) ?? localStorage.getItem(TOKEN);
-  if (token) headers = { Authorization: `Bearer ${token}`, ...headers };
+  if (token) headers = { "Cosfiredb-Token": token, ...headers };
   if (body && !(body instanceof FormData)) {
     headers = { "Content-Type": "application/json", ...headers };
     body = JSON.stringify(body);
@@ -21,12 +27,10 @@ export async function send(path, { body, headers = {}, ...options } = {}) {
     response = await fetch(path, { method: body ? "POST" : "GET", body, headers, ...options });
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    throw new Error("The server does not answer. Check that it is still running.");
+    throw failure(0);
   }
   if (response.ok) return response;
-  const { detail } = await response.json().catch(() => ({}));
-  const error = new Error(detail ?? `The server failed with status ${response.status}.`);
-  throw Object.assign(error, { status: response.status });
+  throw failure(response.status, (await response.json().catch(() => ({}))).detail);
 }
 
 // A catalogue's 64-bit numbers, such as Gaia's ids, keep their digits.
@@ -35,16 +39,33 @@ const exactly = (_, value, context) =>
     ? context.source
     : value;
 
-export const ask = async (path, options) =>
-  JSON.parse(await (await send(path, options)).text(), exactly);
+export async function ask(path, options) {
+  const response = await send(path, options);
+  try {
+    return JSON.parse(await response.text(), exactly);
+  } catch (error) {
+    // The answer was cut short, or is a proxy's login page.
+    throw error.name === "AbortError" ? error : failure(0);
+  }
+}
 
-/** Ask for a table, and return its rows as { record, picture, units }, with its meta. */
+/** Return what an answer warns of or notes, in the page's words. */
+export const notesOf = (answer) =>
+  [answer.warnings, answer.notes, answer.meta?.notes]
+    .flat()
+    .filter(Boolean)
+    .map((text) => inOwnWords(200, text));
+
+/** Ask for a table, and return its rows as { record, picture, units }, with its meta and notes. */
 export async function askSources(path, key, body, signal) {
   const answer = await ask(path, { body: { ...body, thumbnails: true }, signal });
   const { units, meta, thumbnails } = answer;
   const sources = answer[key].map((record, row) => ({ record, picture: thumbnails[row], units }));
-  return { sources, meta };
+  return { sources, meta, notes: notesOf(answer) };
 }
+
+/** What tells sources apart in the page's own maps. Unlike `keyOf`, it never changes. */
+export const recordKey = ({ survey, id }) => JSON.stringify([survey, id]);
 
 export const hasSurveys = () => Object.keys(server.info.surveys).length > 1;
 

@@ -1,61 +1,85 @@
+// Draws the view that the address names.
+
 import { acceptInvitation, readAccess, signIn } from "./access.js";
-import { go, here, refresh } from "./address.js";
-import { showAnomalies } from "./anomalies.js";
 import { ask, server } from "./api.js";
 import { button, byId, el, fill, notice } from "./dom.js";
-import { startFinder } from "./finder.js";
 import { count } from "./format.js";
-import { showReference } from "./reference.js";
-import { showSearch } from "./search.js";
+import { startFinder } from "./parts/finder.js";
+import { startSaving } from "./parts/saving.js";
+import { flush } from "./queue.js";
+import { afresh, currentView, go, here, lastAddressOf, noteAddress, redraw } from "./store.js";
 import { takeView } from "./view.js";
-import { showWelcome } from "./welcome.js";
+import { showAnomalies } from "./views/anomalies.js";
+import { showReference } from "./views/reference.js";
+import { showSearch } from "./views/search.js";
+import { showWelcome } from "./views/welcome.js";
 
-function markTab(view) {
+const isQuery = () => ["id", "code", "like"].some((name) => here().has(name));
+
+/** A view fills `root`, and ties its requests and listeners to `signal`. */
+const VIEWS = new Map([
+  ["search", (root, signal) => (isQuery() ? showSearch : showWelcome)(root, signal)],
+  ["anomalies", showAnomalies],
+  ["api", showReference],
+]);
+
+function drawTabs() {
   for (const tab of document.querySelectorAll("[data-view]")) {
-    tab.setAttribute("aria-current", tab.dataset.view === view ? "page" : "false");
+    tab.setAttribute("aria-current", tab.dataset.view === currentView() ? "page" : "false");
+    tab.setAttribute("href", lastAddressOf(tab.dataset.view));
   }
 }
 
 async function show() {
   const { root, signal } = takeView();
-  const view = ["anomalies", "api"].find((name) => name === here().get("view")) ?? "search";
-  const isQuery = ["id", "code", "like"].some((name) => here().has(name));
-  markTab(view);
+  noteAddress();
+  drawTabs();
   try {
     await acceptInvitation();
-    if (!server.access) await readAccess();
+    await readAccess(signal);
     server.info = server.access.read ? await ask("v1/info", { signal }) : null;
     signal.throwIfAborted();
     const { name, sources } = server.info ?? {};
+    server.database = name ?? server.database;
+    flush();
     fill(byId("database"), name && [el("b", {}, name), count(sources, "source")]);
-    if (view === "api") await showReference(root, signal);
-    else if (!server.info) {
+    scrollTo(0, 0);
+    if (server.info || currentView() === "api") {
+      await (VIEWS.get(currentView()) ?? VIEWS.get("search"))(root, signal);
+    } else {
       const action = button({ class: "primary", onclick: signIn }, "Enter the token");
       fill(root, notice("key", "This database is private", "Reading it needs its token.", action));
-    } else if (view === "anomalies") await showAnomalies(root, signal);
-    else await (isQuery ? showSearch : showWelcome)(root, signal);
+    }
   } catch (error) {
     if (signal.aborted) return;
-    server.access = null;
-    const retry = button({ onclick: refresh }, "Try again");
-    fill(root, notice("alert", "Something went wrong", error.message, retry));
+    fill(
+      root,
+      notice(
+        "alert",
+        "Something went wrong",
+        error.message,
+        button({ onclick: redraw }, "Try again"),
+      ),
+    );
   }
 }
 
 // Links within the page stay real links, so that they also open in a new tab.
 addEventListener("click", (event) => {
-  const address = event.target.closest("a")?.getAttribute("href");
+  const link = event.target.closest("a");
+  const [address, view] = [link?.getAttribute("href"), link?.dataset.view];
   if (event.ctrlKey || event.metaKey || event.shiftKey) return;
   if (address === "#view") {
     event.preventDefault();
     byId("view").focus();
   } else if (address === "./" || address?.startsWith("?")) {
     event.preventDefault();
-    go(address);
-    scrollTo(0, 0);
+    if (view) go(lastAddressOf(view), { resume: true });
+    else go(address === "./" ? afresh({}) : address);
     byId("view").focus({ preventScroll: true });
   }
 });
 addEventListener("popstate", show);
 startFinder();
+startSaving();
 show();

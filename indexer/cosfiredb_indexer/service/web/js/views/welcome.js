@@ -1,11 +1,11 @@
 // The page before any search.
 
-import { askSources, hasColumn, server } from "./api.js";
-import { button, el, fill, icon, notice } from "./dom.js";
-import { chooseImage } from "./finder.js";
-import { count } from "./format.js";
-import { card, gallery, placeholders } from "./gallery.js";
-import { setTitle } from "./view.js";
+import { askSources, hasColumn, server } from "../api.js";
+import { button, el, fill, icon, notice } from "../dom.js";
+import { chooseImage } from "../parts/finder.js";
+import { count, isPlaced, sexagesimal } from "../format.js";
+import { card, gallery } from "../parts/card.js";
+import { setTitle } from "../view.js";
 
 const SHOWN = 12;
 // Large and bright sources make the most telling first search.
@@ -22,11 +22,12 @@ export async function showWelcome(root, signal) {
   const { name, sources, model } = server.info;
   setTitle(name);
   if (!sources) {
-    const remedy = "Fill it with cosfiredb ingest or cosfiredb watch, and reload this page.";
+    const remedy = "Reload this page once sources have been added.";
     fill(root, notice("search", "This database is empty", remedy));
     return;
   }
-  const examples = el("div", {}, placeholders(SHOWN));
+  const examples = await starters(signal);
+  const placed = examples.map(({ record }) => record).find(isPlaced);
   const zone = button(
     { class: "drop-zone", onclick: chooseImage },
     icon("upload"),
@@ -40,10 +41,13 @@ export async function showWelcome(root, signal) {
     el(
       "p",
       {},
-      `Search ${count(sources, "source")} by shape. Type a name, or a position such as `,
-      el("code", {}, "180.25 +45.1"),
-      " or ",
-      el("code", {}, "12:01:00 +45:06:00"),
+      `Search ${count(sources, "source")} by shape. Type a name`,
+      placed && [
+        ", or a position such as ",
+        el("code", {}, `${placed.ra.toFixed(4)} ${placed.dec.toFixed(4)}`),
+        " or ",
+        el("code", {}, sexagesimal(placed)),
+      ],
       ".",
     ),
   );
@@ -54,8 +58,7 @@ export async function showWelcome(root, signal) {
       { class: "welcome" },
       el("section", { class: "hero" }, words, model && zone),
       el("h2", { class: "eyebrow" }, "Or start from one of these"),
-      examples,
+      gallery(examples.map((source) => card(source))),
     ),
   );
-  fill(examples, gallery((await starters(signal)).map((source) => card(source))));
 }

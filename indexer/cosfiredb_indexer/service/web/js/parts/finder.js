@@ -1,10 +1,10 @@
 // Starting a search: by typing, or by choosing, dropping or pasting an image.
 
-import { go, searchFor } from "./address.js";
-import { ask, keyOf, server } from "./api.js";
-import { button, byId, el, fill, isTaken, notice } from "./dom.js";
-import { placeholders } from "./gallery.js";
-import { takeView } from "./view.js";
+import { go, searchFor } from "../store.js";
+import { ask, keyOf, notesOf, server } from "../api.js";
+import { button, byId, el, fill, isTaken, notice } from "../dom.js";
+import { placeholders } from "./card.js";
+import { takeView } from "../view.js";
 
 const UPLOADS = "cosfiredb uploads";
 const UPLOADS_KEPT = 20;
@@ -53,7 +53,10 @@ function searchByImage(file, plane = "") {
     body.set("image", file);
     body.set("plane", plane);
     const upload = await ask("v1/encode", { body, signal });
-    sessionStorage.setItem(UPLOADS, JSON.stringify([upload, ...uploads()].slice(0, UPLOADS_KEPT)));
+    sessionStorage.setItem(
+      UPLOADS,
+      JSON.stringify([{ ...upload, notes: notesOf(upload) }, ...uploads()].slice(0, UPLOADS_KEPT)),
+    );
     return { code: upload.code, vector: upload.vector, name: upload.name };
   };
   attempt("That image cannot be searched for", work, (error) => [

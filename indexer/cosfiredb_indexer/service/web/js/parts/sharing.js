@@ -1,7 +1,8 @@
 // Taking results away: as a file, or as a link.
 
-import { send } from "./api.js";
-import { button, el, icon, showDialog, toast } from "./dom.js";
+import { send, server } from "../api.js";
+import { button, el, icon, showDialog, toast } from "../dom.js";
+import { flush } from "../queue.js";
 
 const FORMATS = {
   csv: "CSV",
@@ -11,29 +12,31 @@ const FORMATS = {
   ds9: "DS9 regions",
 };
 
-async function download(path, body) {
+async function download(path, body, stem) {
+  await flush(); // A list's file holds its scores.
   const response = await send(path, { body });
-  const name = response.headers.get("Content-Disposition").match(/"(.*)"/)[1];
+  const name = stem + response.headers.get("Content-Disposition").match(/(\.\w+)"/)[1];
   const href = URL.createObjectURL(await response.blob());
   el("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** `request(rows)` gives the arguments for that many rows, and `shown()` the number on the page. */
-export function downloadButton(path, request, shown, most) {
+/** Offers the rows on the screen, or more of the same list, in a file named `stem`. */
+export function downloadButton(list, stem) {
   function open() {
     const rows = el("input", {
       type: "number",
       min: 1,
-      max: most,
+      max: server.info.limits.rows,
       required: true,
-      value: shown() || 1,
+      value: list.sources.length || 1,
     });
     const problem = el("p", { class: "problem", role: "alert" });
     async function submit(event) {
       event.preventDefault();
       try {
-        await download(path, { ...request(rows.valueAsNumber), format: event.submitter.value });
+        const body = { ...list.argumentsFor(rows.valueAsNumber), format: event.submitter.value };
+        await download(list.path, body, stem);
         dialog.close();
       } catch (error) {
         problem.textContent = error.message;

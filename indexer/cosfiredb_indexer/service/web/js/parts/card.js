@@ -1,11 +1,16 @@
 // Sources as cards.
 
-import { searchFor } from "./address.js";
-import { hasSurveys, keyOf, server } from "./api.js";
-import { el, iconButton, showDialog } from "./dom.js";
-import { degrees, flux, sexagesimal, size } from "./format.js";
+import { searchFor } from "../store.js";
+import { hasSurveys, keyOf, server } from "../api.js";
+import { el, iconButton, showDialog } from "../dom.js";
+import { degrees, flux, sexagesimal, size } from "../format.js";
 
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+export const ARROWS = {
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+};
 
 export const picture = (source) =>
   source.picture
@@ -21,8 +26,13 @@ export function facts(pairs) {
   return el("dl", { class: "facts" }, rows);
 }
 
+const likelyClass = ({ likely_class: name, class_probability: chance }) =>
+  name && (chance == null ? String(name) : `${name} ${Math.round(100 * chance)}%`);
+
 export const mainFacts = (record) => [
-  ["Likely class", record.likely_class],
+  ["Likely class", likelyClass(record)],
+  ["Components", record.n_components > 1 ? record.n_components : null],
+  ["Galaxy", record.object_id === record.id ? null : record.object_id],
   ["Flux", flux(record.flux_mjy)],
   ["Size", size(record.size_arcsec)],
   ["Position", sexagesimal(record)],
@@ -44,7 +54,7 @@ function showRecord(source) {
   );
 }
 
-function distanceLine(distance) {
+function distanceLine({ distance, dissimilarity }) {
   // Unrelated codes differ in about half their bits.
   const bar = el("meter", {
     max: 1,
@@ -55,8 +65,9 @@ function distanceLine(distance) {
   return el(
     "p",
     { class: "measure", title },
-    el("span", {}, "distance ", el("b", {}, distance)),
-    bar,
+    dissimilarity == null
+      ? [el("span", {}, "distance ", el("b", {}, distance)), bar]
+      : el("span", {}, "dissimilarity ", el("b", {}, dissimilarity.toPrecision(3))),
   );
 }
 
@@ -64,6 +75,7 @@ function distanceLine(distance) {
 export function card(source, { tools = [], face, measure } = {}) {
   const { record } = source;
   const label = `Search from ${record.id}`;
+  const parts = record.n_components > 1 && `${record.n_components} parts`;
   const details = iconButton("list", "All columns", { onclick: () => showRecord(source) });
   return el(
     "li",
@@ -75,19 +87,23 @@ export function card(source, { tools = [], face, measure } = {}) {
         searchLink(source, { class: "face", title: label, "aria-label": label }, picture(source)),
       record.rank && el("span", { class: "rank" }, record.rank),
       record.likely_class &&
-        el("span", { class: "kind", title: "Likely class" }, String(record.likely_class)),
+        el("span", { class: "kind", title: "Likely class" }, likelyClass(record)),
       el("div", { class: "tools" }, tools, details),
     ),
-    el("h3", { title: record.id }, record.id),
-    measure ?? (record.distance != null && distanceLine(record.distance)),
     el(
-      "p",
-      {},
-      [flux(record.flux_mjy), size(record.size_arcsec), hasSurveys() && record.survey]
-        .filter(Boolean)
-        .join(" · "),
+      "div",
+      { class: "caption" },
+      el("h3", { title: record.id }, record.id),
+      measure ?? (record.distance != null && distanceLine(record)),
+      el(
+        "p",
+        {},
+        [flux(record.flux_mjy), size(record.size_arcsec), parts, hasSurveys() && record.survey]
+          .filter(Boolean)
+          .join(" · "),
+      ),
+      el("p", { class: "position" }, degrees(record)),
     ),
-    el("p", { class: "position" }, degrees(record)),
   );
 }
 
@@ -106,22 +122,21 @@ export function gallery(cards) {
     const next = event.altKey ? undefined : stepFrom(grid, place, event.key);
     if (next === undefined) return;
     event.preventDefault();
-    grid.children[next].querySelector(".face").focus();
+    grid.children[next].querySelector(".face").focus({ preventScroll: true, focusVisible: true });
+    grid.children[next].scrollIntoView({ block: "nearest" });
   };
   const grid = el("ol", { class: "gallery", onkeydown: move }, cards);
   return grid;
 }
 
 export function placeholders(number = 18) {
-  const one = () =>
+  const blank = () =>
     el(
       "li",
       { class: "card waiting" },
       el("div", { class: "picture" }),
-      el("h3"),
-      el("p"),
-      el("p"),
+      el("div", { class: "caption" }, el("h3"), el("p"), el("p")),
     );
   const attributes = { class: "gallery", "aria-busy": "true", "aria-label": "Loading" };
-  return el("ol", attributes, Array.from({ length: number }, one));
+  return el("ol", attributes, Array.from({ length: number }, blank));
 }

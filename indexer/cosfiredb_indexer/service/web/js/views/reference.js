@@ -1,8 +1,8 @@
 // The API, drawn from its OpenAPI description.
 
-import { ask } from "./api.js";
-import { el, fill } from "./dom.js";
-import { setTitle } from "./view.js";
+import { ask } from "../api.js";
+import { el, fill } from "../dom.js";
+import { setTitle } from "../view.js";
 
 function argumentsOf({ parameters = [], requestBody }) {
   const inBody = Object.entries(requestBody?.content["application/json"].schema.properties ?? {});
