@@ -133,7 +133,7 @@ def _set_given(table: Results, given: Given) -> None:
 
 def anomalies(served: Served, arguments: RankingArguments) -> Response:
     """Rank sources by how unusual they are, or by what labels have taught"""
-    options = _options(served, arguments) | {"method": arguments.method}
+    options: dict[str, Any] = _options(served, arguments) | {"method": arguments.method}
     return _page(
         served, arguments, lambda top: served.db.anomalies(top=top, **options), served.limits.k
     )
@@ -156,10 +156,10 @@ def scored(served: Served, arguments: Suggesting) -> Response:
     def find(top: int) -> Results:
         table = served.db.select(columns=columns, **filters)
         _set_given(table, given)
-        table = table[np.argsort(-table[GIVEN].filled(0), kind="stable")[:top]]
-        table.add_column(np.arange(1, len(table) + 1), 0, "rank")
-        table.meta["project"] = arguments.project
-        return table
+        ranked: Results = table[np.argsort(-table[GIVEN].filled(0), kind="stable")[:top]]
+        ranked.add_column(np.arange(1, len(ranked) + 1), 0, "rank")
+        ranked.meta["project"] = arguments.project
+        return ranked
 
     return _page(served, arguments, find, served.limits.rows)
 

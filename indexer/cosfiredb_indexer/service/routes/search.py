@@ -66,9 +66,10 @@ def _rename_query(hits: Results, name: str) -> None:
 
 def _pinned_hits(served: Served, arguments: Search, given: dict[str, Any]) -> Results:
     moment = served.db.frozen()
+    from_top: dict[str, Any] = given | {"offset": 0}
 
     def find(depth: int) -> Results:
-        return moment.search(**given | {"k": depth, "offset": 0})
+        return moment.search(k=depth, **from_top)
 
     rows = range(arguments.offset, arguments.offset + (arguments.k or _DEFAULT_HITS))
     return served.page(arguments, find, rows, latest=moment.version, depth=rows.stop)

@@ -100,7 +100,13 @@ export class SourceList extends EventTarget {
     const observer = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.more(), {
       rootMargin: "400px",
     });
-    observer.observe(this.#end);
+    // An observer reports only changes, and the end may still be in view after a page has come.
+    const watch = () => {
+      observer.disconnect();
+      if (!signal.aborted) observer.observe(this.#end);
+    };
+    watch();
+    this.addEventListener("rows", watch);
     signal.addEventListener("abort", () => observer.disconnect());
   }
 
