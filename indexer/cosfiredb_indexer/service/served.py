@@ -81,9 +81,9 @@ class Served:
             given["exclude"] = {"id": list(dict.fromkeys(ids + with_plus(ids)))}
         return {name: value for name, value in given.items() if value is not None}
 
-    def given(self, project: str) -> Given:
-        """Return a project's scores, by survey and id."""
-        labels = self.db.labels(project)
+    def given(self, project: str, *, components: bool = True) -> Given:
+        """Return a project's scores by survey and id, for every row of a galaxy or only one."""
+        labels = self.db.labels(project, components=components)
         surveys, ids, scores = (labels[name].tolist() for name in ("survey", "id", "score"))
         return dict(zip(zip(surveys, ids, strict=True), scores, strict=True))
 

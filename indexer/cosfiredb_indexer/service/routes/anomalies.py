@@ -149,7 +149,8 @@ def suggestions(served: Served, arguments: Suggesting) -> Response:
 
 def scored(served: Served, arguments: Suggesting) -> Response:
     """List the sources that a project has scored, the highest first"""
-    filters, given = served.filters(arguments), served.given(arguments.project)
+    filters = served.filters(arguments)
+    given = served.given(arguments.project, components=arguments.components)
     filters["where"] = f"{among(given)} and ({filters.get('where', 'true')})"
     columns = ["id", "ra", "dec", "survey", *served.columns(arguments.columns)]
 

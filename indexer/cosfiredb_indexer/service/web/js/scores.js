@@ -23,6 +23,7 @@ export class Scores extends EventTarget {
   #stored = new Map();
   #savedSinceLoading = new Map();
   #pending = new Map();
+  #furtherRows = 0;
 
   constructor(project, signal) {
     super();
@@ -48,14 +49,20 @@ export class Scores extends EventTarget {
 
   async load(signal) {
     this.#savedSinceLoading.clear();
-    const query = new URLSearchParams({ project: this.project });
-    const { labels } = await ask(`v1/labels?${query}`, { signal });
-    this.#stored = new Map(labels.map((label) => [recordKey(label), label.score]));
+    const read = async (components) => {
+      const query = new URLSearchParams({ project: this.project, components });
+      return (await ask(`v1/labels?${query}`, { signal })).labels;
+    };
+    // A score counts for a whole galaxy, and a list may show any of the galaxy's rows.
+    const [rows, galaxies] = await Promise.all([read(true), read(false)]);
+    this.#stored = new Map(rows.map((label) => [recordKey(label), label.score]));
+    this.#furtherRows = rows.length - galaxies.length;
     this.#update();
   }
 
   get size() {
-    return [...new Map([...this.#stored, ...this.#pending]).values()].filter(Boolean).length;
+    const scores = new Map([...this.#stored, ...this.#pending]).values();
+    return [...scores].filter(Boolean).length - this.#furtherRows;
   }
 
   isPending(record) {
