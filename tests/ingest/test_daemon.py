@@ -1,4 +1,5 @@
 import json
+import mmap
 import os
 import shutil
 import signal
@@ -365,3 +366,41 @@ def test_sources_are_found_as_mosaics_arrive(sky, daemon, tmp_path, records):
     daemon.rests(done=1, waiting=0)
     assert ingest(tmp_path / "once", mosaic, find_sources=True).ingested >= 60
     assert records(daemon.db) == records(tmp_path / "once")
+
+
+@pytest.mark.parametrize("is_cutout", [False, True])
+def test_a_full_length_file_that_is_filled_slowly(
+    sky, daemon, tmp_path, records, until, monkeypatch, is_cutout
+):
+    whole = (sky.cutout if is_cutout else sky.mosaic)(tmp_path / "m.fits")
+    catalogue = None if is_cutout else sky.catalogue(daemon.inbox / "c.fits")
+    ingest(tmp_path / "fresh", whole, catalogue=catalogue)
+    path, content = daemon.inbox / "m.fits", whole.read_bytes()
+    path.write_bytes(content[: len(content) * 2 // 3].ljust(len(content), b"\0"))
+    # Writing through a map changes a file's times only now and then.
+    stamp, stat = path.stat(), os.stat
+    monkeypatch.setattr(os, "stat", lambda p, **k: stamp if str(p) == str(path) else stat(p, **k))
+    daemon.start(cutouts=is_cutout)
+    assert records(daemon.db) and records(daemon.db) != records(tmp_path / "fresh")
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        mapped[:] = content
+
+    def codes(db):
+        return {name: record["code"] for name, record in records(db).items()}
+
+    until(lambda: codes(daemon.db) == codes(tmp_path / "fresh"), 60)
+
+
+def test_renaming_an_earlier_mosaic_does_not_make_it_the_later(sky, daemon, records):
+    sky.catalogue(daemon.inbox / "c.fits")
+    first = sky.mosaic(daemon.inbox / "first.fits")
+    daemon.start()
+    earlier = records(daemon.db)
+    noise = np.random.default_rng(0).normal(0, 2e-5, sky.field.image.shape).astype("f4")
+    sky.mosaic(daemon.inbox / "second.fits", pixels=sky.field.image + noise)
+    daemon.rests(done=3)
+    later = records(daemon.db)
+    daemon.stop()
+    first.rename(daemon.inbox / "old.fits")
+    daemon.start()
+    assert records(daemon.db) == later != earlier

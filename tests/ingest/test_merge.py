@@ -89,3 +89,13 @@ def test_what_cannot_be_merged_is_refused_before_anything_is_written(sky, tmp_pa
     assert not (tmp_path / "new").exists()
     with pytest.raises(cosfiredb.InputError, match="into itself"):
         merge(tmp_path / "a", tmp_path / "a")
+
+
+def test_what_the_other_database_dropped_is_not_doubled_later(sky, tmp_path, records):
+    ours, theirs, mosaic = tmp_path / "a.db", tmp_path / "b.db", sky.mosaic(tmp_path / "m.fits")
+    ingest(ours, mosaic, catalogue=sky.catalogue(tmp_path / "a.fits", Source_Name=np.arange(60)))
+    for rows in (slice(None), slice(10, None)):
+        ingest(theirs, mosaic, catalogue=sky.catalogue(tmp_path / "b.fits", rows), sync=True)
+    merge(ours, theirs)
+    assert ingest(ours, mosaic, catalogue=sky.catalogue(tmp_path / "b.fits")).ingested == 0
+    assert len(records(ours)) == 60

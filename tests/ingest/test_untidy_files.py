@@ -202,3 +202,15 @@ def test_what_a_notebook_holds_gives_the_records_of_its_files(sky, tmp_path, rec
     assert ingest(tmp_path / "cut", [cutout, cutout.data[::-1]]).ingested == 2
     with pytest.raises(cosfiredb.InputError, match="catalogue="):
         ingest(tmp_path / "cut", sky.rows)
+
+
+def test_a_whole_last_row_without_a_line_end_is_not_taken_back(sky, tmp_path, records):
+    db, mosaic, catalogue = tmp_path / "db", sky.mosaic(tmp_path / "m.fits"), tmp_path / "c.csv"
+    for text in (
+        csv_text(sky, slice(0, 20)).rstrip(),
+        csv_text(sky, slice(0, 40)),
+        csv_text(sky, slice(40, 60)),
+    ):
+        catalogue.write_text(text)
+        ingest(db, mosaic, catalogue=catalogue)
+    assert sorted(records(db)) == sorted(sky.ids)

@@ -191,3 +191,35 @@ def test_codes_need_the_fingerprint_of_the_databases_model(team):
             with pytest.raises(cosfiredb.ModelError, match="fingerprint="):
                 call({"id": [name]}, codes=codes, vectors=vectors)
             assert call({"id": [name]}, codes=codes, vectors=vectors, fingerprint=db.fingerprint)
+
+
+def test_a_value_set_to_null_is_the_catalogues_again(team):
+    with cosfiredb.open(team.db, "w") as db:
+        db.update({"id": ["3"], "redshift": [None]})
+    for redshift in (8.0, 9.0):
+        team.run(Source_Name=np.arange(60), redshift=redshift)
+        assert team.work()[3] == (4, redshift)
+
+
+def test_two_removed_sources_that_had_one_id_get_their_own_labels_back(team, other_sky):
+    far = other_sky.catalogue(team.folder / "far.fits", Source_Name=np.arange(40))
+    with cosfiredb.open(team.db, "w") as db:
+        db.remove(["3"])
+    ingest(team.db, other_sky.mosaic(team.folder / "far-map.fits"), catalogue=far)
+    with cosfiredb.open(team.db, "w") as db:
+        db.label({"3": 1})
+        db.remove(where="dec < 0")
+    team.run(Source_Name=np.arange(60), options={"restore": True})
+    assert team.work() == team.expected
+
+
+def test_a_read_stores_no_scores(team, cli):
+    with cosfiredb.open(team.db, "w") as db:
+        codes, vectors = (np.repeat(part, 200, 0) for part in db.codes(["1"]))
+        db.add(
+            {"id": np.arange(100, 300)}, codes=codes, vectors=vectors, fingerprint=db.fingerprint
+        )
+        assert db.scores_are_due()
+    before = (team.db / "data.mdb").read_bytes()
+    assert cli("anomalies", team.db).exit_code == 0
+    assert (team.db / "data.mdb").read_bytes() == before

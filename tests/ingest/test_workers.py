@@ -1,7 +1,9 @@
 """One process, a pool and Dask give the same database, whoever dies."""
 
+import fcntl
 import json
 import os
+import resource
 import signal
 from dataclasses import replace
 
@@ -160,3 +162,41 @@ def test_dask_with_a_worker_killed_midway(big_survey, tmp_path, records, spawn, 
     report = once_past(256, lambda: (scheduler.kill(), scheduler.wait()))
     with pytest.raises(ClusterError, match="run this again"):
         ingest(tmp_path / "lost", folder, catalogue=catalogue, scheduler=address, report=report)
+
+
+def test_another_dask_version_on_the_scheduler_is_named(sky, tmp_path, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    real = distributed.Scheduler.versions
+    monkeypatch.setattr(
+        distributed.Scheduler,
+        "versions",
+        lambda *given, **named: {
+            "packages": real(*given, **named)["packages"] | {"dask": "2021.1"}
+        },
+    )
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=0, processes=False, **local) as running,
+        pytest.raises(
+            ClusterError, match=rf"scheduler .* dask 2021\.1, .* {distributed.__version__}"
+        ),
+    ):
+        ingest(
+            tmp_path / "db", sky.cutout(tmp_path / "s.fits"), scheduler=running.scheduler_address
+        )
+    assert not (tmp_path / "db").exists()
+
+
+def double(task, _model):
+    return 2 * task
+
+
+def test_workers_start_with_an_inherited_file_above_the_limit(tmp_path, request):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    request.addfinalizer(lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits))
+    with (tmp_path / "inherited").open("w") as file:
+        high = fcntl.fcntl(file, fcntl.F_DUPFD, min(limits[0], 1000) - 10)
+    request.addfinalizer(lambda: os.close(high))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (high - 1, limits[1]))
+    with Workers(load_model, count=1, isolate=True) as workers:
+        assert list(workers.map(double, [("task", 21)])) == [("task", 42)]

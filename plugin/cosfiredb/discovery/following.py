@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence, Set
 import numpy as np
 
 from cosfiredb.discovery.labels import PREFIX, Label, drop_label, labels_by_project, put_label
-from cosfiredb.sky.crossmatch import Sightings, one_to_one, possible_pairs
+from cosfiredb.sky.crossmatch import Sightings, given_name, one_to_one, possible_pairs
 from cosfiredb.storage import Transaction
 
 
@@ -27,7 +27,7 @@ def follow_sources(
     Parameters
     ----------
     former_ids
-        The id that each source had before; None for a new one.
+        The id that each source had before; None for one that is new, or finds its labels by place.
     were_stored, were_removed
         Return those of some ids that sources had before this batch, or had when they were removed.
     """
@@ -59,7 +59,7 @@ def follow_sources(
 
 def waiting_id(label: Label) -> str:
     """Return the id for a label whose source is absent, and whose own id is another source's."""
-    return f"{label.id}@{label.ra or 0:.4f}{label.dec or 0:+.4f}"
+    return f"{given_name(label.id)}@{label.ra or 0:.4f}{label.dec or 0:+.4f}"
 
 
 def _moved(

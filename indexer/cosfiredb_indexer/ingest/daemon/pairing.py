@@ -70,6 +70,8 @@ class Pairing:
     def take_images(self, paths: list[str]) -> None:
         images = self._arrivals.inspect(paths)
         for entry in images.values():
+            if entry.turn < FIRST_TURN:
+                entry.given = self._first_given(entry)
             if entry.turn < FIRST_TURN or entry.was_missed:
                 self._last_turn += 1
                 entry.turn, entry.was_missed = self._last_turn, False
@@ -80,6 +82,14 @@ class Pairing:
             woken = self._touching(CATALOGUES, entry.cones) | self._listers.get(path, set())
             for catalogue in sorted(woken, key=lambda own: self._catalogues[own].given):
                 self._due.setdefault(catalogue, set()).add(path)
+
+    def _first_given(self, entry: ImageEntry) -> int:
+        """A mosaic that is renamed or copied is no later, unless it overwrites another version."""
+        ledger = self._session.ledger
+        if (known := ledger.mosaic(entry.digest)) is None:
+            return entry.given
+        overwritten = {own.standing.field for own in map(ledger.mosaic, entry.former) if own}
+        return entry.given if known.standing.field in overwritten else known.standing.given
 
     def reconsider(self, changed: Collection[str]) -> None:
         """Let catalogues meet their refused mosaics again, where one of those has been deleted."""

@@ -13,6 +13,7 @@ from cosfiredb.errors import InputError, ModelError
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb.ranges import slices
 from cosfiredb.results.text import counted
+from cosfiredb.storage import removals
 from cosfiredb_indexer.arguments import PathLike, as_list, as_path
 from cosfiredb_indexer.ingest.executors.workers import Workers
 from cosfiredb_indexer.ingest.galaxies.regrouping import regroup
@@ -21,6 +22,7 @@ from cosfiredb_indexer.ingest.merging.labels import merge_labels
 from cosfiredb_indexer.ingest.merging.sources import SourceMerger
 from cosfiredb_indexer.ingest.merging.summary import MergeSummary
 from cosfiredb_indexer.ingest.plan import ledger
+from cosfiredb_indexer.ingest.plan.fields import adopt_mosaics
 from cosfiredb_indexer.ingest.plan.session import Policy, Session
 from cosfiredb_indexer.ingest.plan.writer import Writer
 
@@ -120,12 +122,19 @@ def _merge_one(
 ) -> None:
     version, name = other.version, re.sub(r"\W+", "_", other.path.stem).strip("_")[:24] or "other"
     theirs = labels.labels_by_project(other.state(labels.PREFIX))
+    for survey in other.surveys:
+        ours = ledger.Ledger(writer, survey)
+        adopt_mosaics(ours, ledger.Ledger(reader, survey))
+        while ours.has_changes:
+            with writer.transaction() as batch:
+                ours.write(batch)
     _copy_states(writer, other, ledger.PREFIX)
     merger = SourceMerger(writer, reader, name, summary, report)
     ids = merger.run({label[:2] for own in theirs.values() for label in own})
     merge_labels(writer, reader, theirs, ids, name, summary)
     _copy_states(writer, other, "")
-    for blob in set(other.blob_names()) - {REFERENCE_BLOB, *(writer.db or other).blob_names()}:
+    lacking = set(other.blob_names()) - {REFERENCE_BLOB, *(writer.db or other).blob_names()}
+    for blob in (own for own in lacking if not own.startswith(removals.PREFIX)):
         with writer.transaction() as batch:
             batch.put_blob(blob, other.blob(blob))
     for column, count in (+merger.overlay.clashes).items():
@@ -138,9 +147,9 @@ def _merge_one(
 
 
 def _copy_states(writer: Writer, other: Database, prefix: str) -> None:
-    """Copy the states that the database lacks, but for labels."""
+    """Copy the states that the database lacks, but for labels and removals."""
     theirs = other.state(prefix)
-    names = [name for name in theirs if not name.startswith(labels.PREFIX)]
+    names = [name for name in theirs if not name.startswith((labels.PREFIX, removals.PREFIX))]
     for part in slices(len(names), _STATES_A_COMMIT):
         with writer.transaction() as batch:
             for name in set(names[part]) - batch.get_states(names[part]).keys():

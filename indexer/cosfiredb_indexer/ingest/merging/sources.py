@@ -10,16 +10,24 @@ import pyarrow.compute as pc
 from cosfiredb.progress import Report
 from cosfiredb.results.text import counted
 from cosfiredb.sky.crossmatch import given_name
-from cosfiredb.storage import BY_USER, GALAXY
+from cosfiredb.storage import BY_USER, GALAXY, removals
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.encode.cutting import PER_CENT
 from cosfiredb_indexer.ingest.merging.summary import MergeSummary
 from cosfiredb_indexer.ingest.plan.changes import Change, measured_columns, write_changes
+from cosfiredb_indexer.ingest.plan.fields import coverage_slack
 from cosfiredb_indexer.ingest.plan.ledger import Ledger, MosaicEntry
 from cosfiredb_indexer.ingest.plan.matching import Arriving, match
 from cosfiredb_indexer.ingest.plan.overlay import Overlay
 from cosfiredb_indexer.ingest.plan.recorder import COMMIT_ROWS
-from cosfiredb_indexer.ingest.plan.records import Record, Survey, as_records, listing, sightings_of
+from cosfiredb_indexer.ingest.plan.records import (
+    Record,
+    Survey,
+    as_records,
+    identifying,
+    listing,
+    sightings_of,
+)
 from cosfiredb_indexer.ingest.plan.writer import Writer
 
 Key = tuple[str, str]  # a survey and an id
@@ -49,12 +57,28 @@ class SourceMerger:
                 ids |= {(name, old): new for old, new in merged.items() if (name, old) in wanted}
                 done += len(block)
                 self._report("Merging sources", done, len(db))
+        self._merge_removals()
         if self._strangers:
             self._summary.notes.append(
                 f"{counted(self._strangers, 'source')} of {db.path} matched stored ones that have "
                 "other ids. Those ids were kept, and got the labels and columns."
             )
         return ids
+
+    def _merge_removals(self) -> None:
+        """Remember the other database's removed sources, but for those that this one knows."""
+        db = self._other.db
+        assert db is not None
+        for blob, surveys in db.state(removals.PREFIX).items():
+            if not (content := db.blob(blob)):  # Its sources have just come back.
+                continue
+            table = removals.read(content)
+            for name in surveys:
+                ours, theirs = Survey(self._writer, name), Survey(self._other, name)
+                own = table.filter(pc.equal(table["survey"], name))
+                with self._writer.transaction() as batch:
+                    known = list(_records(ours, theirs, identifying(own)))
+                    removals.put(batch, own.take(np.setdiff1d(np.arange(len(own)), known)))
 
     def _merge_block(
         self, ours: Survey, theirs: Survey, block: pa.Table, mosaics: Mapping[int, MosaicEntry]
@@ -116,7 +140,8 @@ def _records(ours: Survey, theirs: Survey, block: pa.Table) -> dict[int, Record]
     matches = match(ours, _arriving(block))
     if doubtful := [at for at, own in matches.items() if not own.is_certain]:
         near = theirs.candidates(sightings_of(block.take(doubtful)), [])
-        is_rival = pc.invert(pc.is_in(near["id"], block["id"].combine_chunks()))
+        stored = block.filter(block[BY_USER].is_null())["id"].combine_chunks()
+        is_rival = pc.invert(pc.is_in(near["id"], stored))
         rivals = near.filter(pc.and_(is_rival, near[BY_USER].is_null()))
         matches = match(ours, _arriving(pa.concat_tables([block, rivals])))
     return {at: own.record for at, own in matches.items() if at < len(block)}
@@ -135,14 +160,17 @@ def _what_wins(
     if _is_stranger(arrival, record):
         return False, arrival.fit // PER_CENT > record.fit // PER_CENT
 
-    def rank(own: Record) -> tuple[int | None, int]:
-        mosaic = mosaics.get(own.image or 0)
-        return own.fit, mosaic.standing.given if mosaic else own.given or 0
+    def rank(own: Record, rival: Record) -> tuple[int, int]:
+        fit, mosaic = own.fit or 0, mosaics.get(own.image or 0)
+        if mosaic is None:
+            return fit, own.given or 0
+        slack = coverage_slack(mosaic, mosaics.get(rival.image or 0), own.cut != rival.cut)
+        return fit + slack, mosaic.standing.given
 
     is_later = (arrival.given or 0) > (record.given or 0) and arrival.content != record.content
     if arrival.image == record.image:
         return is_later, is_later
-    return is_later, rank(arrival) > rank(record)
+    return is_later, rank(arrival, record) > rank(record, arrival)
 
 
 def _values(

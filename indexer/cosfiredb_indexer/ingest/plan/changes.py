@@ -92,9 +92,13 @@ def write_changes(
         written.append(Written(ids, changed))
         tables.append(table if changed.all() else table.filter(changed))
         records = list(itertools.compress(change.records, changed))
-        # The id of a source that comes back may be another's by now, with that one's labels.
+        # The id of a source that comes back may have been another's since, with that one's labels.
+        # So it finds its own by place, as a new source does, unless it has no place.
         taken = survey.holds([record.id for record in records if record.blob])
-        known = [None if record.id in taken else record.id for record in records]
+        known = [
+            None if own.blob and (own.ra is not None or own.id in taken) else own.id
+            for own in records
+        ]
         former_ids += known if change.records else [None] * len(ids)
         leaving += [record.id for record in records if record.blob is None]
     if not former_ids:

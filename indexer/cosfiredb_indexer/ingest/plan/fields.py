@@ -8,9 +8,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from cosfiredb.images.stamps import read_stamp
+from cosfiredb_indexer.ingest.encode.cutting import PER_CENT
 from cosfiredb_indexer.ingest.inputs.images import ImageFile, ImageOptions, Standing
 from cosfiredb_indexer.ingest.inputs.spool import Cones, Spool
-from cosfiredb_indexer.ingest.plan.ledger import MosaicEntry
+from cosfiredb_indexer.ingest.plan.ledger import Ledger, MosaicEntry
 from cosfiredb_indexer.ingest.plan.session import Session
 from cosfiredb_indexer.vetting import Map, Verdict, vet_mosaics
 from cosfiredb_indexer.vetting.maps import share_centre
@@ -20,6 +21,33 @@ _ROWS_TRIED = 200
 # How far a mosaic's centre may be from that of one that it replaces. Cropping half of it moves the
 # centre by 0.35 radii, and a neighbour lies about 1 away.
 _REPLACED_RADII = 0.4
+_OTHER_WINDOW_SLACK = 5  # per cent of a window
+
+
+def coverage_slack(new: ImageFile | MosaicEntry, held: MosaicEntry | None, has_moved: bool) -> int:
+    """Return how far a later version's fit may fall short of the held one's, and still replace it.
+
+    Another beam, position or size gives a source another window, which may hold a little more of
+    the same edge or blanks. That is no damage.
+    """
+    if held is None or new.standing.field != held.standing.field:
+        return 0
+    is_other_window = has_moved or new.facts.traits.beam_px != held.facts.traits.beam_px
+    is_later = new.standing.given > held.standing.given
+    return _OTHER_WINDOW_SLACK * PER_CENT * (is_later and is_other_window)
+
+
+def adopt_mosaics(ours: Ledger, theirs: Ledger) -> None:
+    """Enter another database's mosaics, each as a version of our field if we have that."""
+    known = ours.mosaics()
+    entries = list(known.values())
+    cones = Cones([own.facts.footprint for own in entries if own.facts.footprint])
+    for content, entry in theirs.mosaics().items():
+        if content not in known and (cone := entry.facts.footprint):
+            around = (entries[at] for at in cones.touching(cone))
+            same = next((own for own in around if share_centre(cone, own.facts.footprint)), entry)
+            standing = same.standing._replace(given=entry.standing.given)
+            ours.put_mosaic(content, entry._replace(standing=standing))
 
 
 class Fields:

@@ -73,7 +73,9 @@ class Roll:
 
     def leaving(self) -> Leaving:
         """Say what a sync does. A new release takes over an earlier one if it holds most of it."""
-        absent, lineage = list(self.absent()), self._edition.lineage
+        # A catalogue that has lain in an inbox says nothing of rows that were given after it.
+        absent = [own for own in self.absent() if (own.given or 0) <= self._edition.given]
+        lineage = self._edition.lineage
         missing = Counter(own for record in absent for own in record.lineages)
         supersedes = {own for own, count in self._taken_over.items() if count > missing[own]}
         ours = {lineage, *supersedes, *self._edition.supersedes}

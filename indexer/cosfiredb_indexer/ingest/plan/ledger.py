@@ -7,14 +7,17 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, fields, replace
 from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from cosfiredb.images.reading import Footprint
 from cosfiredb.images.stamps import Stamp, digest, read_stamp
+from cosfiredb.ranges import slices
 from cosfiredb.storage import Transaction
 from cosfiredb_indexer.catalogues import CatalogueOptions
 from cosfiredb_indexer.ingest.inputs.files import file_digest, spelled
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFacts, Standing
 from cosfiredb_indexer.ingest.inputs.sources import Edition, row_digests
-from cosfiredb_indexer.ingest.inputs.spool import Spool
+from cosfiredb_indexer.ingest.inputs.spool import BLOCK_ROWS, Spool
 
 PREFIX = "ingest/"
 _VERSIONS_REMEMBERED = 16
@@ -87,6 +90,11 @@ class MosaicEntry(NamedTuple):
     facts: ImageFacts
     standing: Standing
 
+    @classmethod
+    def from_json(cls, values: list[Any]) -> Self:
+        path, facts, standing = values
+        return cls(path, ImageFacts.from_json(facts), Standing(*standing))
+
 
 class Ledger:
     """The entries of one survey's files, by absolute path. Changes wait here for a commit."""
@@ -127,11 +135,11 @@ class Ledger:
     def catalogues(self) -> dict[str, CatalogueEntry]:
         return {path: CatalogueEntry.from_json(own) for path, own in self._all("catalogue").items()}
 
+    def mosaic(self, content: int) -> MosaicEntry | None:
+        return (stored := self._get("mosaic", content)) and MosaicEntry.from_json(stored)
+
     def mosaics(self) -> dict[int, MosaicEntry]:
-        return {
-            content: MosaicEntry(path, ImageFacts.from_json(facts), Standing(*standing))
-            for content, (path, facts, standing) in self._all("mosaic").items()
-        }
+        return {content: MosaicEntry.from_json(own) for content, own in self._all("mosaic").items()}
 
     def put(self, entries: Mapping[str, ImageEntry | CatalogueEntry]) -> None:
         for path, entry in entries.items():
@@ -182,7 +190,10 @@ class Ledger:
             entry = CatalogueEntry(stamp, how, content, given=self.now())
             if old and not (old.copy_of and read_stamp(old.copy_of)):
                 entry.lineage, entry.supersedes, entry.void = old.lineage, old.supersedes, old.void
-                if old.unfinished and file_digest(path, options, old.stamp[0]) == old.digest:
+                has_grown = (
+                    old.unfinished and file_digest(path, options, old.stamp[0]) == old.digest
+                )
+                if old.unfinished and has_grown and not _has_row(spool, old.unfinished):
                     entry.void = [old.unfinished, *old.void][:_VERSIONS_REMEMBERED]
             else:
                 entry.lineage, entry.is_new = digest(json.dumps([content, path]).encode()), True
@@ -206,3 +217,9 @@ class Ledger:
         # It has moved. Whatever comes to its old path is another catalogue.
         self._pending[self._key("catalogue", seen_at)] = None
         return old
+
+
+def _has_row(spool: Spool, content: int) -> bool:
+    """Whether a catalogue has a row with this digest."""
+    blocks = (np.arange(part.start, part.stop) for part in slices(spool.count, BLOCK_ROWS))
+    return any(content in row_digests(spool.take(rows)) for rows in blocks)

@@ -88,7 +88,9 @@ class _Side:
         self._none = np.zeros(len(table), bool)
         self.columns = _by_name(table)
         _, cells = self.columns.pop(EDITED, (None, pa.nulls(len(table))))
-        self._edits = {name.lower(): mask for name, mask in edited_cells(cells).items()}
+        # A value that its user has set to null is the catalogues' again.
+        marks = edited_cells(cells).items()
+        self._edits = {name.lower(): mask & self.has(name.lower()) for name, mask in marks}
         self.is_unmarked = ~self.has(GIVEN)
 
     def has(self, key: str) -> Mask:

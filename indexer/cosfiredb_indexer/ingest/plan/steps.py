@@ -1,6 +1,7 @@
 """The plan: what each arriving source needs, given what the database holds."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from cosfiredb_indexer.ingest.encode.cutting import (
 from cosfiredb_indexer.ingest.inputs.mosaics import closeness
 from cosfiredb_indexer.ingest.inputs.sources import NO_IMAGE, Input, Sources, with_column
 from cosfiredb_indexer.ingest.inputs.spool import ROW_NUMBER
+from cosfiredb_indexer.ingest.plan.fields import coverage_slack
 from cosfiredb_indexer.ingest.plan.ledger import MosaicEntry
 from cosfiredb_indexer.ingest.plan.matching import Arriving, Match, match
 from cosfiredb_indexer.ingest.plan.records import Record
@@ -99,10 +101,10 @@ def cut_digests(ra_deg: ArrayLike, dec_deg: ArrayLike, size_arcsec: ArrayLike) -
     return (mixed >> np.uint64(12)).astype(np.int64)
 
 
-def held_rank(record: Record, mosaics: Mapping[int, MosaicEntry], ra: float, dec: float) -> Rank:
+def held_rank(record: Record, mosaic: MosaicEntry | None, ra: float, dec: float) -> Rank:
     """Return the rank of a record's cut, as it would be at a position that may have shifted."""
     fit = record.fit or 0
-    if (mosaic := mosaics.get(record.image or 0)) is None or fit % PER_CENT == 0:
+    if mosaic is None or fit % PER_CENT == 0:
         return fit, 0, 0
     own = mosaic.standing
     near = int(closeness(separation_deg(own.ra_deg, own.dec_deg, ra, dec)))
@@ -120,7 +122,8 @@ class Planner:
 
     def __init__(self, session: Session, given: Input) -> None:
         self._survey, self._input, self._policy = session.survey, given, session.policy
-        self._mosaics = {} if given.has_own_cutouts else session.ledger.mosaics()
+        # Each is read when it is needed, since another writer may enter one at any time.
+        self._mosaic: Callable[[int], MosaicEntry | None] = cache(session.ledger.mosaic)
         self._edition, self._may_rename = given.edition, self._policy.sync or self._policy.replace
         self.drops_qualifiers = False
         former = {old for image in given.images for old in image.former}
@@ -222,7 +225,10 @@ class Planner:
             return step._replace(to_reach=ANY_CUT, takes_row=step.takes_row or is_bare)
         if not others:
             return step
-        to_reach = held_rank(record, self._mosaics, *position)
+        held = None if self._input.has_own_cutouts else self._mosaic(record.image or 0)
+        to_reach = held_rank(record, held, *position)
+        slack = max(coverage_slack(own[k], held, cut != stored_cut(record)) for k in others)
+        to_reach = to_reach[0] - slack, *to_reach[1:]
         if step.is_stranger:  # It may be another telescope's image, and must only fill a gap.
             to_reach = (record.fit // PER_CENT + 1) * PER_CENT, 0, 0
         better = [k for k in others if rank_of(FULL_COVERAGE + near[k], own[k]) >= to_reach]
