@@ -49,6 +49,8 @@ from cosfiredb.storage import Derive, Findings, OnConflict, ReadSnapshot, Store,
 
 if TYPE_CHECKING:
     from cosfiredb.encoders.model import Encoded, Model
+    from cosfiredb.originals.cutouts import Cutouts
+    from cosfiredb.originals.finding import Folders
     from cosfiredb.results.table import Lender, Results
 
 PathLike = str | os.PathLike[str]
@@ -409,6 +411,50 @@ class Database:
         [False, True]
         """
         return storage.read_thumbnails(self._store, ids, survey)
+
+    def cutouts(
+        self,
+        ids: Any,
+        *,
+        survey: Any = None,
+        size_arcsec: float | None = None,
+        images: "Folders" = None,
+        missing_ok: bool = False,
+    ) -> "Cutouts":
+        """Return FITS cutouts of sources, with their original images' own pixels.
+
+        Parameters
+        ----------
+        ids, survey
+            One id or several, or any table that has the column ``id``, such as a search's hits.
+        size_arcsec
+            The side of every cutout. By default each is sized to its galaxy.
+        images
+            One folder or several, in which to look for images that have moved.
+        missing_ok
+            Leave out the sources whose images cannot be found, and list them in ``missing``.
+
+        Returns
+        -------
+        Cutouts
+            A sequence of astropy HDUs in the order of ``ids``, with `save` and `save_sheet`.
+
+        Raises
+        ------
+        InputError
+            If images have moved, changed or gone. It names them.
+
+        Examples
+        --------
+        >>> cutouts = db.cutouts(db.search(id=source_id, k=3), size_arcsec=90)
+        >>> cutouts[0].header["BUNIT"].lower(), len(cutouts.save("cutouts"))
+        ('jy/beam', 3)
+        """
+        from cosfiredb.originals.cutouts import Cutouts
+
+        return Cutouts(
+            self, ids, survey=survey, size_arcsec=size_arcsec, images=images, missing_ok=missing_ok
+        )
 
     def lookup(self, ids: Any, *, survey: Any = None, columns: Sequence[str] = ()) -> pa.Table:
         """Say quickly which of many ids exist. The arguments are those of `get`.

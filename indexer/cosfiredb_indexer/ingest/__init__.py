@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from cosfiredb_indexer.ingest.job import ingest
     from cosfiredb_indexer.ingest.merging.job import merge
     from cosfiredb_indexer.ingest.merging.summary import MergeSummary
+    from cosfiredb_indexer.ingest.migration.job import migrate
+    from cosfiredb_indexer.ingest.migration.summary import MigrationSummary
     from cosfiredb_indexer.ingest.preview import DryRun, dry_run, read_sources
     from cosfiredb_indexer.ingest.summary import Summary
 
@@ -16,11 +18,13 @@ __all__ = [
     "Correction",
     "DryRun",
     "MergeSummary",
+    "MigrationSummary",
     "Summary",
     "dry_run",
     "ingest",
     "join",
     "merge",
+    "migrate",
     "read_sources",
     "reset_groups",
     "split",
@@ -30,10 +34,12 @@ __all__ = [
 _HOMES = {
     "DryRun": "preview",
     "MergeSummary": "merging.summary",
+    "MigrationSummary": "migration.summary",
     "Summary": "summary",
     "dry_run": "preview",
     "ingest": "job",
     "merge": "merging.job",
+    "migrate": "migration.job",
     "read_sources": "preview",
     **dict.fromkeys(("Correction", "join", "reset_groups", "split"), "galaxies.corrections"),
     "watch": "daemon.loop",

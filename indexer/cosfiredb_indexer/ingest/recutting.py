@@ -1,5 +1,6 @@
 """A stored source's pixels again: from its image if that is where it was, or from its thumbnail."""
 
+import ast
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,16 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from cosfiredb.database import Database
-from cosfiredb.encoders.cosfire.encoder import preview_beams
 from cosfiredb.errors import InputError
 from cosfiredb.galaxies.components import Components, measure_galaxies
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.reading import read_cutout
-from cosfiredb.images.stamps import read_stamp
+from cosfiredb.images.thumbnail import framing_of, preview_beams
+from cosfiredb.originals.finding import Original, Originals
 from cosfiredb_indexer.ingest.encode.cutting import ANY_CUT, Cutter, Task, is_own_cutout
-from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFile, inspect_file
-from cosfiredb_indexer.ingest.plan.ledger import Ledger
+from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFile, ImageOptions, inspect_file
 from cosfiredb_indexer.ingest.plan.records import Record, Survey
 from cosfiredb_indexer.ingest.plan.writer import Writer
 from cosfiredb_indexer.vetting import locate
@@ -34,13 +34,13 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     name, survey = str(found["id"][0]), str(found["survey"][0])
     with Writer(db.path) as reader:
         rows = Survey(reader, survey).with_fellows([name])
-    for path, entry in Ledger(db, survey).images().items():
-        if image := _unchanged_image(path, entry, rows[0].image):
-            cutter = Cutter(_task(rows, image), db.model.encoder.window_px)
-            cuts = list(cutter.cuts([0]))
-            cutter.finish()
-            if cuts:
-                return Recut(cuts[0].cutout, is_thumbnail=False)
+    original = Originals(db).find(survey, rows[0].image)
+    if isinstance(original, Original) and (image := _image_file(original)):
+        cutter = Cutter(_task(rows, image), db.model.encoder.window_px)
+        cuts = list(cutter.cuts([0]))
+        cutter.finish()
+        if cuts:
+            return Recut(cuts[0].cutout, is_thumbnail=False)
     (row,) = db.lookup([name], survey=survey, columns=["extent_beams", "snr"]).to_pylist()
     (thumbnail,) = db.thumbnails([name], survey=survey)
     with suppress(InputError):
@@ -52,24 +52,26 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
     )
 
 
-def _unchanged_image(path: str, entry: ImageEntry, content: int | None) -> ImageFile | None:
-    """Digesting a large mosaic is slow, and needed only if it has been touched."""
-    if content is None or content not in entry.digests:
-        return None
-    options = entry.image_options
-    now = inspect_file(path, options, digests=read_stamp(path) != entry.stamp)
-    if not isinstance(now, ImageEntry) or (entry.stamp != now.stamp and entry.digest != now.digest):
-        return None
-    return now.files(path, options)[entry.digests.index(content)]
+def _image_file(original: Original) -> ImageFile | None:
+    options = ImageOptions(**ast.literal_eval(original.options))
+    entry = inspect_file(original.path, options, digests=False)
+    if isinstance(entry, ImageEntry) and entry.stamp == original.stamp:
+        return entry.files(original.path, options)[original.number]
+    return None
+
+
+def is_cut_whole(record: Record, image: ImageFile) -> bool:
+    """Say whether a record's source is the middle of its own cutout, which is taken as it is."""
+    position = None if record.ra is None or record.dec is None else (record.ra, record.dec)
+    is_own = is_own_cutout(record.fit or 0)
+    return is_own and not locate(image.as_map(), position=position).is_off_centre
 
 
 def _task(rows: Sequence[Record], image: ImageFile) -> Task:
     """Return how the first of a galaxy's rows was cut."""
     own = rows[0]
-    is_own, is_centred = is_own_cutout(own.fit or 0), False
-    if is_own:
-        position = None if own.ra is None or own.dec is None else (own.ra, own.dec)
-        rows, is_centred = rows[:1], not locate(image.as_map(), position=position).is_off_centre
+    is_own, is_centred = is_own_cutout(own.fit or 0), is_cut_whole(own, image)
+    rows = rows[:1] if is_own else rows
     members = np.array([(row.ra, row.dec, row.size_arcsec) for row in rows], float)
     ra, dec, size = members.T
     if len(rows) > 1:
@@ -84,7 +86,8 @@ def _from_thumbnail(jpeg: bytes, extent_beams: float, snr: float | None) -> Cuto
     """A thumbnail has too little empty sky to measure noise on, so the stored ``snr`` clips it."""
     picture = replace(read_cutout(jpeg), rendering=None)
     pixels = np.square(picture.pixels)
-    beam_px = len(pixels) / preview_beams(extent_beams)
+    framing = framing_of(jpeg)
+    beam_px = len(pixels) / (framing.width_beams if framing else preview_beams(extent_beams))
     if snr and snr > CLIP_SIGMAS:
         pixels[pixels < CLIP_SIGMAS / snr * pixels.max()] = 0
         pixels = np.pad(pixels, len(pixels))

@@ -4,7 +4,9 @@ import functools
 import io
 import itertools
 import re
+import struct
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,61 @@ _BLOCK_PX = 8
 _MAX_JPEG_PX = 65_500
 _RESTART = re.compile(b"\xff[\xd0-\xd7]")
 _END = b"\xff\xd9"
+_LEAST_PREVIEW_BEAMS = 14
+# A framing is five half-precision floats in an APP9 segment, after the file's JFIF segment.
+_FRAMING, _FRAMING_MARK, _FRAMING_AT = struct.Struct(">5e"), b"\xff\xe9\x00\x0fCF1", 20
+
+
+class Framing(NamedTuple):
+    """How a thumbnail lies on the sky. It is kept inside the JPEG, so the two never part.
+
+    Attributes
+    ----------
+    x, y
+        The position that was cut around, in shares of the side, right and down from the top left.
+    beam_ratio, beam_angle_deg
+        The beam's major axis over its minor one, and its angle anticlockwise from the right.
+    """
+
+    width_beams: float
+    x: float
+    y: float
+    beam_ratio: float
+    beam_angle_deg: float
+
+
+class FramedPreview(np.ndarray):
+    """A preview that knows its framing, which `compress_thumbnails` stores with it."""
+
+    framing: Framing | None = None
+
+
+def preview_beams(extent_beams: float) -> float:
+    """Return how many beams wide the preview of such a source is at least."""
+    return max(1.5 * extent_beams, _LEAST_PREVIEW_BEAMS)
+
+
+def framing_of(thumbnail: bytes | None) -> Framing | None:
+    """Return the framing that a thumbnail holds. Those of release 0.1.0 hold none."""
+    start = _FRAMING_AT + len(_FRAMING_MARK)
+    if (
+        not thumbnail
+        or len(thumbnail) < start + _FRAMING.size
+        or thumbnail[_FRAMING_AT:start] != _FRAMING_MARK
+    ):
+        return None
+    framing = Framing(*_FRAMING.unpack_from(thumbnail, start))
+    return (
+        framing
+        if np.isfinite(framing).all() and min(framing.width_beams, framing.beam_ratio) > 0
+        else None
+    )
+
+
+def _with_framing(jpeg: bytes, preview: NDArray[np.uint8]) -> bytes:
+    if (framing := getattr(preview, "framing", None)) is None:
+        return jpeg
+    return jpeg[:_FRAMING_AT] + _FRAMING_MARK + _FRAMING.pack(*framing) + jpeg[_FRAMING_AT:]
 
 
 def make_preview(pixels: NDArray[np.float32], *, side_px: int) -> NDArray[np.uint8]:
@@ -38,7 +95,7 @@ def _resizing(length: int) -> NDArray[np.float32]:
 
 def compress_thumbnail(preview: NDArray[np.uint8]) -> bytes:
     """Turn a grey preview, row 0 at the bottom, into a JPEG of about 1 KB with north up."""
-    return _jpeg(preview[::-1])
+    return _with_framing(_jpeg(preview[::-1]), preview)
 
 
 def compress_thumbnails(previews: Sequence[NDArray[np.uint8]]) -> list[bytes]:
@@ -50,13 +107,13 @@ def compress_thumbnails(previews: Sequence[NDArray[np.uint8]]) -> list[bytes]:
     files: list[bytes] = []
     for (height, _), alike in itertools.groupby(previews, lambda preview: preview.shape):
         if height % _BLOCK_PX:
-            files += map(compress_thumbnail, alike)
+            files += (_jpeg(grey[::-1]) for grey in alike)
             continue
         while group := [grey[::-1] for grey in itertools.islice(alike, _MAX_JPEG_PX // height)]:
             header, _ = _split(_jpeg(group[0]))
             _, data = _split(_jpeg(np.vstack(group), restart_marker_rows=height // _BLOCK_PX))
             files += [header + own + _END for own in _RESTART.split(data)]
-    return files
+    return list(map(_with_framing, files, previews))
 
 
 def _jpeg(pixels: NDArray[np.uint8], **options: int) -> bytes:

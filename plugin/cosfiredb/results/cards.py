@@ -8,6 +8,7 @@ import numpy as np
 
 from cosfiredb.errors import QueryError
 from cosfiredb.results.gallery import HTML_CARDS, Card, Gallery, Row, cards_to_show
+from cosfiredb.results.pictures import picture_of, pictures_of
 from cosfiredb.results.text import RERANKED_NOTE, approximation_note, counted
 from cosfiredb.results.writers import json_rows
 
@@ -39,11 +40,12 @@ def _cards(columns: Any, db: Sources, badge: str) -> list[Card]:
     if not records:
         return []
     surveys = [record["survey"] for record in records] if "survey" in records[0] else None
-    thumbnails = db.thumbnails([record["id"] for record in records], survey=surveys)
+    ids = [record["id"] for record in records]
+    thumbnails, pictures = db.thumbnails(ids, survey=surveys), pictures_of(db, ids, survey=surveys)
     unsaid = {"survey": None} if len(db.surveys) < 2 else {}
     return [
-        Card(record | unsaid, thumbnail, badge)
-        for record, thumbnail in zip(records, thumbnails, strict=True)
+        Card(record | unsaid, thumbnail, badge, picture)
+        for record, thumbnail, picture in zip(records, thumbnails, pictures, strict=True)
     ]
 
 
@@ -146,7 +148,8 @@ def _example_card(
     note: Mapping[str, Any], badge: str, db: Sources, pictures: Mapping[str, bytes]
 ) -> Card:
     if "id" not in note:
-        return Card({"id": note["query"]}, pictures.get(note["query"]), badge)
+        thumbnail = pictures.get(note["query"])
+        return Card({"id": note["query"]}, thumbnail, badge, picture_of(thumbnail))
     found = db.lookup(note["id"], survey=note["survey"], columns=_CARD_COLUMNS)
     # The source may have been removed since the search.
     return _cards(found, db, badge)[0] if len(found) else Card({"id": note["id"]}, None, badge)

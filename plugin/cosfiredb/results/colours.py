@@ -12,6 +12,7 @@ PALETTE = {
     "text": "#eceef4",
     "muted": "#a3aabd",
     "accent": "#fbb040",
+    "mark": "#5ee6ff",
 }
 _LARGEST_PX = 256
 

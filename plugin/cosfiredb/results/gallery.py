@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from cosfiredb.errors import InputError
 from cosfiredb.results.files import replacing
+from cosfiredb.results.pictures import Picture
 from cosfiredb.results.text import counted, printable, short_number
 from cosfiredb.results.writers import is_gallery_path
 
@@ -29,11 +30,14 @@ class Card:
         Its columns as plain values, with None for null. Only ``id`` is needed.
     badge
         A word on the picture, such as "Query". By default, the record's rank.
+    picture
+        What to draw over the thumbnail, and the links to put under it.
     """
 
     record: Mapping[str, Any]
     thumbnail: bytes | None = None
     badge: str = ""
+    picture: Picture = field(default_factory=Picture)
 
     @property
     def name(self) -> str:

@@ -7,12 +7,14 @@ from importlib import resources
 
 from cosfiredb.results.colours import PALETTE, coloured
 from cosfiredb.results.gallery import Card, Gallery, Row
+from cosfiredb.results.pictures import Picture
 from cosfiredb.results.text import printable
 
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
+<meta http-equiv="x-dns-prefetch-control" content="off">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy"
  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
@@ -64,8 +66,34 @@ def _card(card: Card) -> str:
     details = "".join(_element("div", line) for line in card.details)
     return (
         f'<figure class="cf-card">{_picture(card)}{corner}'
-        f"<figcaption>{_element('div', card.name, 'name')}{details}</figcaption></figure>"
+        f"<figcaption>{_element('div', card.name, 'name')}{details}{_links(card)}</figcaption>"
+        "</figure>"
     )
+
+
+def _links(card: Card) -> str:
+    links = " ".join(
+        f'<a href="{html.escape(address)}" target="_blank" rel="noopener noreferrer">{name}</a>'
+        for name, address in card.picture.links.items()
+    )
+    return f'<div class="cf-links">{links}</div>' if links else ""
+
+
+def _marks(picture: Picture) -> str:
+    """Return the scale bar, the beam and the position, as a drawing 100 units wide."""
+    marks = []
+    if bar := picture.bar:
+        marks.append(f'<path class="cf-bar" d="M95 95h{-100 * bar.length:.1f}"/>')
+        marks.append(f'<text x="95" y="92">{html.escape(bar.label)}</text>')
+    if beam := picture.beam:
+        major, minor = 50 * beam.major, 50 * beam.minor
+        place = f"translate({4 + major:.1f} {96 - major:.1f}) rotate({-beam.angle_deg:.0f})"
+        marks.append(f'<ellipse rx="{major:.2f}" ry="{minor:.2f}" transform="{place}"/>')
+    if picture.position:
+        x, y = (100 * share for share in picture.position)
+        ticks = "m-5 0h3m4 0h3m-5 -5v3m0 4v3"  # a cross that leaves its middle to be seen
+        marks.append(f'<path class="cf-position" d="M{x:.1f} {y:.1f}{ticks}"/>')
+    return f'<svg class="cf-marks" viewBox="0 0 100 100">{"".join(marks)}</svg>' if marks else ""
 
 
 def _picture(card: Card) -> str:
@@ -75,4 +103,5 @@ def _picture(card: Card) -> str:
     buffer = io.BytesIO()
     picture.save(buffer, "JPEG", quality=90, subsampling=0, optimize=True)
     source = f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
-    return f'<img class="cf-picture" alt="{html.escape(card.name)}" src="{source}">'
+    image = f'<img class="cf-picture" alt="{html.escape(card.name)}" src="{source}">'
+    return image + _marks(card.picture)

@@ -5,14 +5,17 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from cosfiredb.results.colours import PALETTE, coloured
 from cosfiredb.results.gallery import Card, Gallery, Row
+from cosfiredb.results.pictures import Picture
 from cosfiredb.results.text import printable
 
 _CARD, _GAP, _MARGIN, _PADDING = 192, 12, 24, 8
 _ACROSS = 7
+_FINER = 3
 _NO_PICTURE = 76
 _LONGEST_TEXT = 600
 
@@ -59,6 +62,7 @@ def _row(row: Row, width: int, across: int) -> Image.Image:
 def _card(card: Card) -> Image.Image:
     if picture := coloured(card.thumbnail):
         top = ImageOps.pad(picture, (_CARD, _CARD), Image.Resampling.BICUBIC)
+        _draw_marks(top, card.picture)
     else:
         top = Image.new("RGB", (_CARD, _NO_PICTURE))
         middle = (_CARD / 2, _NO_PICTURE / 2 + _PADDING)
@@ -72,6 +76,30 @@ def _card(card: Card) -> Image.Image:
     lines = [_paragraph(card.name, inner, 12, "text", on="card")]
     lines += [_paragraph(line, inner, 12, "muted", on="card") for line in card.details]
     return _stacked([top, ImageOps.expand(_stacked(lines), _PADDING, PALETTE["card"])])
+
+
+def _draw_marks(top: Image.Image, picture: Picture) -> None:
+    """Draw the scale bar, the beam and the position. Pillow's lines are smooth only once shrunk."""
+    side = _FINER * _CARD
+    layer = Image.new("RGBA", (side, side))
+    draw = ImageDraw.Draw(layer)
+    if bar := picture.bar:
+        end = 0.95 * side
+        draw.line((end - bar.length * side, end, end, end), "white", 2 * _FINER)
+        place, font = (end, 0.92 * side), _font(12 * _FINER)
+        draw.text(place, bar.label, "white", font, "rs", stroke_width=_FINER, stroke_fill="black")
+    if beam := picture.beam:
+        around = np.linspace(0, 2 * np.pi, 48)
+        outline = (beam.major * np.cos(around) + 1j * beam.minor * np.sin(around)) / 2
+        outline = side * (
+            outline * np.exp(1j * np.radians(beam.angle_deg)) + (0.04 + beam.major / 2) * (1 + 1j)
+        )
+        draw.polygon([(at.real, side - at.imag) for at in outline], "#fff4", "white", _FINER)
+    for way in (1, -1, 1j, -1j) if picture.position else ():
+        ends = (side * (complex(*picture.position or ()) + way * far) for far in (0.02, 0.05))
+        draw.line([(at.real, at.imag) for at in ends], PALETTE["mark"], _FINER + 1)
+    layer = layer.reduce(_FINER)
+    top.paste(layer, mask=layer)
 
 
 def _rounded(card: Image.Image, height: int, *, outline: str | None = None) -> Image.Image:

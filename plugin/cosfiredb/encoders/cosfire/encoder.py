@@ -22,9 +22,7 @@ from cosfiredb.encoders.model import load_model
 from cosfiredb.encoders.protocol import Arrays, Description, Encoder, Settings
 from cosfiredb.galaxies.grouper import Grouper
 from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.thumbnail import make_preview
-
-_LEAST_PREVIEW_BEAMS = 14
+from cosfiredb.images.thumbnail import FramedPreview, Framing, make_preview, preview_beams
 
 
 @dataclass(frozen=True)
@@ -95,16 +93,14 @@ def shipped_preparation() -> Preparation:
     return cast(CosfireEncoder, load_model().encoder).preparation
 
 
-def preview_beams(extent_beams: float) -> float:
-    """Return how many beams wide the preview of such a source is."""
-    return max(1.5 * extent_beams, _LEAST_PREVIEW_BEAMS)
-
-
 def sky_preview(source: PreparedSource) -> NDArray[np.uint8]:
     """Show the sky as it is, north up and with its noise, framed and scaled for the source."""
     patch = source.patch
-    side = math.ceil(preview_beams(2 * source.radius_px / patch.beam_px) * patch.beam_px)
-    side = min(side, len(patch.pixels))
+    usual = preview_beams(2 * source.radius_px / patch.beam_px) * patch.beam_px
+    # The radius passes over faint outskirts, and the picture must not.
+    reach = max(np.abs(source.points[:, :2] - source.pose[:2]).max(), *map(abs, source.pose[:2]))
+    side = max(usual, 2 * (reach + patch.beam_px), 1.2 * patch.size_px)
+    side = math.ceil(min(side, len(patch.pixels) + 2 * max(map(abs, source.pose[:2]))))
     left, bottom = (
         round(at + shift - (side - 1) / 2)
         for at, shift in zip(patch.centre, source.pose, strict=False)
@@ -112,4 +108,9 @@ def sky_preview(source: PreparedSource) -> NDArray[np.uint8]:
     pixels = window(patch.pixels, left, bottom, side, 1)[0]
     black = patch.level + patch.sigma / 2
     white = max(source.brightness, 10 * patch.sigma, 1e-30)
-    return make_preview(np.asarray(np.fmax(pixels - black, 0) / white, np.float32), side_px=side)
+    scaled = np.asarray(np.fmax(pixels - black, 0) / white, np.float32)
+    preview = make_preview(scaled, side_px=side).view(FramedPreview)
+    x, y = (patch.centre[0] - left + 0.5) / side, (patch.centre[1] - bottom + 0.5) / side
+    beam_px, ratio, angle = source.beam
+    preview.framing = Framing(side / beam_px, x, 1 - y, ratio, math.degrees(angle))
+    return preview

@@ -114,6 +114,8 @@ class PreparedSource(NamedTuple):
         The source's peak above the background.
     zooms
         The pixels of the frame, and of the fitted frame, to one of the patch.
+    beam
+        The cutout's own beam: its FWHM, its axis ratio, and its angle from +x towards +y.
     """
 
     frame: SourceFrame
@@ -124,6 +126,7 @@ class PreparedSource(NamedTuple):
     extent_beams: float
     brightness: float
     zooms: tuple[float, float]
+    beam: tuple[float, float, float] = (BEAM_PX, 1.0, 0.0)
 
     @property
     def measures(self) -> dict[str, float]:
@@ -222,8 +225,9 @@ def prepare(cutout: Cutout, settings: Preparation) -> PreparedSource:
     extent = 2 * radius * patch.binning / beam_px
     depth = _depth(brightness / patch.sigma, extent) if patch.sigma else 0.0
     frame = SourceFrame(pixels, fitted, (-cos * x - sin * y, sin * x - cos * y), depth)
+    own_beam = beam_px / patch.binning, cutout.beam_ratio, cutout.beam_angle_rad
     return PreparedSource(
-        frame, patch, points, pose, radius, extent, brightness, (zoom, fitted_zoom)
+        frame, patch, points, pose, radius, extent, brightness, (zoom, fitted_zoom), own_beam
     )
 
 

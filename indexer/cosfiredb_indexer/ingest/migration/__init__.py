@@ -1,0 +1,1 @@
+"""Encode a database's sources again, from their images, into a new database."""

@@ -1,0 +1,1 @@
+"""From stored records back to the pixels that they were cut from."""
