@@ -1,215 +1,168 @@
-"""Feed the daemon a survey among bad files, kill it at random, and see that nothing is lost.
+"""Let an untidy operator work on a database, kill its jobs at random, and see that nothing is lost.
 
-    python -m benchmarks.soak [--sources N] [--mosaics N] [--kills N]
+    python -m benchmarks.soak [--kills N] [--seed N]
 
-The mosaics are three simulated pixel arrays written under many headers. Half of them have a
-catalogue of their own whose ids start at 0, and one catalogue covers the rest. Some come with a
-piece of themselves, which overlaps them. Files come in random order, a fifth of them stall
-half-written, and a reader queries throughout. The exit status is 1 if anything is missed.
+Each `watch`, `ingest` and `merge` is forked from this process, which has loaded everything, so a
+kill falls in the work and not in the imports. It is started again until it ends. The database is
+compared with a model of the sky after each kill and each step. The exit status is 1 for any fault.
 """
 
 import argparse
-import json
+import logging
+import os
 import random
+import select
 import signal
-import subprocess
 import sys
 import tempfile
-import threading
 import time
-from collections import Counter
-from contextlib import suppress
+import traceback
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from unittest.mock import patch
 
-import numpy as np
-import psutil
-from astropy.io import fits
-from astropy.table import vstack
+from threadpoolctl import threadpool_limits
 
 import cosfiredb
-from benchmarks.common import print_table, verdict
-from benchmarks.ingestion import COSFIREDB, repeated_fields
+from benchmarks.common import print_table
+from benchmarks.untidy.operator import Operator
+from cosfiredb_indexer.ingest import watch
 from cosfiredb_indexer.ingest.daemon.status import read_status
+from cosfiredb_indexer.ingest.inputs import sources
+from cosfiredb_indexer.ingest.plan import recorder
 
-_STALL_SECONDS = 8
-_PATIENCE_SECONDS = 180  # without a new source
-
-
-def _places(ra: Any, dec: Any) -> Counter[tuple[float, float]]:
-    return Counter(zip(np.round(ra, 7).tolist(), np.round(dec, 7).tolist(), strict=True))
-
-
-def write_survey(folder: Path, sources: int, mosaics: int) -> Counter[tuple[float, float]]:
-    """Write the files to be delivered, and return the position of every source."""
-    shared, expected = [], Counter[tuple[float, float]]()
-    for number, field in enumerate(repeated_fields(mosaics, -(-sources // mosaics))):
-        expected += _places(field.catalogue["RA"], field.catalogue["DEC"])
-        if number % 2:
-            field.catalogue["Source_Name"] = np.arange(len(field.catalogue))
-        mosaic, catalogue = field.write(folder, name=f"field{number}")
-        if not number % 2:
-            catalogue.unlink()
-            shared.append(field.catalogue)
-        if number % 5 == 0:
-            piece = field.image[: len(field.image) // 2]
-            fits.writeto(folder / f"piece{number}.fits", piece, field.header)
-        if number % 10 == 0:
-            (folder / f"corrupt{number}-noise.fits").write_bytes(random.randbytes(20_000))
-            header = mosaic.read_bytes()[:5760].replace(b"NAXIS1  =", b"NAXIS1  ?")
-            (folder / f"corrupt{number}-header.fits").write_bytes(header)
-            (folder / f"corrupt{number}.csv").write_text("name,colour\nno positions,red\n")
-    vstack(shared).write(folder / "survey.fits")
-    return expected
+_MOST_KILLS_A_JOB = 12
+_PATIENCE_SECONDS = 120
+# The fields are small, so commits are made small too. An input then takes several, as in a survey.
+_ROWS_A_COMMIT = 4
 
 
-def deliver(files: list[Path], inbox: Path, pause_s: float) -> None:
-    def finish(target: Path, rest: bytes) -> None:
-        with target.open("ab") as file:
-            file.write(rest)
+class Killer:
+    """Runs an operator's jobs, and kills each a few times before it lets it end.
 
-    stalled = []
-    for file in files:
-        content, target = file.read_bytes(), inbox / file.name
-        file.unlink()
-        cut = random.randrange(len(content)) if random.random() < 0.2 else len(content)
-        target.write_bytes(content[:cut])
-        if cut < len(content):
-            stalled.append(threading.Timer(_STALL_SECONDS, finish, (target, content[cut:])))
-            stalled[-1].start()
-        time.sleep(pause_s)
-    for timer in stalled:
-        timer.join()
+    Attributes
+    ----------
+    kills, kills_after_a_commit
+        The first is by kind of job. A job that ended before its kill is not counted.
+    """
+
+    def __init__(self, kills: int, seed: int) -> None:
+        self.operator: Operator | None = None
+        self.kills, self.kills_after_a_commit = Counter[str](), 0
+        self._wanted, self._random = kills, random.Random(seed)
+        self._seconds: dict[str, list[float]] = defaultdict(list)
+
+    @property
+    def is_done(self) -> bool:
+        return self.kills.total() >= self._wanted
+
+    def call(self, kind: str, job: Callable[[], object]) -> None:
+        if self.operator is None:  # The first job loads what every fork then shares.
+            job()
+            return
+        recent = self._seconds[kind][-20:]
+        for _ in range(self._random.randint(0, _MOST_KILLS_A_JOB) if recent else 0):
+            if self.is_done:
+                break
+            version = self._version()
+            if _has_ended(job, self._random.uniform(0, self._random.choice(recent))):
+                return
+            self.kills[kind] += 1
+            self.kills_after_a_commit += self._version() != version
+            if kind != "merge":  # The model learns the other team's labels only at its end.
+                self.operator.look(is_settled=False)
+        start = time.monotonic()
+        if not _has_ended(job, _PATIENCE_SECONDS):
+            raise RuntimeError(f"A job ({kind}) has stalled.")
+        self._seconds[kind].append(time.monotonic() - start)
+
+    def watch(self, db: Path, inbox: Path, **options: bool) -> None:
+        self.call("watch", partial(_watch_until_idle, db, inbox, **options))
+
+    def _version(self) -> int:
+        assert self.operator is not None
+        with cosfiredb.open(self.operator.db) as db:
+            return db.version
 
 
-class Reader(threading.Thread):
-    """Searches by id again and again, and notes each answer that is wrong."""
-
-    def __init__(self, db: Path) -> None:
-        super().__init__(daemon=True)
-        self.db, self.done = db, threading.Event()
-        self.count, self.queries, self.faults = 0, 0, list[str]()
-
-    def run(self) -> None:
-        while not cosfiredb.exists(self.db):
-            time.sleep(0.1)
-        with cosfiredb.open(self.db) as db:
-            while not self.done.wait(0.1):
-                try:
-                    self._query(db)
-                except Exception as error:
-                    self.faults.append(repr(error))
-
-    def _query(self, db: cosfiredb.Database) -> None:
-        before, self.count = self.count, len(db)
-        if self.count < before:
-            self.faults.append(f"The count fell from {before} to {self.count}.")
-        if self.count > 10:
-            source = random.choice(list(db.select(columns=["id"], limit=100)["id"]))
-            hits = db.search(id=source, k=10)
-            self.queries += 1
-            if len({*hits["id"]} - {source}) != 10 or len(_places(hits["ra"], hits["dec"])) != 10:
-                self.faults.append(f"The hits for {source} repeat or fall short.")
+def _has_ended(job: Callable[[], object], seconds: float) -> bool:
+    """Run a job in a fork, and send it SIGKILL after some time. Return whether it ended first."""
+    reader, writer = os.pipe()
+    if not (pid := os.fork()):
+        try:
+            job()
+            os._exit(0)
+        finally:
+            traceback.print_exc()
+            os._exit(1)
+    os.close(writer)
+    select.select([reader], [], [], seconds)  # The pipe closes when the job ends.
+    os.close(reader)
+    os.kill(pid, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if status not in (0, -signal.SIGKILL):
+        raise RuntimeError(f"A job ended with status {status}.")
+    return status == 0
 
 
-def soak(folder: Path, sources: int, mosaics: int, kills: int) -> list[tuple[str, int, int]]:
-    """Return (measure, figure, target) for each thing that must come out exactly."""
-    staged, inbox, db, log = (folder / name for name in ("staged", "inbox", "db", "log"))
-    inbox.mkdir()
-    expected = write_survey(staged, sources, mosaics)
-    files = sorted(staged.iterdir())
-    corrupt = {file.name for file in files if file.name.startswith("corrupt")}
-    random.shuffle(files)
-    feeder = threading.Thread(target=deliver, args=(files, inbox, sources / 3000 / len(files)))
-    reader = Reader(db)
-    # Kills are spread over the work, and each then waits a while, so it may fall on any step.
-    marks = sorted(random.uniform(0, 0.9 * sources) for _ in range(kills))
-
-    def start() -> subprocess.Popen[bytes]:
-        with log.open("ab") as file:
-            return subprocess.Popen([*COSFIREDB, "watch", str(db), str(inbox)], stderr=file)
-
-    def has_finished() -> bool:
+def _watch_until_idle(db: Path, inbox: Path, *, cutouts: bool = False, sync: bool = False) -> None:
+    def stopping() -> bool:
         status = read_status(db) or {}
-        left = {Path(path).name for path in status.get("waiting_files", ())} - corrupt
-        is_idle = (status.get("state"), status.get("pid")) == ("idle", daemon.pid)
-        return is_idle and not left and reader.count >= expected.total() and not feeder.is_alive()
+        if status.get("pid") == os.getpid() and status["state"] != "working":
+            if status["error"]:
+                print(status["error"], file=sys.stderr)
+            os._exit(bool(status["error"]))  # so that no kill is spent on its way out
+        return False
 
-    daemon, workers, killed = start(), [], 0
-    feeder.start()
-    reader.start()
-    try:
-        seen, seen_at = 0, time.monotonic()
-        while marks or not has_finished():
-            time.sleep(0.1)
-            if reader.count != seen:
-                seen, seen_at = reader.count, time.monotonic()
-            if daemon.poll() is not None or time.monotonic() - seen_at > _PATIENCE_SECONDS:
-                raise RuntimeError(f"The daemon died or stalled:\n{log.read_text()[-3000:]}")
-            if marks and reader.count >= marks[0]:
-                marks.pop(0)
-                time.sleep(random.uniform(0, 2))
-                workers += psutil.Process(daemon.pid).children()
-                daemon.kill()
-                daemon.wait()
-                daemon, killed = start(), killed + 1
-                with suppress(psutil.NoSuchProcess):  # and now and then a worker alone
-                    time.sleep(random.uniform(0, 4))
-                    for worker in psutil.Process(daemon.pid).children()[:1]:
-                        worker.kill()
-        status = read_status(db) or {}
-        daemon.send_signal(signal.SIGTERM)
-        exit_status = daemon.wait(60)
-    finally:
-        daemon.kill()
-        feeder.join()
-        reader.done.set()
+    logging.disable(logging.WARNING)
+    watch(db, inbox, cutouts=cutouts, sync=sync, workers=1, poll_s=0, settle_s=0, stopping=stopping)
 
-    with cosfiredb.open(db) as database:
-        table = database.select(columns=["ra", "dec"])
-    found = _places(table["ra"], table["dec"])
-    troubled = {Path(path).name for key in ("failed", "waiting") for path in status[f"{key}_files"]}
-    events = [json.loads(line) for line in log.read_text().splitlines()]
-    check = subprocess.run([*COSFIREDB, "check", str(db)], capture_output=True, check=False)
-    orphans = [one for one in workers if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]
-    print(
-        *reader.faults[:5],
-        f"The reader made {reader.queries:,} queries.",
-        sep="\n",
-        file=sys.stderr,
-    )
-    return [
-        ("Sources stored", len(table), expected.total()),
-        ("Sources lost", (expected - found).total(), 0),
-        ("Sources doubled", (found - expected).total(), 0),
-        ("Kills of the daemon", killed, kills),
-        ("Workers left behind", len(orphans), 0),
-        ("Corrupt files reported", len(troubled & corrupt), len(corrupt)),
-        ("Good files not done", len(troubled - corrupt), 0),
-        ("Errors in the log", sum(event["level"] == "error" for event in events), 0),
-        ("Wrong answers to the reader", len(reader.faults) if reader.queries else -1, 0),
-        ("Exit status after SIGTERM", exit_status, 0),
-        ("Exit status of check", check.returncode, 0),
-    ]
+
+def soak(folder: Path, kills: int, seed: int) -> tuple[dict[str, int], dict[str, int]]:
+    """Return counts of what was done, and of each kind of fault."""
+    killer, steps = Killer(kills, seed), 0
+    operator = killer.operator = Operator(folder, killer, seed=seed, side=4)
+    while not killer.is_done and not +operator.faults:
+        operator.step()
+        steps += 1
+    if +operator.faults:
+        print(*operator.diary, sep="\n", file=sys.stderr)
+    else:
+        operator.finish()
+    with cosfiredb.open(operator.db) as db:
+        stored, is_clean = len(db), db.check().ok
+    done = {
+        "Steps of the operator": steps,
+        **{f"Kills of `{kind}`": count for kind, count in killer.kills.most_common()},
+        "Kills of a run that had already committed": killer.kills_after_a_commit,
+        "Sources on the sky": len(operator.sources),
+        "Sources stored": stored,
+        "Labels": sum(len(source.labels) for source in operator.sources),
+        "Users' values": sum(len(source.values) for source in operator.sources),
+    }
+    return done, {**operator.faults, "Failures of `check`": int(not is_clean)}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=200_000)
-    parser.add_argument("--mosaics", type=int, default=100)
-    parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    random.seed(arguments.seed)
-    start = time.monotonic()
-    with tempfile.TemporaryDirectory() as name:
-        rows = soak(Path(name).resolve(), arguments.sources, arguments.mosaics, arguments.kills)
+    arguments, start = parser.parse_args(), time.monotonic()
+    with (
+        tempfile.TemporaryDirectory() as name,
+        threadpool_limits(1),
+        patch.object(sources, "BLOCK_ROWS", _ROWS_A_COMMIT),
+        patch.object(recorder, "COMMIT_ROWS", _ROWS_A_COMMIT),
+    ):
+        done, faults = soak(Path(name).resolve(), arguments.kills, arguments.seed)
     print_table(
-        f"Soak: {arguments.mosaics} mosaics in {time.monotonic() - start:.0f} s",
-        ["Measure", "Figure", "Target", ""],
-        [[what, f"{got:,}", f"{target:,}", verdict(got == target)] for what, got, target in rows],
+        f"Soak: {time.monotonic() - start:.0f} s, with {sum(os.times()[:4]):.0f} s of CPU",
+        ["Measure", "Count"],
+        [[what, f"{count:,}"] for what, count in (done | faults).items()],
     )
-    sys.exit(any(got != target for _, got, target in rows))
+    sys.exit(any(faults.values()))
 
 
 if __name__ == "__main__":
