@@ -32,6 +32,9 @@ class CodeLayout:
     shape_unit
         If not 0, class counts only as shapes come to differ, and in full at this distance. Two
         views of a source then stay neighbours where they fall on two sides of a class boundary.
+    detail_dims
+        How many last elements of the vector hold, at a small scale, detail that the others leave
+        out. A search takes them as they are. The anomaly score magnifies them.
     """
 
     bits: int
@@ -39,6 +42,7 @@ class CodeLayout:
     vector_bytes: int = 0
     class_dims: int = 0
     shape_unit: int = 0
+    detail_dims: int = 0
 
     def squared_distances(self, gaps: NDArray[np.float32]) -> NDArray[np.floating[Any]]:
         """Measure rows of gaps between vectors. Sums of int8 squares are exact in float32."""

@@ -42,8 +42,8 @@ class Encoded:
     rejected
         The reason for each of the others, by index.
     columns
-        What to store with each source: the encoder's measures, and ``likely_class`` if the
-        model knows classes.
+        What to store with each source: the encoder's measures, and if the model knows classes,
+        ``likely_class`` and perhaps ``class_probability``.
     thumbnails
         JPEG files, if asked for and if the encoder makes previews.
     """
@@ -105,6 +105,11 @@ class Model:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.hasher.classes
+
+    @property
+    def poor_match_dissimilarity(self) -> float | None:
+        """The Euclidean distance of vectors beyond which a hit is a poor match, if calibrated."""
+        return getattr(self.hasher, "poor_match_dissimilarity", None)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -13,6 +13,7 @@ _BUILT_IN = {
     ("encoder", "cosfire-galaxy"): "cosfire.encoder:GalaxyEncoder",
     ("encoder", "cosfire-paper"): "cosfire.whole_image:WholeImageEncoder",
     ("encoder", "surf-freak"): "surf_freak.encoder:SurfFreakEncoder",
+    ("hasher", "embedding"): "embedding:EmbeddingHasher",
     ("hasher", "two-part"): "hashing:TwoPartHasher",
     ("hasher", "svm"): "surf_freak.hasher:SvmHasher",
 }

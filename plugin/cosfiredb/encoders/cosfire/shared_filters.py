@@ -14,7 +14,6 @@ from cosfiredb.encoders.cosfire.centred import CentredBank
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder
 from cosfiredb.encoders.cosfire.filters import CENTRE_ON
 from cosfiredb.encoders.cosfire.preprocessing.preparation import PreparedSource
-from cosfiredb.encoders.hashing import TwoPartHasher
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import ModelError
 from cosfiredb.images.cutout import Cutout
@@ -56,14 +55,14 @@ def shared_filters(
     Filters of one bank resemble each other, so each bank gives one before any gives two.
     """
     encoder, hasher = model.encoder, model.hasher
-    shape = hasher.shape_part if isinstance(hasher, TwoPartHasher) else None
-    if shape is None or not isinstance(encoder, CosfireEncoder):
+    trained = getattr(hasher, "network", None) or getattr(hasher, "shape_part", None)
+    if trained is None or not isinstance(encoder, CosfireEncoder):
         raise ModelError(
             f"A model of the kind '{encoder.kind}' has no centred filters to draw. "
             "Use a database made with the default COSFIRE recipe."
         )
     sources = [encoder.prepare(cutout) for cutout in cutouts]
-    mean, spread = shape.typical
+    mean, spread = trained.typical
     excess = (np.array([encoder.respond(source.frame) for source in sources]) - mean) / spread
     weakest = excess.min(axis=0)
     starts = np.cumsum([0, *(len(centred.bank.filters) for centred in encoder.banks)])
