@@ -647,7 +647,8 @@ class Database:
         top: int = 20,
         offset: int = 0,
         project: str | None = None,
-        method: Method = "balanced",
+        method: Method | None = None,
+        for_size: bool = False,
         k: int | None = None,
         exact: bool = False,
         keep_flagged: bool = False,
@@ -665,12 +666,15 @@ class Database:
             Rank instead by the interest, from 1 to 5, that is learnt from this project's labels.
         method
             "knn" is the mean distance to a source's neighbours, "lof" its local outlier factor,
-            and "balanced", which is stored, lies between them.
+            and "balanced" lies between them. By default, the stored score: that is "knn".
+        for_size
+            Rank by how odd a source is for its size: its score less the median score of the
+            sources that have a like ``extent_beams``.
         k, exact
             Rank by the mean distance to the ``k`` nearest sources of the whole database, and not
             of its sample. Only the most unusual are measured, unless ``exact``.
         keep_flagged
-            Do not lower the scores of noise-only sources, and of those that a blank edge cuts.
+            Do not lower the scores of noise, sidelobes, stripes and sources cut by a blank edge.
         components
             List every row of a galaxy, and not just its main row.
         distinct_arcsec
@@ -699,6 +703,7 @@ class Database:
             filters,
             project=project,
             method=method,
+            for_size=for_size,
             k=k,
             exact=exact,
             keep_flagged=keep_flagged,

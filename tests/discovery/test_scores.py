@@ -1,3 +1,6 @@
+import io
+import json
+
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -5,6 +8,8 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 
 import cosfiredb
 from cosfiredb.discovery import reference, sample
+from cosfiredb.discovery.remoteness import mean_distances
+from cosfiredb.discovery.scores import REFERENCE_BLOB
 from cosfiredb.errors import ModelError, QueryError
 
 
@@ -30,6 +35,48 @@ def test_each_method_follows_its_definition(db, sky):
     for method, values in expected.items():
         found = by_id(everything(db, method=method))
         assert [found[one] for one in ids] == pytest.approx(values, rel=5e-3), method
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_mean_distances_match_a_sort_under_weights_and_ties(seed):
+    rng = np.random.default_rng(seed)
+    points = rng.integers(-(2 + 40 * seed), 2 + 40 * seed, (150, 5)).astype(np.int8)
+    queries, weights = np.vstack([points[:70], -points[:70]]), rng.integers(1, 9, 150)
+    expected = []
+    for apart in cdist(queries, points):
+        repeats = weights * ((np.arange(150) != apart.argmin()) | (apart.min() > 0))
+        expected.append(np.sort(apart.repeat(repeats))[:40].mean())
+    found = mean_distances(queries, points, np.float32(weights), 40)
+    assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_released_reference_goes_on_scoring_by_its_own_method(db, sky):
+    sky.add(db, vectors := sky.vectors(1200))
+    drawn = reference.Reference.draw(db._current())
+    notes, old = json.dumps({"surveys": drawn.surveys, "next_row": drawn.next_row}), io.BytesIO()
+    arrays = {"points": drawn.sample.points, "weights": drawn.sample.weights, "flags": drawn.flags}
+    np.savez(old, **arrays, notes=notes)
+    db.store_scores()
+    with db.batch() as batch:
+        batch.put_blob(REFERENCE_BLOB, old.getvalue())
+    (copy,) = sky.add(db, vectors[:1], "copy")
+    assert db.get(copy)["anomaly_score"][0] == drawn.scores(vectors[:1], None, "balanced")[0]
+
+
+def test_odd_for_its_size_passes_over_what_is_merely_large(db, sky):
+    sky.add(db, sky.vectors(600), extent_beams=sky.rng.uniform(2, 6, 600))
+    varied = sky.rng.integers(-90, 90, (100, 16)).astype(np.int8)
+    large = sky.add(db, varied, "large", extent_beams=sky.rng.uniform(20, 40, 100))
+    (small,) = sky.add(db, sky.odd(1), "small", extent_beams=[3.0])
+    assert set(db.anomalies(top=50)["id"]) <= set(large)
+    assert db.anomalies(top=1, for_size=True)["id"][0] == small
+    assert db.anomalies(for_size=True, where="extent_beams > 10")["score"].max() < 100
+
+
+def test_odd_for_its_size_needs_sizes(db, sky):
+    sky.add(db, sky.vectors(50))
+    with pytest.raises(QueryError, match="extent_beams"):
+        db.anomalies(for_size=True)
 
 
 def test_a_sampled_database_finds_a_rare_group_and_measures_candidates_exactly(db, sky):

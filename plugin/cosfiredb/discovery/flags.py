@@ -1,4 +1,4 @@
-"""Sources that look odd for a dull reason: there is only noise, or a blank edge cuts them."""
+"""Sources that look odd for a dull reason: noise, a blank edge, sidelobes or imaging stripes."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -12,13 +12,16 @@ from cosfiredb.storage import RowSet
 Flags = NDArray[np.uint8]
 Reals = NDArray[np.floating[Any]]
 
-FLAG_NAMES = ("", "noise", "edge")
+FLAG_NAMES = ("", "noise", "edge", "sidelobe", "stripe")
 LEAST_SNR = 5.0
 
 # `blank_fraction` is a share of a square of about this side, centred on the source.
 _SQUARE_BEAMS = 32
 _MARGIN_BEAMS = 2
 _ALWAYS_CUT = 0.25
+_SIDELOBE_SHARE, _STRIPE_SNR = 0.25, 2.5
+# A stripe is a few σ high, so it adds little to a source that is brighter than this in all.
+_OUTSHINES_STRIPE = 60.0
 
 
 def _flags(measure: Callable[[str], Reals]) -> Flags:
@@ -26,7 +29,12 @@ def _flags(measure: Callable[[str], Reals]) -> Flags:
     to_edge_beams = (0.5 - blank) * _SQUARE_BEAMS
     reaches_edge = measure("extent_beams") / 2 + _MARGIN_BEAMS > to_edge_beams
     is_cut = (blank > _ALWAYS_CUT) | ((blank > 0) & reaches_edge)
-    return np.select([is_cut, measure("snr") < LEAST_SNR], [2, 1]).astype(np.uint8)
+    # A diffuse source can be faint at every pixel, and yet certain in all.
+    total = measure("total_snr")
+    is_noise = np.fmax(measure("snr"), total) < LEAST_SNR
+    is_stripe = (measure("stripe_snr") > _STRIPE_SNR) & (total < _OUTSHINES_STRIPE)
+    is_sidelobe = measure("sidelobe_share") > _SIDELOBE_SHARE
+    return np.select([is_cut, is_noise, is_stripe, is_sidelobe], [2, 1, 4, 3]).astype(np.uint8)
 
 
 def stored_measure(row_set: RowSet, name: str) -> Reals:

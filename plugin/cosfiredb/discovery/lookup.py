@@ -29,7 +29,7 @@ class Anomaly:
     score, percentile
         None if the database holds no source to compare with.
     flag
-        "noise" or "edge" if that is why the score is low, and otherwise None.
+        "noise", "edge", "sidelobe" or "stripe" if that is why the score is low; otherwise None.
     neighbours
         The hits of a search for it, each with its own score, percentile and flag.
     """

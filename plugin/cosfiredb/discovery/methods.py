@@ -33,10 +33,10 @@ class Discovery:
     def __init__(self, store: Store) -> None:
         self._store = store
         # The scores of the latest sources, by method and keep_flagged. Labelling leaves them valid.
-        self._scored: tuple[object, dict[tuple[Method, bool], Scores]] = (None, {})
+        self._scored: tuple[object, dict[tuple[Method | None, bool], Scores]] = (None, {})
 
     def scores(
-        self, method: Method = "balanced", keep_flagged: bool = False, report: Report | None = None
+        self, method: Method | None = None, keep_flagged: bool = False, report: Report | None = None
     ) -> Scores:
         view, content = self._store.view_and_blob(REFERENCE_BLOB)
         Space(view.layout).require()
@@ -45,10 +45,11 @@ class Discovery:
             known = {}
             self._scored = (now, known)
         with view.diagnosing():
-            if ("balanced", False) not in known:
-                known["balanced", False] = Scores.read(view, content, report)
+            if (None, False) not in known:
+                known[None, False] = Scores.read(view, content, report)
+            usual = known[None, False]
+            method = None if method == usual.reference.method else method
             if (method, keep_flagged) not in known:
-                usual = known["balanced", False]
                 known[method, keep_flagged] = Scores.compute(
                     usual.view, usual.reference, method, keep_flagged=keep_flagged, report=report
                 )
@@ -85,17 +86,20 @@ class Discovery:
         filters: Filters,
         *,
         project: str | None,
-        method: Method,
+        method: Method | None,
+        for_size: bool,
         k: int | None,
         exact: bool,
         keep_flagged: bool,
         report: Report | None,
     ) -> "Results":
-        if method not in METHODS:
+        if method not in (None, *METHODS):
             raise QueryError(f"method is {method!r:.40}. Give one of {', '.join(METHODS)}.")
         if project is not None:
-            if method != "balanced" or k is not None or exact:
-                raise QueryError("A project ranks by its labels. Leave out method, k and exact.")
+            if method not in (None, "balanced") or k is not None or exact or for_size:
+                raise QueryError(
+                    "A project ranks by its labels. Leave out method, for_size, k and exact."
+                )
             if not read_labels(self._store, project):
                 raise no_such_project(project, count_projects(self._store))
             return self.by_interest(project, page, False, keep_flagged, filters)
@@ -103,11 +107,14 @@ class Discovery:
             raise QueryError("An exact ranking needs a number of neighbours. Give k.")
         if k is not None and method == "lof":
             raise QueryError("k is for distances, not for the local outlier factor. Leave it out.")
+        if k is not None and for_size:
+            raise QueryError("for_size compares the scores of all sources. Leave out k.")
         k = None if k is None else _neighbour_count(k)
-        scores = self.scores("balanced" if k else method, keep_flagged, report)
+        scores = self.scores(None if k else method, keep_flagged, report)
         with scores.view.diagnosing() as view:
             options: dict[str, Any] = {"k": k, "exact": exact, "keep_flagged": keep_flagged}
-            name = "knn" if k else method
+            options["for_size"] = for_size
+            name = "knn" if k else method or scores.reference.method
             return rank(scores, Selection(view, filters), page, method=name, **options)
 
     def by_interest(

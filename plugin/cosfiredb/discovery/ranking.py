@@ -109,15 +109,18 @@ def rank(
     k: int | None,
     exact: bool,
     keep_flagged: bool,
+    for_size: bool,
 ) -> "Results":
     """Rank by ``scores`` or, with ``k``, screen by them and measure the candidates exactly."""
     view = scores.view
     addresses, values = scores.selected(selection, components=page.components)
+    if for_size and len(addresses):
+        values = scores.for_size(addresses, values)
     if k is not None:
         count = max(_FEWEST_CANDIDATES, _CANDIDATES_A_ROW * page.end(len(addresses)))
         if not exact:
             addresses = addresses[best_rows(view, addresses, values, count)]
         values = distance_to_nearest(scores, addresses, k, keep_flagged=keep_flagged)
     rows, repeats = page_rows(view, addresses, values, page)
-    meta = {"ranking": method, "k": k, "repeats": repeats}
+    meta = {"ranking": method, "k": k, "for_size": for_size, "repeats": repeats}
     return ranked_table(scores, addresses[rows], page, {"score": values[rows]}, meta)

@@ -20,8 +20,9 @@ from cosfiredb.parallel import share
 from cosfiredb.ranges import slices
 from cosfiredb.storage import ReadSnapshot
 
-Method = Literal["balanced", "knn", "lof"]
+Method = Literal["knn", "balanced", "lof"]
 METHODS: tuple[str, ...] = get_args(Method)
+DEFAULT_METHOD: Method = "knn"
 
 # Spacings are raised by a share of the widest, or a slight flaw in a point source would stand out.
 FLOOR_SHARE, FLOOR_PERCENTILE = 0.5, 99
@@ -33,12 +34,16 @@ _USUALLY_ENOUGH = 48
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """A sample with its points' flags, and what the database held when it was drawn."""
+    """A sample with its points' flags, and what the database held when it was drawn.
+
+    ``method`` is that of the stored scores. The references of release 0.1.0 name none.
+    """
 
     sample: Sample
     flags: Flags
     surveys: dict[str, int]
     next_row: int
+    method: Method = "balanced"
 
     @classmethod
     def draw(cls, view: ReadSnapshot) -> Self:
@@ -46,7 +51,8 @@ class Reference:
         points = space.points_of(row_set)
         rows, weights = thinned(space, points)
         sample, manifest = Sample(space, points[rows], weights), view.manifest
-        return cls(sample, stored_flags(row_set)[rows], dict(manifest.surveys), manifest.next_row)
+        flags = stored_flags(row_set)[rows]
+        return cls(sample, flags, dict(manifest.surveys), manifest.next_row, DEFAULT_METHOD)
 
     @property
     def space(self) -> Space:
@@ -54,12 +60,13 @@ class Reference:
 
     def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
+        notes = {"surveys": self.surveys, "next_row": self.next_row, "method": self.method}
         np.savez(
             buffer,
             points=self.sample.points,
             weights=self.sample.weights,
             flags=self.flags,
-            notes=json.dumps({"surveys": self.surveys, "next_row": self.next_row}),
+            notes=json.dumps(notes),
         )
         return buffer.getvalue()
 
@@ -75,38 +82,50 @@ class Reference:
             for name in {*then, *now}
         )
 
-    def scores(self, points: Points, flags: Flags | None, method: Method = "balanced") -> Floats:
-        """Score points. One that has a flag scores under the median, however odd it looks."""
-        own = self._own
+    def scores(self, points: Points, flags: Flags | None, method: Method | None = None) -> Floats:
+        """Score points, by default as the stored ones are. A flag puts a score under the median."""
+        method = method or self.method
 
         def work(rows: slice) -> Floats:
-            # A common source's neighbours each stand for many, so a few of them are enough.
-            near = self.sample.neighbours(points[rows], _USUALLY_ENOUGH)
-            scores, short = own.score(near, method), ~near.is_whole
-            scores[short] = own.score(self.sample.neighbours(points[rows][short]), method)
-            return scores
+            if method == "knn":
+                return self.sample.distances(points[rows])
+            return self._surroundings.scores(points[rows], method)
 
         scores = np.concatenate(share(work, slices(len(points), _ROWS_AT_ONCE)))
         if flags is None or not flags.any():
             return scores
-        return lowered(scores, flags, own.median(method))
+        if method not in self._medians:
+            trusted = self.sample.weights * ((self.flags == 0) | self.flags.all())
+            own = self.scores(self.sample.points, None, method)
+            self._medians[method] = _percentile(own, trusted, 50)
+        return lowered(scores, flags, self._medians[method])
 
     @lazy
-    def _own(self) -> "_Surroundings":
-        return _Surroundings(self.sample, self.flags)
+    def _medians(self) -> dict[Method, float]:
+        """The median score of the sources that have no flag, by method."""
+        return {}
+
+    @lazy
+    def _surroundings(self) -> "_Surroundings":
+        return _Surroundings(self.sample)
 
 
 class _Surroundings:
-    """How the sample's own points lie among one another, which a score is measured against."""
+    """How the sample's own points lie among one another, for the methods that compare with that."""
 
-    def __init__(self, sample: Sample, flags: Flags) -> None:
-        self._near = near = sample.neighbours(sample.points)
-        self._trusted = sample.weights * ((flags == 0) | flags.all())
-        self._medians: dict[Method, float] = {}
+    def __init__(self, sample: Sample) -> None:
+        self._sample, near = sample, sample.neighbours(sample.points)
         self._spacing, self._farthest = near.mean(near.apart), near.farthest
         widest = _percentile(self._spacing, sample.weights, FLOOR_PERCENTILE)
         self._floor = np.float32(max(FLOOR_SHARE * widest, 1))
         self._densities: Floats = np.reciprocal(self._reach(near))
+
+    def scores(self, points: Points, method: Method) -> Floats:
+        # A common source's neighbours each stand for many, so a few of them are enough.
+        near = self._sample.neighbours(points, _USUALLY_ENOUGH)
+        scores, short = self._score(near, method), ~near.is_whole
+        scores[short] = self._score(self._sample.neighbours(points[short]), method)
+        return scores
 
     def _reach(self, near: Neighbours) -> Floats:
         """The mean reachability distance of Breunig et al.'s local outlier factor.
@@ -115,21 +134,13 @@ class _Surroundings:
         """
         return near.mean(np.maximum(near.apart, self._farthest[near.rows])).clip(1)
 
-    def score(self, near: Neighbours, method: Method) -> Floats:
+    def _score(self, near: Neighbours, method: Method) -> Floats:
         if method == "lof":
             return np.asarray(self._reach(near) * near.mean(self._densities[near.rows]))
         distance = near.mean(near.apart)
-        if method == "knn":
-            return distance
         # Distance alone favours the tails of known classes, and a ratio of distances favours flaws
         # in common shapes. The median passes over a few neighbours of the source's own rare kind.
         return np.asarray(distance / np.sqrt(near.median(self._spacing[near.rows]) + self._floor))
-
-    def median(self, method: Method) -> float:
-        """Return the median score of the sources that have no flag."""
-        if method not in self._medians:
-            self._medians[method] = _percentile(self.score(self._near, method), self._trusted, 50)
-        return self._medians[method]
 
 
 def _percentile(values: Floats, weights: Floats, percent: float) -> float:

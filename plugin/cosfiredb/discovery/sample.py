@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cosfiredb.discovery.remoteness import mean_distances
 from cosfiredb.discovery.repeats import one_row_each
 from cosfiredb.discovery.space import Floats, Points, Space
 from cosfiredb.ranges import Indices, Mask
 from cosfiredb.storage import ReadSnapshot, addresses_in
 
-DRAWN, KEPT = 32_768, 4096
+DRAWN, KEPT = 32_768, 3072
 NEIGHBOUR_SHARE = 1 / 128
 FEWEST_NEIGHBOURS = 32
+DETAIL_GAIN = 9.0
+"""How many times a distance in a vector's detail counts, beside one in its leading elements."""
 
 _PILOT, _PILOT_NEIGHBOURS = 1024, 8
 _HEAVIEST = 32
@@ -85,13 +88,35 @@ class Sample:
     points: Points
     weights: Floats
 
-    def neighbours(self, queries: Points, at_most: int = KEPT) -> Neighbours:
+    @property
+    def _wanted(self) -> float:
+        total = float(self.weights.sum(dtype=np.float64))
+        return min(max(NEIGHBOUR_SHARE * total, FEWEST_NEIGHBOURS), max(total // 2, 1))
+
+    def distances(self, queries: Points) -> Floats:
+        """Return each query's mean distance to the nearest `NEIGHBOUR_SHARE` of the database.
+
+        Where vectors have detail, it is the larger of the distances in shape and in detail. So
+        a source is odd if its outline is rare, or if it has more structure than its like have.
+        """
+        if not self.space.has_vectors:
+            near = self.neighbours(queries)
+            return near.mean(near.apart)
+
+        def within(part: slice) -> Floats:
+            points = self.points[:, part]
+            return mean_distances(queries[:, part], points, self.weights, self._wanted)
+
+        if not (detail := self.space.layout.detail_dims):
+            return within(slice(None))
+        return np.maximum(within(slice(-detail)), DETAIL_GAIN * within(slice(-detail, None)))
+
+    def neighbours(self, queries: Points, at_most: int = DRAWN) -> Neighbours:
         """Find the points that stand for the nearest `NEIGHBOUR_SHARE` of the database.
 
         One exact match is taken for the query itself, so an image scores as its stored copy does.
         """
-        total = float(self.weights.sum(dtype=np.float64))
-        wanted = min(max(NEIGHBOUR_SHARE * total, FEWEST_NEIGHBOURS), max(total // 2, 1))
+        wanted = self._wanted
         apart, rows = self.space.nearest(queries, self.points, min(math.ceil(wanted) + 1, at_most))
         weights = self.weights[rows]
         weights[apart[:, 0] == 0, 0] = 0

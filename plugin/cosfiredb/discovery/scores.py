@@ -5,10 +5,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cosfiredb.codes import Codes, Vectors
-from cosfiredb.discovery.flags import new_flags, stored_flags
+from cosfiredb.discovery.flags import new_flags, stored_flags, stored_measure
 from cosfiredb.discovery.reference import Method, Reference, read_reference
 from cosfiredb.discovery.repeats import one_row_each
 from cosfiredb.discovery.space import Floats, Space
+from cosfiredb.errors import QueryError
+from cosfiredb.lazy import lazy
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices, slices
@@ -17,6 +19,9 @@ from cosfiredb.storage import ReadSnapshot, Transaction, addresses_in, unpack_ad
 SCORE_COLUMN = "anomaly_score"
 REFERENCE_BLOB = "anomaly/reference"
 CHUNK_ROWS = 1 << 15
+
+# Sizes are binned from the largest down. Large sources are rare, so each bin holds more.
+_FIRST_BIN, _BIN_GROWTH = 24, 1.4
 
 
 def score_arrivals(
@@ -62,7 +67,7 @@ class Scores:
         cls,
         view: ReadSnapshot,
         reference: Reference,
-        method: Method = "balanced",
+        method: Method | None = None,
         *,
         keep_flagged: bool = False,
         report: Report | None = None,
@@ -98,6 +103,29 @@ class Scores:
         passing = np.concatenate(addresses)
         rows = slice(None) if components else one_row_each(self.view, passing)
         return passing[rows], np.concatenate(scores)[rows]
+
+    def for_size(self, addresses: Indices, scores: Floats) -> Floats:
+        """Return by how much each score exceeds the median score of sources of its size."""
+        sizes = stored_measure(self.view.split(addresses), "extent_beams")
+        usual = np.interp(np.nan_to_num(sizes), *self._medians_by_size)
+        return np.asarray(scores - usual, np.float32)
+
+    @lazy
+    def _medians_by_size(self) -> tuple[Floats, Floats]:
+        """The median extent and score in each bin of size, among the sources without a flag."""
+        addresses, scores = self.selected(Selection(self.view, {}))
+        row_set = self.view.split(addresses)
+        sizes, is_flagged = stored_measure(row_set, "extent_beams"), stored_flags(row_set) > 0
+        rows = np.flatnonzero(np.isfinite(sizes) & (~is_flagged | is_flagged.all()))
+        if not len(rows):
+            raise QueryError(
+                "No source here has an extent_beams to compare sizes by. Rank without for_size."
+            )
+        rows = rows[np.argsort(-sizes[rows], kind="stable")]
+        ends = np.cumsum(_FIRST_BIN * _BIN_GROWTH ** np.arange(64)).astype(np.int64)
+        bins = np.split(rows, ends[ends <= len(rows) - _FIRST_BIN])[::-1]
+        medians = np.array([(np.median(sizes[part]), np.median(scores[part])) for part in bins])
+        return medians[:, 0], medians[:, 1]
 
     def in_order(self, survey: str | None) -> Floats:
         """Return the sorted scores of a survey, or of the whole database."""

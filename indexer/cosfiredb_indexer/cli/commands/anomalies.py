@@ -39,6 +39,7 @@ _RANKING_OPTIONS = (
     "offset",
     "project",
     "method",
+    "for_size",
     "exact",
     "keep_flagged",
     "distinct_arcsec",
@@ -53,7 +54,12 @@ _LOOKUP_OPTIONS = (
 )
 _NEIGHBOURS_SHOWN = 10
 _WORTH_A_BAR = 100_000
-_FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cuts it"}
+_FLAG_REASONS = {
+    "noise": "it does not reach 5σ",
+    "edge": "a blank edge cuts it",
+    "sidelobe": "sidelobes are part of it",
+    "stripe": "it lies along an imaging stripe",
+}
 
 
 @click.command("anomalies", cls=PositionCommand)
@@ -65,11 +71,11 @@ _FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cut
 @click.option("--project", metavar="NAME", help="Rank by the interest learnt from its labels.")
 @click.option(
     "--method",
-    type=click.Choice(["balanced", "knn", "lof"], case_sensitive=False),
-    default="balanced",
-    help="Distance to the neighbours (knn), local outlier factor (lof), or between them, "
-    "which is the default and is stored.",
+    type=click.Choice(["knn", "balanced", "lof"], case_sensitive=False),
+    help="Distance to the neighbours (knn, which is the default and is stored), local outlier "
+    "factor (lof), or between them.",
 )
+@click.option("--for-size", is_flag=True, help="Rank by how odd a source is for its size.")
 @click.option(
     "-k",
     type=click.IntRange(1),
@@ -78,7 +84,7 @@ _FLAG_REASONS = {"noise": "nothing in it reaches 5σ", "edge": "a blank edge cut
 )
 @click.option("--exact", is_flag=True, help="With -k, measure every source. This is slow.")
 @click.option(
-    "--keep-flagged", is_flag=True, help="Let noise and sources cut by a blank edge rank high."
+    "--keep-flagged", is_flag=True, help="Let noise, artefacts and cut sources rank high."
 )
 @click.option(
     "--store", is_flag=True, help="First store the scores as anomaly_score, if they are due."

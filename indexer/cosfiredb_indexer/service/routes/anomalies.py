@@ -60,7 +60,8 @@ class Choosing(Listing, Filtering, Pinning):
 
 
 class RankingArguments(Choosing):
-    method: Method = about("How to measure it. Only balanced is stored.", "balanced")
+    method: Method | None = about("How to measure it. By default, the stored score: knn.")
+    for_size: bool = about("Rank by how odd a source is for its size.", False)
     project: str | None = about("Rank by what is learnt from these labels.", max_length=200)
 
 
@@ -133,7 +134,7 @@ def _set_given(table: Results, given: Given) -> None:
 
 def anomalies(served: Served, arguments: RankingArguments) -> Response:
     """Rank sources by how unusual they are, or by what labels have taught"""
-    options: dict[str, Any] = _options(served, arguments) | {"method": arguments.method}
+    options = _options(served, arguments) | arguments.model_dump(include={"method", "for_size"})
     return _page(
         served, arguments, lambda top: served.db.anomalies(top=top, **options), served.limits.k
     )
