@@ -3,13 +3,12 @@
     python -m benchmarks.anomalies
     python -m benchmarks.anomalies --only meerkat feedback rings --no-peers --tuning
 
-The defaults were chosen on what --tuning shows: the even rows of meerkat-interest, the validation
-split of first-galaxies, and simulations with other seeds. The peers have scikit-learn's defaults,
+The defaults were chosen on what --tuning shows: the even rows of meerkat-interest, and
+simulations with other seeds. The peers have scikit-learn's defaults,
 but for twice the trees, and are given the same cutouts.
 """
 
 import argparse
-import csv
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,17 +19,15 @@ import cosfiredb
 from benchmarks import anomaly_tools as tools
 from benchmarks import datasets
 from benchmarks.anomaly_tools import OURS, RARE, Values
-from benchmarks.common import DATA, print_table, verdict
+from benchmarks.common import print_table, verdict
 from benchmarks.peers import render
 from cosfiredb.encoders.model import Model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout
-from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.ingest import read_sources
 
-PARTS = ("meerkat", "feedback", "unseen", "rings")
+PARTS = ("meerkat", "feedback", "rings")
 SHOWN, ROUND, RUNS = 150, 10, 10
-UNSEEN = ("Bent", "FRI", "FRII")
 PEER_FITTED, DINO_ORDINARY = 10_000, 1400
 
 
@@ -59,8 +56,7 @@ def _replay(db: cosfiredb.Database, given: Values, run: int | None, shown: int) 
 def meerkat(model: Model, options: argparse.Namespace) -> None:
     """The database holds the pictures alone: no position, size or score."""
     rows = datasets.meerkat_interest()
-    with (DATA / "meerkat-interest" / "scores.csv").open(newline="") as file:
-        odd_ids = {row["id"] for row in list(csv.DictReader(file))[1::2]}
+    odd_ids = {row["id"] for row in rows if int(row["line"]) % 2}
     rows = [row for row in rows if not (options.tuning and row["id"] in odd_ids)]
     given = np.array([int(row["score"]) for row in rows])
     good, everything = given >= 4, np.ones(len(rows), bool)
@@ -87,7 +83,7 @@ def meerkat(model: Model, options: argparse.Namespace) -> None:
         for name, scores in systems.items():
             areas = [roc_auc_score(good[one], scores[one]) for one in subsets.values()]
             table.append(
-                [name, *(f"{x:.3f}" for x in areas), _target(name, areas[0], 0.82, options)]
+                [name, *(f"{x:.3f}" for x in areas), _target(name, areas[0], 0.89, options)]
             )
         title = "meerkat-interest with no labels: AUC for scores of 4 or 5"
         print_table(title, ["System", *subsets, "Target"], table)
@@ -101,55 +97,6 @@ def meerkat(model: Model, options: argparse.Namespace) -> None:
         heads = [f"{name} (of {(good & one).sum()})" for name, one in subsets.items()]
         title = f"meerkat-interest with feedback: scores of 4 or 5 among the first {shown} shown"
         print_table(title, ["System", *heads, "Target"], table)
-
-
-def _model_without(kind: str, known: list[datasets.Row], effort: float) -> Model:
-    """Filters and networks see no real or simulated source of the kind. The shipped preprocessing,
-    which links a source's islands, is kept."""
-    from cosfiredb_indexer.training.default.recipe import train_cosfire
-    from cosfiredb_indexer.training.default.source_images import SIMULATED_KINDS
-
-    examples = Examples(
-        [row["id"] for row in known],
-        [read_cutout(row["path"]) for row in known],
-        [row["label"] for row in known],
-    )
-    simulated = tuple(one for one in SIMULATED_KINDS if one != kind)
-    return train_cosfire(examples, seed=0, effort=effort, simulated=simulated)
-
-
-def unseen(model: Model, options: argparse.Namespace) -> None:
-    """The database is the training split less one class. Held-out sources are looked up in it."""
-    train = datasets.catalogue("first-galaxies", split="train")
-    asked = datasets.catalogue("first-galaxies", split="valid" if options.tuning else "test")
-    labels = np.array([row["label"] for row in asked])
-    areas: dict[str, list[float]] = {}
-    for kind in UNSEEN:
-        known = [row for row in train if row["label"] != kind]
-        own = _model_without(kind, known, options.effort) if options.effort else model
-        stored = own.encode(read_cutout(row["path"]) for row in known)
-        with tools.scratch_database(own) as db:
-            tools.add(db, stored, {"id": range(len(known))})
-            systems = {OURS: np.array([db.anomaly(image=r["path"], k=1).score for r in asked])}
-        if options.peers:
-            new = own.encode(read_cutout(row["path"]) for row in asked)
-            fitted = np.arange(len(known) + len(asked)) < len(known)
-            descriptors = np.vstack([stored.descriptors, new.descriptors])
-            vectors = np.vstack([stored.vectors, new.vectors])
-            peers = tools.same_input_peers(own, descriptors, vectors, fitted)
-            pictures = [datasets.read_picture(row["path"]) for row in known + asked]
-            peers |= tools.dino_peers(pictures, fitted)
-            systems |= {name: scores[~fitted] for name, scores in peers.items()}
-        for name, scores in systems.items():
-            areas.setdefault(name, []).append(roc_auc_score(labels == kind, scores))
-    table = []
-    for name, values in areas.items():
-        mean = float(np.mean(values))
-        target = _target(name, mean, 0.88, options) if options.effort else ""
-        table.append([name, *(f"{x:.3f}" for x in (*values, mean)), target])
-    absent = f"training (effort {options.effort:g}) and " if options.effort else "only "
-    title = f"A class left out of {absent}the database: its AUC"
-    print_table(title, ["System", *UNSEEN, "Mean", "Target"], table)
 
 
 def rings(model: Model, options: argparse.Namespace) -> None:
@@ -214,17 +161,12 @@ def main() -> None:
     parser.add_argument("--no-peers", dest="peers", action="store_false")
     parser.add_argument("--tuning", action="store_true", help="use only what may be tuned on")
     parser.add_argument("--sources", type=int, default=100_000, help="of the simulated survey")
-    parser.add_argument(
-        "--effort", type=float, default=1.0, help="of training without a class; 0 trains nothing"
-    )
     options = parser.parse_args()
     model = cosfiredb.load_model(options.model)
     if {"meerkat", "feedback"} & {*options.only}:
         meerkat(model, options)
     if "rings" in options.only:
         rings(model, options)
-    if "unseen" in options.only:
-        unseen(model, options)
 
 
 if __name__ == "__main__":

@@ -20,8 +20,7 @@ from numpy.typing import NDArray
 import cosfiredb
 from benchmarks.common import median_seconds, print_table, verdict
 from benchmarks.scale_sources import Expander, Sources, encode_simulated
-from cosfiredb.discovery.reference import FLOOR_PERCENTILE, FLOOR_SHARE
-from cosfiredb.discovery.sample import NEIGHBOUR_SHARE
+from cosfiredb.discovery.sample import DETAIL_GAIN, NEIGHBOUR_SHARE
 from cosfiredb.parallel import share
 from cosfiredb.ranges import slices
 
@@ -86,7 +85,7 @@ def report_times(expander: Expander, millions: list[float]) -> None:
         + verdict(ratio <= most),
         f"Top {TOP:,} from stored scores (s)": "",
         f"Learn from {LABELS} labels and propose 10 (s)": f"under 10: {verdict(large[2] < 10)}",
-        "Score an arriving source (ms)": f"under 0.1: {verdict(large[3] < 0.1)}",
+        "Score an arriving source (ms)": f"under 0.015: {verdict(large[3] < 0.015)}",
     }
     rows = [
         [name, f"{first:.3g}", f"{second:.3g}", target]
@@ -95,9 +94,9 @@ def report_times(expander: Expander, millions: list[float]) -> None:
     print_table("The cost of ranking", ["", *(f"{x:g} million" for x in millions), "Target"], rows)
 
 
-def _exact_scores(points: Floats) -> tuple[Floats, Floats]:
-    """Return the balanced score with all sources for a sample, and the distance to K others."""
-    count = max(round(NEIGHBOUR_SHARE * len(points)), K)
+def _mean_distances(vectors: NDArray[np.int8]) -> Floats:
+    """Return the mean distance to the nearest share of all sources, and to the nearest K."""
+    points, count = vectors.astype(np.float32), max(round(NEIGHBOUR_SHARE * len(vectors)), K)
     squares = (points**2).sum(axis=1)
     right = np.column_stack([-2 * points, squares]).T
     left = np.column_stack([points, np.ones(len(points), np.float32)])
@@ -108,29 +107,18 @@ def _exact_scores(points: Floats) -> tuple[Floats, Floats]:
         apart = np.sqrt(np.sort(partial[:, : count + 1])[:, 1:] + squares[rows, None])
         return np.column_stack([apart.mean(axis=1), apart[:, :K].mean(axis=1)])
 
-    spacing, to_nearest = np.vstack(share(means, slices(len(points), 64))).T
-    floor = FLOOR_SHARE * np.percentile(spacing, FLOOR_PERCENTILE)
-    balanced = np.zeros(len(points), np.float32)
-    # No score is above spacing / √floor, so the rest cannot reach the top once that is passed.
-    order = np.argsort(-spacing)
-    for part in slices(len(points), 64):
-        rows = order[part]
-        if spacing[rows[0]] / np.sqrt(floor) < np.partition(balanced, -TOP)[-TOP]:
-            break
-        near = (left[rows] @ right).argpartition(count, axis=1)[:, : count + 1]
-        balanced[rows] = spacing[rows] / np.sqrt(np.median(spacing[near], axis=1) + floor)
-    return balanced, to_nearest
+    return np.vstack(share(means, slices(len(points), 64))).T
 
 
 def report_agreement(sources: Sources) -> None:
     ids = np.array(sources.table["id"])
     with _empty_database() as db:
         _add(db, sources)
-        balanced, to_nearest = _exact_scores(
-            sources.vectors[:, db.layout.class_dims :].astype("f4")
-        )
+        shape, detail = np.hsplit(sources.vectors, [-db.layout.detail_dims])
+        default = np.maximum(_mean_distances(shape)[0], DETAIL_GAIN * _mean_distances(detail)[0])
+        to_nearest = _mean_distances(sources.vectors)[1]
         rows = []
-        for name, k, exact in (("The default", None, balanced), (f"-k {K}", K, to_nearest)):
+        for name, k, exact in (("The default", None, default), (f"-k {K}", K, to_nearest)):
             listed = db.anomalies(top=TOP, k=k, distinct_arcsec=0, keep_flagged=True)["id"]
             shared = len({*listed.tolist()} & {*ids[np.argsort(-exact)[:TOP]]}) / TOP
             rows.append([name, f"{shared:.1%}", f"90%: {verdict(shared >= 0.9)}"])

@@ -44,15 +44,20 @@ def scratch_database(model: Model) -> Iterator[cosfiredb.Database]:
         yield db
 
 
-def scores_by_row(db: cosfiredb.Database, method: Any = "balanced") -> Values:
+def scores_by_row(db: cosfiredb.Database, **options: Any) -> Values:
     """Return the scores of a database whose ids are its row numbers."""
-    ranked = db.anomalies(top=len(db), distinct_arcsec=0, method=method, columns=())
+    ranked = db.anomalies(top=len(db), distinct_arcsec=0, columns=(), **options)
     return np.asarray(ranked["score"])[np.argsort(ranked["id"].astype(int))]
 
 
 def our_scores(db: cosfiredb.Database) -> dict[str, Values]:
-    others = {f"cosfiredb --method {name}": scores_by_row(db, name) for name in ("knn", "lof")}
-    return {OURS: scores_by_row(db), **others}
+    others = {f"--method {name}": {"method": name} for name in ("balanced", "lof")}
+    scores = {f"cosfiredb {name}": scores_by_row(db, **given) for name, given in others.items()}
+    return {
+        OURS: scores_by_row(db),
+        **scores,
+        "cosfiredb --for-size": scores_by_row(db, for_size=True),
+    }
 
 
 def detectors(name: str, features: Values, fitted: Values) -> dict[str, Values]:

@@ -16,16 +16,19 @@ LOTSS_CATALOGUE = DATA / "lotss" / "catalog_shimwell_reduced.srl.fits"
 
 
 def _shuffled(table: Path) -> list[Row]:
-    """Read a CSV file in a fixed random order, since rows sorted by class would bias ties."""
+    """Read a CSV file in a fixed random order, since rows sorted by class would bias ties.
+
+    ``line`` is a row's place in the file.
+    """
     if not table.exists():
         raise SystemExit(f"There is no {table}. Set COSFIREDB_DATA; see docs/data.md.")
     with table.open(newline="") as file:
-        rows = list(csv.DictReader(file))
+        rows = [row | {"line": str(line)} for line, row in enumerate(csv.DictReader(file))]
     return [rows[place] for place in np.random.default_rng(0).permutation(len(rows))]
 
 
 def catalogue(name: str, *, split: str | None = None) -> list[Row]:
-    """Return the shuffled rows of first-galaxies, first-fits or vlass-epochs, with full paths."""
+    """Return the shuffled rows of a set that has a catalogue.csv, with full paths."""
     return [
         row | {"path": str(DATA / name / row["path"])}
         for row in _shuffled(DATA / name / "catalogue.csv")

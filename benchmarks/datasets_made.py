@@ -1,9 +1,11 @@
-"""Queries made from the public sets: turned copies, bare cutouts, and sources in new fields.
+"""Queries made from the public sets: turned and restyled copies, and sources in new fields.
 
 Each function is seeded, writes ordinary files into a folder, and returns their rows.
 """
 
 import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,13 @@ from astropy.io import fits
 from astropy.nddata import Cutout2D
 from astropy.stats import gaussian_fwhm_to_sigma, sigma_clipped_stats
 from astropy.wcs import WCS, FITSFixedWarning
+from matplotlib import colormaps
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
 from benchmarks.datasets import (
-    LOTSS_CATALOGUE,
     Row,
     catalogue,
     lotss_mosaics,
@@ -53,21 +55,33 @@ def turned_copies(folder: Path) -> list[Row]:
     return rows
 
 
-def lotss_point_sources(folder: Path) -> list[Row]:
-    """Cut out the catalogue's point sources (S_Code S, Maj under 9") that lie on a mosaic."""
-    table = fits.getdata(LOTSS_CATALOGUE)
-    table = table[(table["S_Code"] == "S") & (table["Maj"] < 9)]
+def _zoomed(picture: Image.Image, zoom: float) -> Image.Image:
+    """Resize the source, and keep the frame at least as large as it was."""
+    side = round(zoom * picture.width)
+    resized = picture.resize((side, side), Image.Resampling.BICUBIC)
+    return ImageOps.expand(resized, max(picture.width - side, 0) // 2)
+
+
+def _coloured(picture: Image.Image) -> Image.Image:
+    colours = colormaps["inferno"](np.asarray(_zoomed(picture, 3)), bytes=True)[..., :3]
+    return ImageOps.expand(Image.fromarray(colours), 40, "white")
+
+
+RESTYLINGS: dict[str, Callable[[Image.Image], Image.Image]] = {
+    **{f"at ×{zoom:g}": partial(_zoomed, zoom=zoom) for zoom in (0.6, 1.5, 2)},
+    "enlarged four times": partial(_zoomed, zoom=4),
+    "inverted": ImageOps.invert,
+    "in colour with a white margin": _coloured,
+}
+
+
+def restyled_copies(folder: Path, paths: Sequence[str], name: str) -> list[Row]:
+    """Save each picture in one of the `RESTYLINGS`."""
     rows = []
-    for pixels, wcs in _mosaics():
-        x, y = wcs.world_to_pixel_values(table["RA"], table["DEC"])
-        height, width = pixels.shape
-        covered = (x > -0.5) & (x < width - 0.5) & (y > -0.5) & (y < height - 0.5)
-        for name, *centre in zip(
-            table["Source_Name"][covered], x[covered], y[covered], strict=True
-        ):
-            path = folder / f"{name}.fits"
-            _write(path, _cut(pixels, wcs, centre))
-            rows.append({"id": str(name), "path": str(path)})
+    for original in paths:
+        path = folder / f"{name} {Path(original).stem}.png"
+        RESTYLINGS[name](Image.fromarray(read_picture(original))).save(path, compress_level=1)
+        rows.append({"path": str(path), "made_from": original})
     return rows
 
 
@@ -95,7 +109,7 @@ def placed_sources(folder: Path) -> list[Row]:
         path = folder / f"placed-{row['id']}.fits"
         _write(path, cutout)
         about = {"original": row["id"], "size_arcsec": f"{extent_arcsec:.1f}"}
-        rows.append({"id": path.stem, "path": str(path)} | about)
+        rows.append({"id": path.stem, "path": str(path), "made_from": row["path"]} | about)
     return rows
 
 

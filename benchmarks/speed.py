@@ -18,7 +18,7 @@ from benchmarks.common import median_seconds, print_table, verdict
 from benchmarks.datasets import catalogue
 from benchmarks.speed_networks import NETWORKS, RESNET18, forward_seconds
 from benchmarks.speed_stages import load_and_add_rates, stage_seconds
-from cosfiredb.encoders.model import load_model
+from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout
 
@@ -26,15 +26,23 @@ PARTS = ("encoding", "ingest", "workers", "steadiness")
 CROWDED_SOURCES, LOTSS_DR3_SOURCES = 7000, 13.7e6
 
 
+def times_resnet(model: Model) -> float:
+    """Return how many times quicker a model encodes first-fits than ResNet-18 does."""
+    cutouts = [read_cutout(row["path"]) for row in catalogue("first-fits")]
+    pixels = np.nan_to_num([cutout.pixels for cutout in cutouts[:16]])
+    own = median_seconds(partial(model.encode, cutouts)) / len(cutouts)
+    return forward_seconds(RESNET18, pixels / pixels.max()) / own
+
+
 def report_encoding(sets: dict[str, list[Cutout]], networks: dict[str, float]) -> None:
     model, rows = load_model(), []
     for name, cutouts in sets.items():
         seconds = median_seconds(partial(model.encode, cutouts)) / len(cutouts)
         ratios = [f"{one / seconds:.0f}×" for one in networks.values()]
-        met = verdict(networks[RESNET18] >= 20 * seconds)
+        met = verdict(networks[RESNET18] >= 40 * seconds)
         rows.append([name, f"{1e3 * seconds:.3f} ms", *ratios, met])
     peers = [f"{name} ({1e3 * seconds:.1f} ms)" for name, seconds in networks.items()]
-    header = ["Cutouts", "A source", *peers, f"At least 20× {RESNET18}"]
+    header = ["Cutouts", "A source", *peers, f"At least 40× {RESNET18}"]
     print_table("Encoding on one core, from pixels to code", header, rows)
 
     stages = [dict(stage_seconds(model, cutouts)) for cutouts in sets.values()]

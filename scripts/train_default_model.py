@@ -1,10 +1,10 @@
-"""Train the model that ships with cosfiredb, from the training split of first-galaxies.
+"""Train the model that ships with cosfiredb, from the public sets that it may use.
 
 python scripts/train_default_model.py
 python scripts/train_default_model.py --seed 1 -o other.model
 
 It keeps the shipped grouper, which train_grouper.py makes. It takes about two minutes on one core.
-docs/data.md says where the pictures are published.
+docs/data.md says where the sets are published.
 """
 
 import os
@@ -12,11 +12,10 @@ from pathlib import Path
 
 import click
 
-from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
 from cosfiredb.errors import CosfireError
 from cosfiredb_indexer.cli.progress import progress_bars
-from cosfiredb_indexer.datasets.examples import sample_examples
-from cosfiredb_indexer.datasets.inputs import LabelledInputs
+from cosfiredb_indexer.training.default.corpus import as_examples, read_corpus
+from cosfiredb_indexer.training.default.prototypes import configure_encoder
 from cosfiredb_indexer.training.default.recipe import train_cosfire
 
 ROOT = Path(__file__).parent.parent
@@ -29,12 +28,11 @@ SHIPPED = ROOT / "plugin" / "cosfiredb" / "encoders" / "default.model"
 @click.option("-o", "--output", type=click.Path(path_type=Path), default=SHIPPED)
 def main(seed: int, output: Path) -> None:
     try:
-        inputs = LabelledInputs(catalogue=DATA / "first-galaxies" / "catalogue.csv")
-        examples = sample_examples(inputs.read(window_px)).examples
-    except CosfireError as error:
+        examples = as_examples([source for source in read_corpus(DATA) if not source.is_reserved])
+    except (CosfireError, FileNotFoundError) as error:
         raise click.ClickException(f"{error} Set COSFIREDB_DATA; see docs/data.md.") from error
     with progress_bars() as report:
-        model = train_cosfire(examples, seed=seed, report=report)
+        model = train_cosfire(examples, seed=seed, report=report, encoder=configure_encoder(seed))
     model.save(output)
     click.echo(f"{output}: model {model.fingerprint}")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist, pdist
 
 from cosfiredb.codes import CodeLayout
 from cosfiredb.encoders.cosfire import encoder as cosfire
@@ -103,6 +104,55 @@ def test_point_sources_do_not_share_one_code(model):
     assert np.mean(encoded.columns["likely_class"] == "Compact") > 0.9
 
 
+def observed(kinds, rng, *, snr=100, **drawn):
+    skies = [snr * draw_source(kind, rng, **drawn) for kind in kinds]
+    return [Cutout(sky + beam_noise((150, 150), 3, rng), beam_px=3) for sky in skies]
+
+
+def test_a_shape_is_found_at_twice_the_size(model):
+    small, large = (
+        [
+            observed([kind], np.random.default_rng(seed), size_px=size_px)[0]
+            for seed, kind in enumerate(20 * ["FRI", "FRII", "Bent"])
+        ]
+        for size_px in (30, 60)
+    )
+    assert np.mean(nearest(model, large, small) == np.arange(60)) > 0.6
+
+
+def test_the_vector_has_its_variance_first_and_the_code_follows_it(model):
+    encoded = model.encode(observed(40 * KINDS[:4], np.random.default_rng(3)))
+    assert (model.layout.class_dims, model.layout.shape_unit) == (0, 0)
+    variances = encoded.vectors.var(axis=0)
+    assert variances[:16].sum() > 0.7 * variances.sum()
+    bits = np.unpackbits(encoded.codes, axis=1)
+    assert np.corrcoef(pdist(encoded.vectors), pdist(bits, "hamming"))[0, 1] > 0.9
+
+
+def test_point_sources_are_spread_by_their_brightness(model):
+    rng = np.random.default_rng(4)
+    faint, middling, bright = (
+        model.encode(observed(30 * ["Compact"], rng, snr=snr, size_px=0.1)).vectors.astype(float)
+        for snr in (10, 50, 300)
+    )
+    assert cdist(bright, faint).mean() > cdist(bright, middling).mean() > 2 * pdist(bright).mean()
+
+
+def test_what_fits_no_class_is_other_and_a_poor_match(model):
+    rng = np.random.default_rng(5)
+    known, rings = (model.encode(observed(kinds, rng)) for kinds in (99 * KINDS[:4], 30 * ["Ring"]))
+    assert "Other" not in model.classes
+    assert np.mean(rings.columns["likely_class"] == "Other") > 0.8
+    assert np.mean(known.columns["likely_class"] == "Other") < 0.1
+    is_right = known.columns["likely_class"] == 99 * KINDS[:4]
+    chances = known.columns["class_probability"]
+    assert chances[is_right].mean() > chances[~is_right].mean() + 0.1
+    assert chances.mean() == pytest.approx(is_right.mean(), abs=0.12)
+    best = cdist(np.vstack([known.vectors[:40], rings.vectors]), known.vectors[40:]).min(axis=1)
+    is_poor = best > model.poor_match_dissimilarity
+    assert is_poor[:40].mean() < 0.2 < 0.7 < is_poor[40:].mean()
+
+
 def test_class_counts_only_as_shapes_differ():
     layout = CodeLayout(64, vector_bytes=2, class_dims=1, shape_unit=10)
     gaps = np.array([[30, 0], [30, 10], [0, 10]], np.float32)
@@ -115,12 +165,12 @@ def test_bad_files_are_refused_with_the_cause(model, tmp_path):
         members["model.json"] = json.dumps(json.loads(members["model.json"]) | {"format": 99})
 
     def altered(members):
-        members["hasher/shape/planes.npy"] = members["hasher/shape/planes.npy"][:-1] + b"\1"
+        members["hasher/planes.npy"] = members["hasher/planes.npy"][:-1] + b"\1"
 
     def pickled(members):
         buffer = io.BytesIO()
         np.save(buffer, np.array([print], object), allow_pickle=True)
-        members["hasher/shape/planes.npy"] = buffer.getvalue()
+        members["hasher/planes.npy"] = buffer.getvalue()
 
     for content, cause in [
         (b"text", "not a whole cosfiredb model"),

@@ -14,11 +14,15 @@ MAX_SOURCES = 10_000
 
 @dataclass(frozen=True)
 class Examples:
-    """Cutouts with their ids and classes. A label is None where the class is unknown."""
+    """Cutouts with their ids and classes. A label is None where the class is unknown.
+
+    ``galaxies`` may give one number to all the cutouts of a galaxy that has several.
+    """
 
     ids: Sequence[str]
     cutouts: Sequence[Cutout]
     labels: Sequence[str | None]
+    galaxies: Sequence[int] = ()
 
     @property
     def classes(self) -> tuple[str, ...]:

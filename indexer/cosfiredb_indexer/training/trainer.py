@@ -70,7 +70,7 @@ def train(
     seed
         The same inputs and seed give the same model on the same machine.
     use_labels
-        False ignores labels and folder names, so that every bit is a shape bit.
+        False ignores labels and folder names, so that the model learns shapes alone.
     max_sources
         Train on a random sample of this many, labelled sources first.
     effort

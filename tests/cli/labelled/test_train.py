@@ -27,7 +27,7 @@ def test_the_default_recipe_finds_like_sources(labelled, cli, tmp_path, labels_k
     model = load_model(path)
     assert model.about["sources"] == 20
     assert model.classes == (("Compact", "FRII") if labels_kept else ())
-    assert (model.layout.bits, model.layout.class_bits) == (256, 64 if labels_kept else 0)
+    assert (model.layout.bits, model.layout.class_bits) == (256, 0)
     assert ("Accuracy on the validation split" in trained.stderr) == bool(labels_kept)
 
     cli("ingest", db, "--catalogue", labelled, "--model", path, "--workers", 1)

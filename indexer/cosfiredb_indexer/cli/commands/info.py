@@ -42,7 +42,8 @@ def _about_database(info: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "Sources", f"{info['sources']:,}"
     yield from _wrapped("Surveys", [f"{name}: {n:,}" for name, n in info["surveys"].items()])
     yield "Model", info["model"] or "none: its codes were added from Python"
-    parts = f"{info['bits']} bits, {info['class_bits']} of them for class"
+    parts = f"{info['bits']} bits"
+    parts += f", {info['class_bits']} of them for class" if info["class_bits"] else ""
     yield (
         "Codes",
         parts + (f"; {info['vector_bytes']}-byte vectors" if info["vector_bytes"] else ""),

@@ -46,7 +46,9 @@ _NOTES = {
     help="cosfire: the recipe of the shipped model, or the COSFIRE paper's method.",
 )
 @click.option("--seed", type=int, default=0, show_default=True)
-@click.option("--no-labels", is_flag=True, help="Ignore labels and folder names: shape bits only.")
+@click.option(
+    "--no-labels", is_flag=True, help="Ignore labels and folder names: learn shapes only."
+)
 @click.option(
     "--max-sources",
     type=int,
@@ -87,11 +89,8 @@ def command(output: Path, no_labels: bool, bits: int | None, **options: Any) -> 
     for note, wording in _NOTES.items():
         if model.about.get(note):
             say(wording.format(model.about[note]))
-    layout = model.layout
-    click.echo(
-        f"{output}: model {model.fingerprint}, {layout.bits} bits ({layout.class_bits} of class, "
-        f"{layout.bits - layout.class_bits} of shape), {len(model.classes)} classes"
-    )
+    bits, classes = model.layout.bits, len(model.classes)
+    click.echo(f"{output}: model {model.fingerprint}, {bits} bits, {classes} classes")
 
 
 def _print_search(combinations: int, best: list[dict[str, float]]) -> None:

@@ -1,1 +1,1 @@
-"""The recipe of the shipped model: class bits, shape bits and a vector to re-rank by."""
+"""The recipe of the shipped model: one embedding, learnt from many views of each source."""

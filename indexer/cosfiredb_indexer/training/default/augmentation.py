@@ -1,27 +1,24 @@
-"""Other observations of a source: turned, with another beam, other noise and other neighbours."""
+"""What a telescope adds to a source: noise, streaks, neighbours and sidelobes."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 from scipy import ndimage
 
 from cosfiredb.encoders.cosfire.preprocessing.patch import BEAM_PX
-from cosfiredb.images.cutout import Cutout, Pixels
-from cosfiredb.images.noise import CLIP_SIGMAS
+from cosfiredb.images.cutout import Pixels
 from cosfiredb_indexer.simulation import simulate_field
 
 SIDE_PX = 150
 
 _FIELD_PX = 1600
-_SIGMA_PER_FWHM = 1 / 2.355
 # Sources a square degree at a 6" beam: from under FIRST's crowding to past LoTSS's.
 _DENSITIES = (40, 90, 150, 400, 780, 780, 1300)
 
 
 class Telescope:
-    """Observes images of single sources, at the model's pixels per beam, with a peak of 1."""
+    """Simulated surroundings for single sources, at the model's pixels per beam."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -44,48 +41,19 @@ class Telescope:
         )
         return [np.maximum(np.asarray(image), 0) for image in turned]
 
-    def copy(self, image: Pixels) -> Cutout:
-        """The same observation as another pipeline would give it: turned, and clipped otherwise."""
-        (pixels,) = self.turn(image)
-        pixels[pixels < pixels.max() * self.log_uniform(0.005, 0.08)] = 0
-        return Cutout(pixels, is_picture=True)
-
-    def observe(
-        self, image: Pixels, *, least_snr: float, zoom: float = 1.0
-    ) -> tuple[Cutout, Pixels]:
-        """Return a new observation, in units of its noise, and the source's own share of it."""
+    def surroundings(self, source: Pixels, snr: float) -> Pixels:
+        """Return unit noise and neighbours, often with the sidelobes of the source's peak."""
         rng = self._rng
-        (own,) = self.turn(image, zoom=zoom * math.exp(rng.normal(0, 0.02)))
-        widths = BEAM_PX * (1 + np.abs(rng.normal(0, [0.06, rng.choice([0.06, 0.06, 0.25])])))
-        widening = np.sqrt(widths**2 - BEAM_PX**2) * _SIGMA_PER_FWHM
-        own = ndimage.gaussian_filter(own, widening)
-        snr = self.log_uniform(least_snr, 20 * least_snr)
-        own *= snr / max(own.max(), 1e-30)
         field = self._fields[rng.integers(len(self._fields))]
         y, x = rng.integers(len(field) - SIDE_PX, size=2)
-        pixels = own + field[y : y + SIDE_PX, x : x + SIDE_PX]
-        if rng.uniform() < 0.4:
-            # Cleaning stops at a few σ, so a faint source keeps its sidelobes whole.
-            strength = min(0.2 * snr, rng.uniform(0, 3.5)) + snr * self.log_uniform(0.003, 0.025)
-            y, x = SIDE_PX - np.array(divmod(own.argmax(), SIDE_PX))
-            spokes = self.sidelobes[rng.integers(len(self.sidelobes))]
-            pixels += strength * spokes[y : y + SIDE_PX, x : x + SIDE_PX]
-        form = rng.uniform()
-        if form < 0.15:
-            return Cutout(np.where(pixels > CLIP_SIGMAS, pixels, 0), is_picture=True), own
-        if form < 0.3:
-            return Cutout(pixels), own
-        observed = Cutout(
-            pixels,
-            beam_px=float(np.sqrt(widths.prod())),
-            beam_ratio=float(widths.max() / widths.min()),
-            beam_angle_rad=np.pi / 2 * float(widths[0] > widths[1]),
-        )
-        if form < 0.6:
-            return observed, own
-        middle = (SIDE_PX - 1) / 2
-        size_px = _major_axis_px(own) * math.exp(rng.normal(0.05, 0.2))
-        return replace(observed, centre=(middle, middle), size_px=size_px), own
+        pixels = field[y : y + SIDE_PX, x : x + SIDE_PX]
+        if rng.uniform() < 0.6:
+            return pixels
+        # Cleaning stops at a few σ, so a faint source keeps its sidelobes whole.
+        strength = min(0.2 * snr, rng.uniform(0, 3.5)) + snr * self.log_uniform(0.003, 0.025)
+        y, x = SIDE_PX - np.array(divmod(source.argmax(), SIDE_PX))
+        spokes = self.sidelobes[rng.integers(len(self.sidelobes))]
+        return pixels + np.float32(strength) * spokes[y : y + SIDE_PX, x : x + SIDE_PX]
 
     def _empty_field(self, density_per_deg2: float) -> Pixels:
         """Return unit noise, with the streaks and grain of a real map, and unrelated sources."""
@@ -123,12 +91,3 @@ class Telescope:
 
     def log_uniform(self, low: float, high: float) -> float:
         return math.exp(self._rng.uniform(math.log(low), math.log(high)))
-
-
-def _major_axis_px(source: Pixels) -> float:
-    """Return the size that a source finder would list: the FWHM of what is above the clip."""
-    bright = np.argwhere(source > CLIP_SIGMAS)
-    if len(bright) < 3:
-        return BEAM_PX
-    moments = np.cov(bright.T, aweights=source[*bright.T], ddof=0)
-    return max(math.sqrt(np.linalg.eigvalsh(moments)[-1]) / _SIGMA_PER_FWHM, BEAM_PX)

@@ -24,11 +24,6 @@ class SourceImages(NamedTuple):
     alone: Pixels
     is_compact: bool
 
-    @property
-    def least_snr(self) -> float:
-        """The least peak signal-to-noise ratio at which the source keeps its shape."""
-        return 4.5 if self.is_compact else 25.0
-
 
 def is_compact(source: PreparedSource) -> bool:
     return source.extent_beams < POINT_BEAMS

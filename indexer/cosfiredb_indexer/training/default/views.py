@@ -1,23 +1,32 @@
 """The training set as descriptors: many views of each real, simulated and scribbled source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder
-from cosfiredb.encoders.cosfire.preprocessing.preparation import PreparedSource
-from cosfiredb.errors import RejectedSourceError
-from cosfiredb.images.cutout import Cutout
+from cosfiredb.encoders.embedding import OTHER
+from cosfiredb.errors import InputError, RejectedSourceError
+from cosfiredb.progress import Report, report_nothing
+from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.training.default.augmentation import Telescope
+from cosfiredb_indexer.training.default.observations import Observer
 from cosfiredb_indexer.training.default.scribbles import scribble
-from cosfiredb_indexer.training.default.source_images import images_of, simulated_images
+from cosfiredb_indexer.training.default.source_images import (
+    SIMULATED_KINDS,
+    SourceImages,
+    images_of,
+    simulated_images,
+)
 
 NO_LABEL = ""
+
+_REAL_VIEWS, _MOST_VIEWS_A_SOURCE, _LABELLED_FACTOR = 40_000, 24, 3
+_SIMULATED, _SCRIBBLES, _VIEWS_OF_MADE = 2000, 1200, 4
 
 
 class Origin(IntEnum):
@@ -26,67 +35,92 @@ class Origin(IntEnum):
     SCRIBBLED = 2
 
 
-class SourceViews(NamedTuple):
-    """One source and the cutouts that show it. ``original`` is a real source as it was observed."""
+class Views(NamedTuple):
+    """Arrays with a row for each view.
 
-    cutouts: Sequence[Cutout]
-    origin: Origin
-    label: str
-    is_compact: bool
-    original: PreparedSource | None = None
-
-
-@dataclass(frozen=True)
-class DescribedViews:
-    """Arrays with a row for each view. The views of a source follow each other."""
+    Attributes
+    ----------
+    sources
+        A number that the views of one source share.
+    examples
+        Which of the examples it is a view of; -1 for a simulated or scribbled source.
+    is_original
+        Whether it is an example as it was given.
+    """
 
     descriptors: NDArray[np.float32]
     sources: NDArray[np.intp]
+    examples: NDArray[np.intp]
     origins: NDArray[np.intp]
     labels: NDArray[np.str_]
     is_compact: NDArray[np.bool_]
+    is_original: NDArray[np.bool_]
 
-    @classmethod
-    def describe(cls, sources: Iterator[SourceViews], encoder: CosfireEncoder) -> Self:
-        rows = []
-        for number, (cutouts, *about, original) in enumerate(sources):
-            frames = [original.frame] if original else []
-            for cutout in cutouts:
-                with suppress(RejectedSourceError):
-                    frames.append(encoder.prepare(cutout).frame)
-            rows += [(encoder.respond(frame), number, *about) for frame in frames]
-        return cls(*map(np.array, zip(*rows, strict=True)))
+    def where(self, rows: NDArray[Any]) -> Self:
+        return type(self)(*(array[rows] for array in self))  # type: ignore[index]
 
-
-def real_views(
-    source: PreparedSource, label: str | None, telescope: Telescope, count: int
-) -> SourceViews:
-    """The source as it is, and ``count`` more views: turned copies, and new observations."""
-    images = images_of(source)
-    copies = [telescope.copy(images.whole) for _ in range(round(0.4 * count))]
-    observed = [
-        telescope.observe(images.alone, least_snr=images.least_snr)[0]
-        for _ in range(count - len(copies))
-    ]
-    return SourceViews(copies + observed, Origin.REAL, label or NO_LABEL, images.is_compact, source)
+    def grouped(self) -> tuple[Self, NDArray[np.intp], NDArray[np.intp]]:
+        """Sort by source, with labelled originals first. Also return each's start and count."""
+        views = self.where(np.lexsort((~self.is_original, self.labels == NO_LABEL, self.sources)))
+        _, starts, counts = np.unique(views.sources, return_index=True, return_counts=True)
+        return views, starts, counts
 
 
-def simulated_views(
-    kinds: tuple[str, ...], count: int, telescope: Telescope, rng: np.random.Generator
-) -> Iterator[SourceViews]:
-    for kind, images in simulated_images(kinds, count, rng):
-        observed = [
-            telescope.observe(images.alone, least_snr=0.7 * images.least_snr)[0] for _ in range(3)
-        ]
-        yield SourceViews(
-            [telescope.copy(images.whole), *observed], Origin.SIMULATED, kind, images.is_compact
+def describe_views(
+    examples: Examples,
+    encoder: CosfireEncoder,
+    *,
+    seed: int,
+    effort: float = 1.0,
+    report: Report = report_nothing,
+) -> Views:
+    """Observe the examples, simulated sources and scribbles again and again, and describe them.
+
+    Raises
+    ------
+    InputError
+        If fewer than two examples hold anything to describe.
+    """
+    rng = np.random.default_rng(seed)
+    telescope, rows = Telescope(rng), list[tuple[Any, ...]]()
+    given, simulated, scribbles = len(examples.ids), effort * _SIMULATED, effort * _SCRIBBLES
+    total = given + round(simulated) + round(scribbles)
+
+    def observe(images: SourceImages, count: int, about: tuple[Any, ...]) -> None:
+        observer = Observer(images, telescope, rng)
+        for _ in range(count):
+            with suppress(RejectedSourceError):
+                frame = encoder.prepare(observer.view()).frame
+                rows.append((encoder.respond(frame), *about, images.is_compact, False))
+
+    shares = np.array([_LABELLED_FACTOR if label else 1 for label in examples.labels])
+    counts = np.rint(effort * _REAL_VIEWS * shares / shares.sum()).clip(1, _MOST_VIEWS_A_SOURCE)
+    numbers, usable = np.unique(examples.galaxies or range(given), return_inverse=True)[1], 0
+    for index, (cutout, label) in enumerate(zip(examples.cutouts, examples.labels, strict=True)):
+        with suppress(RejectedSourceError):
+            source = encoder.prepare(cutout)
+            images = images_of(source)
+            about = (numbers[index], index, Origin.REAL, label or NO_LABEL)
+            rows.append((encoder.respond(source.frame), *about, images.is_compact, True))
+            observe(images, int(counts[index]), about)
+            usable += 1
+        report("Observing sources", index + 1, total)
+    if usable < 2:
+        raise InputError(
+            f"Only {usable} of {given:,} cutouts hold anything to describe. "
+            "Give at least two that are neither blank nor constant."
         )
+    for number, (images, *made) in enumerate(_made(round(simulated), round(scribbles), rng), given):
+        observe(images, _VIEWS_OF_MADE, (number, -1, *made))
+        report("Observing sources", number + 1, total)
+    return Views(*map(np.array, zip(*rows, strict=True)))
 
 
-def scribble_views(
-    count: int, telescope: Telescope, rng: np.random.Generator
-) -> Iterator[SourceViews]:
-    for _ in range(count):
+def _made(
+    simulated: int, scribbles: int, rng: np.random.Generator
+) -> Iterator[tuple[SourceImages, Origin, str]]:
+    for kind, images in simulated_images(SIMULATED_KINDS, simulated, rng):
+        yield images, Origin.SIMULATED, kind
+    for _ in range(scribbles):
         image = scribble(rng)
-        cutouts = [telescope.copy(image), telescope.observe(image, least_snr=15)[0]]
-        yield SourceViews(cutouts, Origin.SCRIBBLED, NO_LABEL, False)
+        yield SourceImages(image, image, False), Origin.SCRIBBLED, OTHER

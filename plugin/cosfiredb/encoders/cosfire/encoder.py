@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.encoders.cosfire.centred import CentredBank, FieldOfView
 from cosfiredb.encoders.cosfire.filters import FilterBank
+from cosfiredb.encoders.cosfire.preprocessing.artefacts import artefact_measures
 from cosfiredb.encoders.cosfire.preprocessing.patch import window_px
 from cosfiredb.encoders.cosfire.preprocessing.preparation import (
     Preparation,
@@ -41,8 +42,11 @@ class CosfireEncoder(Encoder):
         described = []
         for source in map(self.prepare, cutouts):
             shown = sky_preview(source) if preview else None
-            described.append(Description(self.respond(source.frame), source.measures, shown))
+            described.append(Description(self.respond(source.frame), self.measure(source), shown))
         return described
+
+    def measure(self, source: PreparedSource) -> dict[str, float]:
+        return source.measures
 
     def respond(self, frame: SourceFrame) -> NDArray[np.float32]:
         """Return the descriptor of a prepared frame.
@@ -86,6 +90,9 @@ class GalaxyEncoder(CosfireEncoder):
     @property
     def grouper(self) -> Grouper:
         return cast(Grouper, self.preparation.linker)
+
+    def measure(self, source: PreparedSource) -> dict[str, float]:
+        return source.measures | artefact_measures(source)
 
 
 def shipped_preparation() -> Preparation:
