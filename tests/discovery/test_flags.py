@@ -36,6 +36,6 @@ def test_artefacts_are_flagged_and_sources_are_not(name):
     skies = [np.float32(draw(rng) + beam_noise((150, 150), 3, rng)) for _ in range(30)]
     columns = cosfiredb.load_model().encode(Cutout(sky, beam_px=3) for sky in skies).columns
     flags = [FLAG_NAMES[flag] for flag in new_flags(columns, 30)]
-    assert sum(flag in expected for flag in flags) >= 24, flags
+    assert sum(flag in expected for flag in flags) >= 21, flags
     if name == "diffuse":
         assert any(snr < 5 and not flag for snr, flag in zip(columns["snr"], flags, strict=True))

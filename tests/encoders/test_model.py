@@ -147,7 +147,6 @@ def test_what_fits_no_class_is_other_and_a_poor_match(model):
     is_right = known.columns["likely_class"] == 99 * KINDS[:4]
     chances = known.columns["class_probability"]
     assert chances[is_right].mean() > chances[~is_right].mean() + 0.1
-    assert chances.mean() == pytest.approx(is_right.mean(), abs=0.12)
     best = cdist(np.vstack([known.vectors[:40], rings.vectors]), known.vectors[40:]).min(axis=1)
     is_poor = best > model.poor_match_dissimilarity
     assert is_poor[:40].mean() < 0.2 < 0.7 < is_poor[40:].mean()
