@@ -1,4 +1,4 @@
-"""Millions of sources whose codes are spread like the real encoder's.
+"""Millions of sources whose codes and vectors are spread like the real encoder's.
 
 The default model encodes a simulated field, mostly of compact sources. Each made-up source then
 takes every bit of its code, and every element of its vector, from an encoded source or from one of
@@ -7,22 +7,26 @@ two near neighbours of it. That keeps the classes, the clumps and the ties of th
 
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.random import Generator
 from numpy.typing import NDArray
+from pyarrow import feather
 
 from cosfiredb import load_model
 from cosfiredb.codes import CodeLayout, Codes, Vectors
 from cosfiredb.parallel import share
 from cosfiredb.ranges import slices
-from cosfiredb.storage.segments.hamming import knn
+from cosfiredb.storage.scan import euclidean
 from cosfiredb_indexer.ingest import read_sources
 from cosfiredb_indexer.simulation import write_field
 
 _NEIGHBOURS = 32
+_SPLIT_SHARE = 0.3  # of resolved galaxies, which source finders list as two rows
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,17 @@ class Sources:
 
     def __getitem__(self, rows: slice) -> "Sources":
         return Sources(self.table[rows], self.codes[rows], self.vectors[rows])
+
+    def save(self, path: Path) -> None:
+        table = self.table
+        for name, rows in (("#code", self.codes), ("#vector", self.vectors)):
+            table = table.append_column(name, pa.array(list(rows)))
+        feather.write_feather(table, path)
+
+    @classmethod
+    def load(cls, path: Path) -> "Sources":
+        table, names = feather.read_table(path), ["#code", "#vector"]
+        return cls(table.drop(names), *(np.vstack(table[name].to_numpy()) for name in names))
 
 
 def encode_simulated(count: int) -> tuple[Sources, CodeLayout]:
@@ -85,7 +100,7 @@ def _blend(rows: NDArray[Any], parents: NDArray[Any], rng: Generator, *, bitwise
 class Expander:
     def __init__(self, seeds: Sources) -> None:
         self._seeds = seeds
-        self._neighbours = knn(seeds.codes, seeds.codes, _NEIGHBOURS + 1)[1][:, 1:]
+        self._neighbours = euclidean.knn(seeds.vectors, seeds.vectors, _NEIGHBOURS + 1)[1][:, 1:]
         self._made = 0
 
     def _piece(self, rows: slice) -> Sources:
@@ -110,7 +125,9 @@ class Expander:
             _blend(seeds.vectors, parents, rng, bitwise=False),
         )
 
-    def draw(self, count: int) -> Sources:
+    def draw(self, count: int, *, first: int | None = None) -> Sources:
+        """Make up the next sources, or those from number ``first`` on."""
+        self._made = self._made if first is None else first
         pieces = share(self._piece, slices(count, 1 << 14))  # each stays in the processor's cache
         self._made += count
         return Sources(
@@ -120,9 +137,24 @@ class Expander:
         )
 
 
-def spread(sources: Sources, layout: CodeLayout) -> list[str]:
-    """Describe codes: the share of the commonest class code, and distances to neighbours."""
-    classes = np.unique(sources.codes[:, : layout.class_bits // 8], axis=0, return_counts=True)[1]
-    apart = knn(sources.codes[:1000], sources.codes, 101)[0]
+def is_compact(sources: Sources) -> NDArray[np.bool_]:
+    return np.asarray(pc.equal(sources.table["likely_class"], "Compact").to_numpy())
+
+
+def with_galaxies(sources: Sources) -> Sources:
+    """Add the columns of grouping, and give some resolved galaxies the next row as a component."""
+    mains = np.arange(len(sources.codes))
+    is_split = ~is_compact(sources) & (np.random.default_rng(0).random(len(mains)) < _SPLIT_SHARE)
+    is_split[-1] = False
+    is_split[1:] &= ~is_split[:-1]
+    mains[1:] -= is_split[:-1]
+    table = sources.table.append_column("object_id", sources.table["id"].take(mains))
+    table = table.append_column("n_components", pa.array(np.bincount(mains)[mains]))
+    return Sources(table, sources.codes.take(mains, axis=0), sources.vectors.take(mains, axis=0))
+
+
+def spread(sources: Sources) -> list[str]:
+    """Describe vectors: the share of compact sources, and distances to neighbours."""
+    apart = euclidean.knn(sources.vectors[:1000], sources.vectors, 101)[0]
     quantiles = (np.percentile(apart[:, rank], [50, 90]) for rank in (1, 10, 100))
-    return [f"{classes.max() / classes.sum():.0%}", *(f"{a:.0f}, {b:.0f}" for a, b in quantiles)]
+    return [f"{is_compact(sources).mean():.0%}", *(f"{a:.1f}, {b:.1f}" for a, b in quantiles)]

@@ -37,6 +37,7 @@ from cosfiredb.query.examples import (
     encode_images,
     nearest_address,
 )
+from cosfiredb.query.exporting import FaissIndex, to_faiss
 from cosfiredb.query.matching import TableRows, match_rows
 from cosfiredb.query.namesakes import locate_named
 from cosfiredb.query.recall import measure_recall
@@ -401,6 +402,25 @@ class Database:
         with self._current().diagnosing() as view:
             row_set = view.split(view.locate(ids, survey))
             return row_set.codes(), row_set.vectors()
+
+    def to_faiss(self, **filters: Unpack[Filters]) -> FaissIndex:
+        """Copy the codes of the sources that pass the filters into a FAISS index.
+
+        Returns
+        -------
+        index, ids
+            An ``IndexBinaryFlat`` or, if the database has one, an ``IndexBinaryIVF``. Its label
+            ``n`` stands for ``ids[n]``. An id that is in several surveys is written ``SURVEY:ID``.
+
+        Examples
+        --------
+        >>> index, ids = db.to_faiss()
+        >>> distances, labels = index.search(db.codes(source_id)[0], 3)
+        >>> int(distances[0, 0]), source_id in ids[labels[0]]
+        (0, True)
+        """
+        with self._current().diagnosing() as view:
+            return to_faiss(Selection(view, filters))
 
     def thumbnails(self, ids: Any, *, survey: Any = None) -> list[bytes | None]:
         """Return each source's JPEG, or None if it has none or is not here. See `get`.

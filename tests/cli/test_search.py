@@ -85,8 +85,11 @@ def test_a_code_or_a_moc(hits, field, tmp_path):
     moc = MOC.from_cone(10 * u.deg, -0.5 * u.deg, radius=0.08 * u.deg, max_depth=14)
     moc.save(tmp_path / "moc.fits")
     inside = field.sources[moc.contains_lonlat(field.sources["ra"], field.sources["dec"])]
+    found = hits("--id", field.ids[0], "--moc", tmp_path / "moc.fits", "-k", 99, "--components")
+    others = inside[inside["object_id"] != field.sources["object_id"][0]]
+    assert {hit["id"] for hit in found} == set(others["id"]) != set()
     found = hits("--id", field.ids[0], "--moc", tmp_path / "moc.fits", "-k", 99)
-    assert {hit["id"] for hit in found} == set(inside["id"]) - {field.ids[0]} != set()
+    assert sorted(hit["object_id"] for hit in found) == sorted(set(others["object_id"]))
 
 
 def test_examples_may_be_ids_or_images(hits, field, cutouts):

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import cosfiredb
-from cosfiredb.query import vector_scanning
+from cosfiredb.query import planning, vector_scanning
 from cosfiredb.sky import separation_deg
 from cosfiredb.storage import Store
 from cosfiredb.storage.draft import Draft
-from cosfiredb.storage.segments import building
+from cosfiredb.storage.segments import building, leaves
 from tests.storage.helpers import key_hash, sources
 
 LAYOUTS = {
@@ -101,6 +101,28 @@ def test_any_search_agrees_with_brute_force(tmp_path, kernels, layout):
         assert_exact(db, data, 0)
         db.reindex("ivf")
         assert_exact(db, data, 1)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_batch_gives_what_its_queries_give_alone(tmp_path, small_thresholds, monkeypatch, layout):
+    monkeypatch.setattr(vector_scanning, "WARM_ROWS", 0)
+    monkeypatch.setattr(leaves, "LEAF_ROWS", 150 if layout == "plain" else 8)
+    with cosfiredb.create(tmp_path / "db", bits=256, **LAYOUTS[layout]) as db:
+        data = fill(db)
+        rows = range(0, len(data["id"]), 31)
+        scores = [dissimilarities(data, db.layout, [row], []) for row in rows]
+        orders = [np.lexsort((data["hashes"], own)) for own in scores]
+        monkeypatch.setattr(planning.Plan, "candidates", None)  # so the scans must be shared
+        for (options, passing), k in zip(filters_of(data), (1, 9, 60, 30, 99, 5, 300), strict=True):
+            passing = np.broadcast_to(passing, len(data["id"]))
+            pages = [
+                order[passing[order] & (order != row)][2 : 2 + k]
+                for row, order in zip(rows, orders, strict=True)
+            ]
+            hits = db.search(id=data["id"][rows], k=k, offset=2, **options)
+            assert list(hits["id"]) == list(data["id"][np.concatenate(pages)])
+            wanted = np.concatenate([own[page] for own, page in zip(scores, pages, strict=True)])
+            np.testing.assert_allclose(hits["dissimilarity"], wanted, rtol=1e-12)
 
 
 def test_segments_without_leaves_are_exact(tmp_path, kernels, monkeypatch):

@@ -29,6 +29,8 @@ def shrink_thresholds(patch):
     patch.setattr(planning, "VECTOR_SEED_ROWS", 16)
     patch.setattr(planning, "_VECTOR_TASK_ROWS", 100)
     patch.setattr(planning, "_RERANKED_ROWS", 50)
+    patch.setattr(planning, "FLAT_ROWS", 100)
+    patch.setattr(planning, "SHARING_QUERIES", 20)
     patch.setattr(leaves, "LEAF_ROWS", 8)
     patch.setattr(leaves, "BASIS_ROWS", 200)
     patch.setattr(scanning, "TASK_ROWS", 100)

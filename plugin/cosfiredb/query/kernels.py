@@ -54,23 +54,23 @@ def near(
     liked: NDArray[np.int16],
     first: int,
     limit: float,
-) -> Indices:
-    """Return the rows of some ranges that may score ``limit`` or less against liked examples.
+) -> tuple[Indices, NDArray[np.float64]]:
+    """Return the rows of some ranges that may score ``limit`` or less, and their squared scores.
 
-    Only the elements from ``first`` on are measured, which never overstates a distance.
+    Only liked examples count, and only elements from ``first`` on, which never overstates a score.
     """
-    examples, width = liked.shape
-    mask = np.full(width, -1, np.int16)
+    (examples, width), size, count = liked.shape, (stops - starts).sum(), 0
+    found, scores, mask = np.empty(size, np.int64), np.empty(size), np.full(width, -1, np.int16)
     mask[:first] = 0
-    found, count = np.empty((stops - starts).sum(), np.int64), 0
     if examples == 1 and width == MAX_VECTOR_BYTES:
         most = np.int32(min(limit * limit, 2.0**30))
         for span in range(len(starts)):
             for row in range(starts[span], stops[span]):
-                if _full_squares(vectors, row, liked, 0, mask) <= most:
-                    found[count] = row
+                squares = _full_squares(vectors, row, liked, 0, mask)
+                if squares <= most:
+                    found[count], scores[count] = row, squares
                     count += 1
-        return found[:count]
+        return found[:count], scores[:count]
     for span in range(len(starts)):
         for row in range(starts[span], stops[span]):
             nearest, total = 1e30, 0.0
@@ -83,7 +83,8 @@ def near(
                         squares += (vectors[row, element] - liked[example, element]) ** 2
                 apart = np.sqrt(np.float64(squares))
                 nearest, total = min(nearest, apart), total + apart
-            if nearest + total / examples <= 2 * limit:
-                found[count] = row
+            score = (nearest + total / examples) / 2
+            if score <= limit:
+                found[count], scores[count] = row, squares if examples == 1 else score * score
                 count += 1
-    return found[:count]
+    return found[:count], scores[:count]

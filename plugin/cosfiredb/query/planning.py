@@ -1,12 +1,13 @@
 """Choose for each segment between scanning it, gathering the rows that pass, and probing lists."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from cosfiredb.parallel import share
-from cosfiredb.query import scanning
+from cosfiredb.query import batches, scanning
 from cosfiredb.query.filters.evaluation import VAGUE, Sieve, nothing
 from cosfiredb.query.merging import Best, Candidates, merge
 from cosfiredb.query.scanning import AllRuns, ScanTask
@@ -18,7 +19,10 @@ from cosfiredb.storage import addresses_in
 
 SMALL_ROWS = 1 << 13  # testing this many rows costs no more than estimating how many pass
 SEED_ROWS = 1 << 15
-VECTOR_SEED_ROWS = 1 << 11
+VECTOR_SEED_ROWS = 1 << 14
+SHARING_QUERIES = 200  # fewer seldom need the same leaves
+FLAT_ROWS = 1 << 16  # up to here, IndexBinaryFlat is quicker than skipping runs
+IVF_ROWS_A_QUERY = 1 << 14  # IndexBinaryIVF copies this many in the time that it saves a query
 AT_ONCE_ROWS = 1 << 18  # reading this many codes costs less than working out which to skip
 
 _NONE = np.empty(0, np.int64)
@@ -29,6 +33,7 @@ _GATHER_ROWS = 1 << 14
 _RERANKED_ROWS = 1 << 14
 _VECTOR_TASK_ROWS = 1 << 17
 _PARALLEL_ROWS = 1 << 18
+_LEAVES_SKIP = 16  # a search reads about one vector in this many
 _LEAST_PASSING_FOR_IVF = 0.1
 
 
@@ -80,6 +85,43 @@ class Plan:
         passes = self._selection.accepted(self._view.grouped(addresses))
         return 1.0 if passes is None else np.count_nonzero(passes) / len(passes)
 
+    def candidates_of_each(
+        self, scorers: Sequence[Scorer], need: int
+    ) -> list[tuple[Candidates, bool]]:
+        """Like `candidates` for several queries of one kind, which share a scan where that pays."""
+        view, first = self._view, scorers[0]
+        lists = view.manifest.lists
+        nprobe = self._nprobe if lists and (self._nprobe or lists.count) < lists.count else None
+        found: Sequence[Candidates | None] = [None] * len(scorers)
+        if first.is_single and first.max_distance == view.layout.bits and need < view.count:
+            if first.vectors is None and self._suits_faiss(len(scorers), nprobe):
+                codes = np.vstack([scorer.codes for scorer in scorers])
+                found = batches.by_faiss(view, codes, need, nprobe)
+            elif first.vectors is not None and not nprobe and self._suits_sharing(len(scorers)):
+                vectors = np.array([scorer.vectors for scorer in scorers], np.int8)[:, 0]
+                found = batches.by_vectors(self._selection, vectors, need)
+        return [
+            self.candidates(scorer, need) if own is None else (own, nprobe is None)
+            for scorer, own in zip(scorers, found, strict=True)
+        ]
+
+    def _suits_faiss(self, queries: int, nprobe: int | None) -> bool:
+        """Say whether FAISS's indexes are at least as quick as a scan, and can skip the filter."""
+        lists, flat, listed = self._view.manifest.lists, 0, 0
+        for segment in self._view.segments:
+            if nprobe and lists and segment.entry.lists_id == lists.id:
+                listed += len(segment)
+            else:
+                flat += len(segment)
+        is_quick = flat <= FLAT_ROWS and listed <= (queries - 1) * IVF_ROWS_A_QUERY
+        return self._selection.is_everything and is_quick and bool(listed) == bool(nprobe)
+
+    def _suits_sharing(self, queries: int) -> bool:
+        if queries < SHARING_QUERIES:
+            return False
+        self._vectors.expect(queries * self._view.count // _LEAVES_SKIP)
+        return self._vectors.is_compiled
+
     def candidates(self, scorer: Scorer, need: int) -> tuple[Candidates, bool]:
         """Return the best ``need`` rows that pass (or all), and whether the list is exact."""
         if scorer.vectors is not None and scorer.max_distance < self._view.layout.bits:
@@ -111,11 +153,8 @@ class Plan:
         return best
 
     def _gather_vectors(self, addresses: Indices, scorer: Scorer, best: Best) -> None:
-        rows = max(VECTOR_SEED_ROWS, 2 * best.need)
-        while len(addresses):
-            count = rows if len(addresses) > 2 * rows else len(addresses)
-            self._read_vectors(addresses[:count], addresses[:count] + 1, scorer, best)
-            addresses, rows = addresses[count:], rows * _STAGE_GROWTH
+        if len(addresses):
+            self._read_vectors(addresses, addresses + 1, scorer, best)
 
     def _read_vectors(self, starts: Indices, stops: Indices, scorer: Scorer, best: Best) -> None:
         """Share some ranges of addresses, of about one length, among the cores."""

@@ -1,6 +1,5 @@
 """What one query looks for, and how far a stored source is from it."""
 
-import sys
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from cosfiredb.storage.scan import Distances, hamming
 Scores = NDArray[Any]  # whole numbers in Hamming order, and otherwise floats
 
 _VECTOR_DEMOTION = 1e6
+_BEYOND_ANY = 1e15  # its square still fits a float32
 
 
 class Example(NamedTuple):
@@ -73,7 +73,7 @@ class Scorer:
         self.max_distance = layout.bits if limit is None else min(limit, layout.bits)
         self._layout, self._demotion = layout, layout.bits + 1
         self._worst_by_codes = self.max_distance if self.is_single else 2 * layout.bits + 1
-        self.worst_score: float = sys.float_info.max if by_vectors else self._worst_by_codes
+        self.worst_score: float = _BEYOND_ANY if by_vectors else self._worst_by_codes
 
     def by_codes(self, max_distance: int) -> "Scorer":
         """Return a scorer of the same liked examples, in Hamming order."""

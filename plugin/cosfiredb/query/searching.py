@@ -1,11 +1,12 @@
 """One search, in steps: find candidates, merge them, drop repeats, and fetch records.
 
-`Plan.candidates` reads each segment, and `merging.merge` puts what they offer in the order of
-hits. The later steps are the functions here.
+A `Plan` reads each segment, and `merging.merge` puts what they offer in the order of hits.
+The later steps are the functions here.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +20,9 @@ from cosfiredb.query.planning import Plan
 from cosfiredb.query.scoring import Example, Scorer
 from cosfiredb.query.selection import Selection, number
 from cosfiredb.query.tables import fits_beside_hits, hit_columns, to_astropy
-from cosfiredb.ranges import Indices
+from cosfiredb.ranges import slices
 from cosfiredb.storage import ReadSnapshot
+from cosfiredb.storage.scan import Hashes
 
 if TYPE_CHECKING:
     from cosfiredb.results.table import Results
@@ -29,6 +31,7 @@ MAX_HITS = 1_000_000
 MAX_RESULT_ROWS = 10_000_000
 MAX_EXAMPLES = 1000
 
+_CANDIDATES_AT_ONCE = 1 << 21
 _NAMED_IN_A_NOTE = 3
 
 
@@ -67,34 +70,49 @@ def _too_many() -> LimitError:
     )
 
 
-def _new_galaxies(
-    selection: Selection, found: Candidates, scorer: Scorer, *, once: bool
-) -> Indices:
-    """Return which candidates to list: none of an example's galaxy, and perhaps each only once."""
-    view, own = selection.view, np.array(scorer.own_addresses, np.int64)
-    if not has_galaxies(view):
-        return np.flatnonzero((found.addresses[:, None] != own).all(axis=1))
-    own_keys, keys = np.split(galaxy_keys(view.split(np.append(own, found.addresses))), [len(own)])
-    keep = ~np.isin(keys, own_keys)
-    if not once or not len(others := np.flatnonzero(keep & (keys != found.hashes))):
-        return np.flatnonzero(keep)
+def _galaxy_keys(
+    view: ReadSnapshot, scorers: Sequence[Scorer], found: Sequence[Candidates]
+) -> list[tuple[Hashes, Hashes]]:
+    """Return, for each query, the galaxies of its stored examples and of its candidates."""
+    addresses = [
+        part
+        for scorer, own in zip(scorers, found, strict=True)
+        for part in (np.array(scorer.own_addresses, np.int64), own.addresses)
+    ]
+    keys = galaxy_keys(view.split(np.concatenate(addresses)))
+    parts = [keys[at:to] for at, to in pairwise([0, *accumulate(map(len, addresses))])]
+    return list(zip(parts[::2], parts[1::2], strict=True))
+
+
+def _once_each(selection: Selection, found: Candidates, keys: Hashes) -> Candidates:
+    """Keep each galaxy's main row if that passes the filters, and otherwise its first."""
+    if (keep := keys == found.hashes).all():
+        return found
     # A main row that is among the candidates is known to pass. The rest are looked up.
-    is_here = np.isin(keys[others], found.hashes)
-    keep[others[is_here]] = False
-    if len(others := others[~is_here]):
-        keep[others] = ~yields_to_main(view.split(found.addresses[others]), selection.accepted)
-    kept = np.flatnonzero(keep)
-    return kept[first_of_each(keys[kept])]
+    mains = np.sort(found.hashes)
+    unknown = np.flatnonzero(mains.take(mains.searchsorted(keys), mode="clip") != keys)
+    if not len(unknown):
+        return found.take(keep)
+    unknown = unknown[first_of_each(keys[unknown])]
+    row_set = selection.view.split(found.addresses[unknown])
+    keep[unknown] = ~yields_to_main(row_set, selection.accepted)
+    return found.take(keep)
 
 
 def without_repeats(
-    selection: Selection, found: Candidates, scorer: Scorer, options: Options, most: int
+    selection: Selection, found: Candidates, keys: tuple[Hashes, Hashes], options: Options
 ) -> Candidates:
-    """Drop the candidates that repeat an example or another hit. No later row decides for one."""
-    found = found.take(_new_galaxies(selection, found, scorer, once=not options.components))
+    """Drop the candidates that repeat an example or a better hit, given their `_galaxy_keys`."""
+    view, (of_examples, galaxies) = selection.view, keys
+    if len(of_examples):
+        is_one = len(of_examples) == 1
+        is_other = galaxies != of_examples[0] if is_one else ~np.isin(galaxies, of_examples)
+        found, galaxies = found.take(is_other), galaxies[is_other]
+    if not options.components:
+        found = _once_each(selection, found, galaxies)
     if radius := options.distinct_arcsec:
-        positions = selection.view.split(found.addresses).coordinates()
-        found = found.take(distinct(*positions, radius, most))
+        positions = view.split(found.addresses).coordinates()
+        found = found.take(distinct(*positions, radius, _page_end(view, options)))
     return found
 
 
@@ -105,29 +123,36 @@ def _page_end(view: ReadSnapshot, options: Options) -> int:
     return end
 
 
-def _first_count(view: ReadSnapshot, scorer: Scorer, options: Options) -> int:
-    """Return how many candidates are usually enough for a page."""
-    end = _page_end(view, options)
-    spare = end if has_galaxies(view) and not options.components else 0
-    return max(min(end + spare, MAX_HITS + 1), 1) + len(scorer.own_addresses)
+def pages_of(
+    selection: Selection, plan: Plan, scorers: Sequence[Scorer], options: Options
+) -> tuple[dict[Scorer, Candidates], bool]:
+    """Return each query's page of hits, and whether all are exact.
 
-
-def hits(
-    selection: Selection, plan: Plan, scorer: Scorer, options: Options
-) -> tuple[Candidates, bool]:
-    """Return one query's page of hits, and whether it is exact.
-
-    If dropping repeats leaves too few, the steps run again with more candidates.
+    The queries for which dropping repeats leaves too few go round again with more candidates.
     """
-    end, count = _page_end(selection.view, options), _first_count(selection.view, scorer, options)
-    while True:
-        found, exact = plan.candidates(scorer, count)
-        kept = without_repeats(selection, found, scorer, options, end)
-        if len(kept.addresses) >= end or len(found.addresses) < count:
-            return kept.take(slice(options.offset, end)), exact
-        if len(kept.addresses) > MAX_HITS or count > MAX_RESULT_ROWS:
+    view, end = selection.view, _page_end(selection.view, options)
+    spare = end if has_galaxies(view) and not options.components else 0
+    own = max((len(scorer.own_addresses) for scorer in scorers), default=0)
+    count, left = max(min(end + spare, MAX_HITS + 1), 1) + own, list(scorers)
+    pages, exact, total = {}, True, 0
+    while left:
+        for part in slices(len(left), max(_CANDIDATES_AT_ONCE // count, 1)):
+            found, are_exact = zip(*plan.candidates_of_each(left[part], count), strict=True)
+            each = zip(
+                left[part], found, are_exact, _galaxy_keys(view, left[part], found), strict=True
+            )
+            for scorer, candidates, is_exact, keys in each:
+                kept = without_repeats(selection, candidates, keys, options)
+                if len(kept.addresses) >= end or len(candidates.addresses) < count:
+                    pages[scorer] = kept.take(slice(options.offset, end))
+                    exact, total = exact and is_exact, total + len(pages[scorer].addresses)
+                if total > MAX_RESULT_ROWS or (options.k is None and len(kept.scores) > MAX_HITS):
+                    raise _too_many()
+        left = [scorer for scorer in left if scorer not in pages]
+        if left and count > MAX_RESULT_ROWS:
             raise _too_many()
         count *= 4
+    return {scorer: pages[scorer] for scorer in scorers}, exact
 
 
 def fetch(
@@ -201,13 +226,7 @@ def search(
         nprobe = options.nprobe or lists.default_nprobe(by_vectors=by_vectors)
     plan = Plan(selection, nprobe=nprobe, queries=len(groups), by_vectors=by_vectors)
 
-    pages, exact, total = {}, True, 0
-    for scorer in scorers:
-        pages[scorer], is_exact = hits(selection, plan, scorer, options)
-        exact, total = exact and is_exact, total + len(pages[scorer].addresses)
-        if total > MAX_RESULT_ROWS:
-            raise _too_many()
-
+    pages, exact = pages_of(selection, plan, scorers, options)
     table = fetch(view, pages, min(options.offset, view.count) + 1, columns)
     recall = lists.recall(nprobe, by_vectors=by_vectors) if lists and nprobe and not exact else 1.0
     table.meta |= {

@@ -111,6 +111,7 @@ class Selection:
             radius = number("exclude_radius_arcsec", radius)
             self._known = KnownObjects(view, given["exclude"], radius)
         self.narrows = bool(self._where or self._regions)
+        self.is_everything = not self.narrows and self._known is None
 
     def accepted(self, row_set: RowSet) -> Mask | None:
         """Test rows exactly. None means that all pass."""

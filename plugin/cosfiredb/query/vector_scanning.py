@@ -29,8 +29,7 @@ class AllLeaves:
 
     def __init__(self, view: ReadSnapshot) -> None:
         self._first = view.layout.class_dims
-        width = view.layout.vector_bytes - self._first
-        stored = [own.leaves or leaves.unbounded(own.runs.starts, width) for own in view.segments]
+        stored = [segment.boxes(self._first) for segment in view.segments]
         self.boxes = leaves.joined(stored)
         self.starts, self.stops = (
             np.concatenate([addresses_in(at, own.starts[ends]) for at, own in enumerate(stored)])
@@ -94,24 +93,39 @@ class VectorScanner:
 
     def scan(self, spans: tuple[Indices, Indices], scorer: Scorer, best: Best) -> None:
         """Offer ranges of addresses, as starts and stops that are grouped by segment."""
-        if best.is_full and self.is_compiled:
-            addresses = self._near(*spans, scorer, best.limit)
-        else:
-            addresses = expand(*spans)
+        layout = self._view.layout
+        if not self.is_compiled:
+            self._offer(expand(*spans), scorer, best)
+            return
+        addresses, least = self._near(*spans, scorer, best.limit)
+        if scorer.is_single and not layout.class_dims and scorer.max_distance == layout.bits:
+            best.offer(least, addresses.take)  # The kernel has measured all that counts.
+            return
+        if len(addresses) > (count := 2 * best.need):
+            is_first = least <= np.partition(least, count)[count]
+            self._offer(addresses[is_first], scorer, best)
+            addresses = addresses[~is_first & (least <= best.limit * _ROUNDING)]
+        self._offer(addresses, scorer, best)
+
+    def _offer(self, addresses: Indices, scorer: Scorer, best: Best) -> None:
         for rows in slices(len(addresses), _SCORED_ROWS):
             best.offer(scorer.measure(self._view.grouped(addresses[rows])), addresses[rows].take)
 
-    def _near(self, starts: Indices, stops: Indices, scorer: Scorer, limit: float) -> Indices:
+    def _near(
+        self, starts: Indices, stops: Indices, scorer: Scorer, limit: float
+    ) -> tuple[Indices, NDArray[np.float64]]:
+        """Return the addresses that may be within the limit, and the least that each can score."""
         from cosfiredb.query.kernels import near
 
         assert scorer.vectors is not None
         view, liked = self._view, scorer.vectors[: scorer.liked].astype(np.int16)
         firsts = unpack_addresses(starts)[1]
         lasts, cuts = firsts + (stops - starts), starts.searchsorted(view.first_addresses).tolist()
-        found = [starts[:0]]
+        found, squares = [starts[:0]], [np.empty(0)]
         for index, segment in enumerate(view.segments):
             if (own := slice(cuts[index], cuts[index + 1])).stop > own.start:
                 spans = segment.vectors, firsts[own], lasts[own]
-                row_offsets = near(*spans, liked, view.layout.class_dims, limit * _ROUNDING)
+                row_offsets, more = near(*spans, liked, view.layout.class_dims, limit * _ROUNDING)
                 found.append(addresses_in(index, row_offsets))
-        return np.concatenate(found)
+                squares.append(more)
+        return np.concatenate(found), np.sqrt(np.concatenate(squares))

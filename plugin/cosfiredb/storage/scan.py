@@ -7,7 +7,7 @@ copy, and `stems` and `short_hashes` give the keys of a segment's index of suffi
 """
 
 from cosfiredb.storage.records.identity import Hashes, key_hashes
-from cosfiredb.storage.segments import euclidean, hamming, leaves
+from cosfiredb.storage.segments import euclidean, hamming, indexes, leaves
 from cosfiredb.storage.segments.building import probe_bytes
 from cosfiredb.storage.segments.columns import NULL_BUCKET, StoredColumn
 from cosfiredb.storage.segments.grouping import Runs, class_part
@@ -25,6 +25,7 @@ __all__ = [
     "class_part",
     "euclidean",
     "hamming",
+    "indexes",
     "key_hashes",
     "leaves",
     "probe_bytes",

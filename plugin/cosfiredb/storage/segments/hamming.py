@@ -1,6 +1,6 @@
-"""Everything that FAISS does for us: Hamming distances, the flat index file and IVF training.
+"""Hamming distances, the flat index file and IVF training, all by FAISS.
 
-Queries use only FAISS's single-threaded kernel, from our own threads. Its OpenMP searches do not
+Queries call FAISS with one thread, from threads of our own. Its OpenMP searches do not
 split one query over cores, and hang in a forked child once the parent has used them.
 """
 

@@ -59,6 +59,14 @@ def coordinates(centred: Floats, axes: Floats) -> Floats:
     return np.concatenate([along.swapaxes(-1, -2), lengths[..., None, :]], axis=-2)
 
 
+def coordinates_of(vectors: Vectors, mean: Floats, axes: Floats) -> Floats:
+    """Return the (coordinate, vector) array of any number of vectors in one basis."""
+    points = np.empty((AXES + 1, len(vectors)), np.float32)
+    for piece in slices(len(vectors), _PIECE_ROWS):
+        points[:, piece] = coordinates(vectors[piece] - mean, axes)
+    return points
+
+
 def unbounded(run_starts: Indices, width: int) -> Leaves:
     """Return leaves whose boxes rule nothing out, for a segment that has none of its own."""
     starts = np.union1d(run_starts, np.arange(0, run_starts[-1], LEAF_ROWS))
@@ -91,8 +99,7 @@ def _arrange_runs(vectors: Vectors, first: int, order: Indices, starts: list[int
     rows = order[starts[0] : starts[-1]]
     own = vectors.take(rows, axis=0)[:, first:]
     mean, axes = _basis(own[:: len(rows) // _SAMPLE_ROWS + 1])
-    pieces = slices(len(rows), _PIECE_ROWS)
-    points = np.hstack([coordinates(own[piece] - mean, axes) for piece in pieces])
+    points = coordinates_of(own, mean, axes)
     runs = (np.arange(start, stop) - starts[0] for start, stop in pairwise(starts))
     leaves = [leaf for run in runs for leaf in _split(points, run)]
     within, firsts = np.concatenate(leaves), np.cumsum([0, *map(len, leaves[:-1])])

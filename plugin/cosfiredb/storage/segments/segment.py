@@ -6,6 +6,7 @@ is added, and survives compaction.
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +21,11 @@ from cosfiredb.ranges import Indices, Mask, expand
 from cosfiredb.storage.records.blocks import Get, removals
 from cosfiredb.storage.records.identity import Hashes
 from cosfiredb.storage.records.manifest import SegmentEntry
+from cosfiredb.storage.segments import indexes
 from cosfiredb.storage.segments.arrays import ArrayFile
 from cosfiredb.storage.segments.columns import StoredColumn, Which, arrow_indices
 from cosfiredb.storage.segments.grouping import Runs
-from cosfiredb.storage.segments.leaves import Leaves
+from cosfiredb.storage.segments.leaves import Leaves, unbounded
 from cosfiredb.storage.segments.namesakes import Index, namesake_index
 from cosfiredb.storage.segments.sparse import SparseColumn, open_column
 
@@ -68,6 +70,15 @@ class Segment:
         if self._arrays.get("leaf_starts") is None:
             return None
         return Leaves(*(self._arrays[f"leaf_{name}"] for name in Leaves._fields))
+
+    def boxes(self, first: int) -> Leaves:
+        """Return `leaves` or else ones that rule nothing out, for elements from ``first`` on."""
+        return self.leaves or unbounded(self.runs.starts, self.vectors.shape[1] - first)
+
+    @lazy
+    def flat_index(self) -> Any:
+        """An IndexBinaryFlat with its own copy of the codes, so for small segments only."""
+        return indexes.flat(self.codes)
 
     def verify(self) -> None:
         for file in self.files.values():
