@@ -87,6 +87,29 @@ def test_a_lateral_join_searches_for_each_row(db, sql):
     assert rows.fetchall() == [tuple(row) for row in db.search(id=["s1", "s2"], k=2)["query", "id"]]
 
 
+def test_rows_that_differ_only_in_their_source_are_one_batch(db, sql, monkeypatch):
+    wanted = [
+        (row, id_)
+        for row in range(20)
+        for id_ in db.search(id=f"s{row % 8}", k=1 + row % 2, cone=(0.2, -30, 0.05))["id"]
+    ]
+    calls, search = [], type(db).search
+    monkeypatch.setattr(type(db), "search", lambda *a, **k: calls.append(1) or search(*a, **k))
+    for example in ("id := 's' || n % 8", "ra := n % 8 / 10, dec := -30"):
+        rows = sql.sql(
+            f"select n, hit.id from range(20) rows(n), sources_search({example}, k := 1 + n % 2,"
+            " cone := [0.2, -30, 0.05]) hit order by n, rank"
+        )
+        assert rows.fetchall() == wanted
+    assert len(calls) == 4
+
+
+def test_components_lists_a_galaxy_s_rows(db, sql):
+    db.update({"id": ["s1", "s2"], "object_id": ["s1", "s1"], "n_components": [2, 2]})
+    for components, count in ((False, COUNT - 2), (True, COUNT - 1)):
+        assert len(sql.sql(f"from sources_search('s0', 999, components := {components})")) == count
+
+
 def test_the_view_follows_commits_and_outlives_the_handle(db, sql):
     def count(query):
         return sql.sql(f"select count(*) from {query}").fetchall()[0][0]

@@ -1,7 +1,9 @@
 """A database in DuckDB: its records as a view, and its similarity search as a table macro."""
 
+import math
 import os
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import nullcontext, suppress
 from functools import partial
@@ -52,6 +54,7 @@ _ARGUMENTS = {
 # Python's names for these are reserved words in SQL.
 _IN_PYTHON = {"filter": "where", "likes": "like", "unlikes": "unlike", "skip": "offset"}
 _EXAMPLES = {"id", "position", "image", "code", "like"}
+_BATCHED_HITS = 4000  # DuckDB sends 2,048 calls at a time, whose hits must fit in one result
 
 
 def register(
@@ -111,6 +114,37 @@ def register(
     )
 
 
+def _arguments(call: dict[str, Any], may_read_files: bool) -> dict[str, Any]:
+    """Return a call of the macro as the arguments of `Database.search`."""
+    given = {_IN_PYTHON.get(key, key): arg for key, arg in call.items() if arg is not None}
+    if not may_read_files and given.keys() & {"image", "moc"}:
+        raise QueryError("This connection may not open files. Set enable_external_access.")
+    ra, dec = given.pop("ra", None), given.pop("dec", None)
+    if ra is not None and dec is not None:
+        if "position" in given:
+            raise QueryError("There are two positions. Give position, or ra and dec.")
+        given["position"] = (ra, dec)
+    return given
+
+
+def _batched(given: dict[str, Any]) -> str | None:
+    """Return the argument in which a call may differ from the others of a batch, if any."""
+    examples = given.keys() & {*_EXAMPLES, "unlike"}
+    is_small = given.get("k", 0 if "max_distance" not in given else math.inf) <= _BATCHED_HITS
+    is_stored = examples == {"id"} or (len(examples) == 1 and type(given.get("position")) is tuple)
+    return examples.pop() if is_small and is_stored else None
+
+
+def _alike(calls: list[dict[str, Any]]) -> Iterable[list[int]]:
+    """Number the calls of each batch. As everywhere in SQL, a NULL query matches nothing."""
+    batches: defaultdict[object, list[int]] = defaultdict(list)
+    for row, given in enumerate(calls):
+        if given.keys() & _EXAMPLES:
+            name = _batched(given)
+            batches[repr(given | {name: None}) if name else row].append(row)
+    return batches.values()
+
+
 class _Source:
     """Answers DuckDB's calls, with the columns that the database had when it was registered."""
 
@@ -140,27 +174,41 @@ class _Source:
 
     def search(self, calls: pa.ChunkedArray, may_read_files: pa.ChunkedArray) -> pa.Array:
         """Return a list of hits for each call. A lateral join makes one call a row."""
+        asked = [_arguments(call, may_read_files[0].as_py()) for call in calls.to_pylist()]
+        found = [self.hit_schema.empty_table()] * len(asked)
         with self._lend() as db:
-            found = [self._hits(db, call, may_read_files[0].as_py()) for call in calls.to_pylist()]
+            for rows in _alike(asked):
+                for row, hits in zip(
+                    rows, self._each(db, [asked[row] for row in rows]), strict=True
+                ):
+                    found[row] = hits
         columns = [column.combine_chunks() for column in pa.concat_tables(found).columns]
         structs = pa.StructArray.from_arrays(columns, fields=self.hit_schema)
         return pa.ListArray.from_arrays([0, *accumulate(map(len, found))], structs)
 
-    def _hits(self, db: Database, call: dict[str, Any], may_read_files: bool) -> pa.Table:
-        given = {_IN_PYTHON.get(key, key): arg for key, arg in call.items() if arg is not None}
-        if not may_read_files and given.keys() & {"image", "moc"}:
-            raise QueryError("This connection may not open files. Set enable_external_access.")
-        ra, dec = given.pop("ra", None), given.pop("dec", None)
-        if ra is not None and dec is not None:
-            if "position" in given:
-                raise QueryError("There are two positions. Give position, or ra and dec.")
-            given["position"] = (ra, dec)
-        if not given.keys() & _EXAMPLES:  # As everywhere in SQL, NULL matches nothing.
-            return self.hit_schema.empty_table()
+    def _each(self, db: Database, calls: list[dict[str, Any]]) -> list[pa.Table]:
+        """Answer calls that `_alike` has put together, as one batch."""
+        if len(calls) == 1:
+            return [self._hits(db, calls[0])[0]]
+        name = _batched(calls[0])
+        assert name is not None
+        wanted = list(dict.fromkeys(call[name] for call in calls))
+        hits, queries = self._hits(db, calls[0] | {name: wanted})
+        if len(set(queries)) < len(queries):  # The hits of two queries have the same name.
+            return [self._hits(db, call)[0] for call in calls]
+        counts = Counter(hits["query"].to_pylist())
+        ends = accumulate(counts[query] for query in queries)
+        pieces = [hits[end - counts[query] : end] for query, end in zip(queries, ends, strict=True)]
+        by_example = dict(zip(wanted, pieces, strict=True))
+        return [by_example[call[name]] for call in calls]
+
+    def _hits(self, db: Database, given: dict[str, Any]) -> tuple[pa.Table, list[str]]:
+        """Return the hits of one search, and the names of its queries."""
         hits = db.search(**given, columns=self._schema.names)
         if skipped := hits.meta["skipped"]:
             raise QueryError(next(iter(skipped.values())))  # SQL has nowhere to put a warning.
-        return self._conformed(to_arrow(hits), self.hit_schema)
+        queries = [about["query"] for about in hits.meta["queries"]]
+        return self._conformed(to_arrow(hits), self.hit_schema), queries
 
     def _conformed(self, table: pa.Table, schema: pa.Schema) -> pa.Table:
         for field in schema:
