@@ -7,7 +7,7 @@ survey "sim". ``source_id`` is the id of one of them, and "source.fits" is a cut
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
@@ -49,6 +49,7 @@ from cosfiredb.ranges import Indices
 from cosfiredb.storage import Derive, Findings, OnConflict, ReadSnapshot, Store, Transaction
 
 if TYPE_CHECKING:
+    from cosfiredb.discovery.samples.lists import Project
     from cosfiredb.encoders.model import Encoded, Model
     from cosfiredb.originals.cutouts import Cutouts
     from cosfiredb.originals.finding import Folders
@@ -908,6 +909,105 @@ class Database:
         """
         page = Page(top, 0, distinct_arcsec, columns, components)
         return self._discovery.by_interest(project, page, True, keep_flagged, filters).attach(self)
+
+    # Samples
+
+    def sample(
+        self,
+        project: str = DEFAULT_PROJECT,
+        top: int | None = None,
+        purity: float | None = None,
+        *,
+        columns: Iterable[str] | None = None,
+        **filters: Unpack[Filters],
+    ) -> "Results":
+        """List galaxies by the probability that they are a project's members, scored 4 or 5.
+
+        Parameters
+        ----------
+        top, purity
+            List this many, or as many as have this mean probability. With neither, list all.
+
+        Returns
+        -------
+        astropy.table.Table
+            rank, id, ra, dec, probability, given, survey and the catalogue's columns. Its ``meta``
+            has the method and, after an `audit`, the purity and completeness.
+
+        Raises
+        ------
+        NotFoundError
+            If the project has no labels.
+        QueryError
+            If it has no member, or both cuts are given.
+
+        Examples
+        --------
+        >>> _ = db.label({source_id: 5}, project="rings")
+        >>> float(db.sample("rings", top=5)["probability"][0])
+        1.0
+        """
+        from cosfiredb.discovery.samples.audits import sample
+
+        with self._project(project, filters) as learnt:
+            return sample(learnt, top, purity, columns).attach(self)
+
+    def sample_next(
+        self,
+        project: str = DEFAULT_PROJECT,
+        *,
+        top: int = 10,
+        columns: Iterable[str] | None = None,
+        **filters: Unpack[Filters],
+    ) -> "Results":
+        """Propose the galaxies whose labels would teach `sample` most, in a table like its own.
+
+        ``meta["settled"]`` says whether more labels have stopped helping.
+
+        Examples
+        --------
+        >>> _ = db.label({source_id: 5}, project="rings")
+        >>> db.sample_next("rings", top=3).meta["settled"]
+        False
+        """
+        with self._project(project, filters) as learnt:
+            return learnt.proposals(top, columns).attach(self)
+
+    def audit(
+        self,
+        project: str = DEFAULT_PROJECT,
+        count: int = 100,
+        top: int | None = None,
+        purity: float | None = None,
+        *,
+        columns: Iterable[str] | None = None,
+        **filters: Unpack[Filters],
+    ) -> "Results":
+        """Draw ``count`` random galaxies to judge with `label`, and store the draw.
+
+        Their labels never train. Once all have one, `sample` gives its purity and completeness.
+        The other arguments and the errors are those of `sample`. With no cut, the draw suits a
+        list of the expected number of members.
+
+        Examples
+        --------
+        >>> _ = db.label({source_id: 5}, project="rings")
+        >>> drawn = db.audit("rings", 8, top=5)
+        >>> _ = db.label(dict.fromkeys(drawn["id"], 1), project="rings")
+        >>> db.sample("rings", top=5).meta["purity"]
+        0.2
+        """
+        from cosfiredb.discovery.samples.audits import draw_audit
+
+        with self.batch() as batch, self._project(project, filters) as learnt:
+            return draw_audit(batch, learnt, count, top, purity, columns).attach(self)
+
+    @contextmanager
+    def _project(self, name: str, filters: Filters) -> Iterator["Project"]:
+        from cosfiredb.discovery.samples.lists import Project
+
+        with self._store.view().diagnosing():
+            yield Project(self._store, name, filters)
 
     # Writing
 

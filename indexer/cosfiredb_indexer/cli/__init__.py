@@ -26,6 +26,7 @@ VERBS = {
     "explain": "Draw the filters that two sources share.",
     "anomalies": "Rank sources by how unusual they are.",
     "label": "Score sources, and let the ranking learn from it.",
+    "sample": "List one kind of galaxy, with probabilities and an audit.",
     "export": "Write a database's records to a file.",
     "cutouts": "Cut a table's sources from their images, as FITS files.",
     "serve": "Serve a database over HTTP, with a web page.",

@@ -19,7 +19,14 @@ from cosfiredb_indexer.service.limits import Limits
 from cosfiredb_indexer.service.metrics import Metrics
 from cosfiredb_indexer.service.openapi import describe
 from cosfiredb_indexer.service.privacy import is_private
-from cosfiredb_indexer.service.routes import anomalies, cone_search, search, sources, status
+from cosfiredb_indexer.service.routes import (
+    anomalies,
+    cone_search,
+    samples,
+    search,
+    sources,
+    status,
+)
 
 _WEB = Path(__file__).parent / "web"
 
@@ -73,7 +80,7 @@ def create_app(
     )
     app.state.access, app.state.limits = access, follower.limits
     app.add_middleware(Gate, access=access, metrics=metrics, page=_WEB / "index.html")
-    for module in (search, sources, anomalies, cone_search):
+    for module in (search, sources, anomalies, samples, cone_search):
         for route in module.ROUTES:
             endpoints.add(app, route)
     status.add_routes(app, follower, access, metrics, endpoints)

@@ -76,6 +76,7 @@ def ordinary_neighbours(scores: Scores, queries: Indices, k: int, components: bo
         addresses = addresses[values <= np.percentile(values, ORDINARY_PERCENTILE)]
     addresses = addresses[stored_flags(view.split(addresses)) == 0]
     nearest = nearest_addresses(view, queries, addresses, k + 1)[1]
+    k = k if components else min(k, nearest.shape[1] - 1)  # so that each query has as many
     owners, found = np.arange(len(queries)).repeat(nearest.shape[1]), nearest.ravel()
     is_other = galaxy_keys(view.split(found)) != galaxy_keys(asked)[owners]
     owners, found = owners[is_other], found[is_other]

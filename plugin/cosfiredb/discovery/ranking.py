@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cosfiredb.discovery.flags import flag_column
+from cosfiredb.discovery.flags import Reals, flag_column
 from cosfiredb.discovery.neighbours import distance_to_nearest
 from cosfiredb.discovery.repeats import first_of_each_object
 from cosfiredb.discovery.scores import Scores
@@ -49,7 +49,7 @@ class Page:
         return end
 
 
-def best_rows(view: ReadSnapshot, addresses: Indices, values: Floats, count: int) -> Indices:
+def best_rows(view: ReadSnapshot, addresses: Indices, values: Reals, count: int) -> Indices:
     """Return the rows of the ``count`` highest values, in order. Key hashes break ties."""
     rows = np.arange(len(values))
     if count < len(values):

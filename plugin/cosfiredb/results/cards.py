@@ -23,7 +23,7 @@ _ORDINARY = 5
 _RANKING_TITLES = {"interest": "The most interesting sources", "suggestions": "Sources to label"}
 _CARD_COLUMNS = (
     *("id", "survey", "rank", "dissimilarity", "distance", "score", "likely_class", "label"),
-    *("flux_mjy", "size_arcsec", "ra", "dec", "percentile", "given", "flag"),
+    *("flux_mjy", "size_arcsec", "ra", "dec", "percentile", "given", "flag", "probability"),
 )
 
 

@@ -54,6 +54,7 @@ class Card:
         is_placed = isinstance(ra, int | float) and isinstance(dec, int | float)
         lines = [
             [self._text("distance", "distance {}"), self._text("score", "score {}")],
+            [self._text("probability", "probability {}")],
             [self._percentile, self._text("given", "given {}") if "score" in self.record else ""],
             [
                 self._text("likely_class", "likely {}"),

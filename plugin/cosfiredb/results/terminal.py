@@ -12,7 +12,7 @@ NULL = "--"
 _NARROW = 96
 _LONGEST_TEXT = 40
 _IDENTITY = ("query", "rank", "id", "survey")
-_MEASURES = ("distance", "dissimilarity", "score", "given", "percentile")
+_MEASURES = ("distance", "dissimilarity", "score", "probability", "given", "percentile")
 # After those, the most useful first.
 _USUAL = ("likely_class", "flux_mjy", "ra", "dec", "size_arcsec", "label")
 

@@ -215,7 +215,7 @@ def projects(served: Served, arguments: Arguments) -> Response:
 
 
 @contextmanager
-def _writer(served: Served) -> Iterator[Database]:
+def writing(served: Served) -> Iterator[Database]:
     """Hold the writer's lock for one commit, so that a daemon can run beside the server."""
     with cosfiredb.open(served.db.path, "w", wait_s=WRITER_WAIT_S) as db:
         if not served.db.is_at_path():
@@ -231,7 +231,7 @@ def label(served: Served, arguments: Labelling) -> Response:
     if len({one.survey is None for one in arguments.labels}) != 1:
         raise QueryError("Give at least one label, and a survey with all of them or with none.")
     scores = [one.model_dump(exclude_none=True) for one in arguments.labels]
-    with _writer(served) as db:
+    with writing(served) as db:
         return json_reply({"labelled": db.label(scores, project=arguments.project)})
 
 
@@ -241,7 +241,7 @@ def unlabel(served: Served, arguments: Unlabelling) -> Response:
     It needs a writable server and the token.
     """
     ids = served.ids(arguments.id, arguments.survey)
-    with _writer(served) as db:
+    with writing(served) as db:
         removed = db.unlabel(ids, project=arguments.project, survey=arguments.survey)
     return json_reply({"removed": removed})
 

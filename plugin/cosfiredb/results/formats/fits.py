@@ -82,6 +82,10 @@ def _header(table: Measured, forms: list[str]) -> bytes:
     for key, (keyword, comment) in _KEYWORDS.items():
         if key in facts:
             header[keyword] = (facts[key], comment)
+    if "cut" in facts:  # A sample's whole method goes with it.
+        for key in sorted(facts.keys() - _KEYWORDS.keys()):
+            value = facts[key]
+            header[f"HIERARCH {key.upper()}"] = escaped(value) if isinstance(value, str) else value
     return bytes(header.tostring(), "ascii")
 
 
