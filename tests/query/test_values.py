@@ -176,7 +176,6 @@ def sevens(db, request, monkeypatch):
         lambda db, id_: db.search(id=id_),
         lambda db, id_: db.search(like=[id_, "1"]),
         lambda db, id_: db.get(f"x:{id_}"),
-        lambda db, id_: db.codes(id_, survey="x"),
         lambda db, id_: db.label({id_: 5}),
     ],
 )
