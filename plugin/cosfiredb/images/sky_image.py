@@ -1,6 +1,5 @@
 """An open image, and the cutouts taken from it."""
 
-import dataclasses
 import functools
 import math
 from collections.abc import Mapping
@@ -166,33 +165,30 @@ class SkyImage:
         `members` has a row for each component of the galaxy there: its (x, y) from `to_pixels`,
         and its major axis in arcsec or NaN.
         """
-        if members is not None:
-            cutout = self.cut(x, y, side_px, size_arcsec=size_arcsec)
-            return dataclasses.replace(cutout, members=self._members(x, y, members))
         if not 0 < side_px <= MAX_CUTOUT_PX:
             raise LimitError(f"A cutout's side is 1 to {MAX_CUTOUT_PX} pixels, not {side_px}.")
         if not math.isfinite(x + y):
             raise InputError(f"The position is off the projection of {self.name}.")
         grid = self._grid_at(x, y)
         x, y = grid.flipped(self._plane, x, y)
+        offsets = None if members is None else self._offsets(grid, x, y, members)
         if grid.stretch is not None:
             pixels = grid.resample(self._plane, x, y, side_px, side_px)
-            return self._cutout(grid, pixels, None, size_arcsec)
+            return self._cutout(grid, pixels, None, size_arcsec, offsets)
         # The nudge keeps a position on a pixel's edge from rounding either way by chance.
         left, bottom = (math.floor(at + 0.500001) - side_px // 2 for at in (x, y))
         pixels = grid.window(self._plane, left, bottom, side_px, side_px)
-        return self._cutout(grid, pixels, (x - left, y - bottom), size_arcsec)
+        return self._cutout(grid, pixels, (x - left, y - bottom), size_arcsec, offsets)
 
-    def _members(self, x: float, y: float, members: ArrayLike) -> Degrees:
+    def _offsets(self, grid: PixelGrid, x: float, y: float, members: ArrayLike) -> Degrees:
+        """Return members as a `Cutout` has them, from a position on the flipped plane."""
         rows = np.array(members, np.float64).reshape(-1, 3)
-        grid = self._grid_at(x, y)
-        offsets = np.array([grid.flipped(self._plane, *row[:2]) for row in rows.tolist()]).reshape(
-            -1, 2
-        )
-        offsets = (offsets - grid.flipped(self._plane, x, y)).T
+        for at, (own_x, own_y, major_arcsec) in enumerate(rows.tolist()):
+            own_x, own_y = grid.flipped(self._plane, own_x, own_y)
+            rows[at] = own_x - x, own_y - y, major_arcsec / (self.pixel_arcsec or math.nan)
         if grid.stretch is not None:
-            offsets = np.linalg.solve(grid.stretch[::-1, ::-1], offsets)
-        return np.column_stack([*offsets, rows[:, 2] / (self.pixel_arcsec or math.nan)])
+            rows[:, :2] = np.linalg.solve(grid.stretch[::-1, ::-1], rows[:, :2].T).T
+        return rows
 
     def whole(self, *, size_arcsec: float | None = None) -> Cutout:
         """The image as one source, centred on the middle of the array."""
@@ -224,12 +220,15 @@ class SkyImage:
         pixels: Pixels,
         centre: tuple[float, float] | None,
         size_arcsec: float | None,
+        members: Degrees | None = None,
     ) -> Cutout:
         size_px = None
         if size_arcsec is not None and 0 < size_arcsec < math.inf and self.pixel_arcsec:
             size_px = float(size_arcsec) / self.pixel_arcsec
         ratio, angle = self._beam.shape_on(grid.steps_deg) if self._beam else (1.0, 0.0)
-        return Cutout(pixels, centre, self.beam_px, size_px, self.is_picture, ratio, angle)
+        return Cutout(
+            pixels, centre, self.beam_px, size_px, self.is_picture, ratio, angle, members=members
+        )
 
     def close(self) -> None:
         self._plane.close()
