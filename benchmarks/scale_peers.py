@@ -7,6 +7,7 @@ from typing import Any
 import faiss
 import numpy as np
 import pyarrow as pa
+import usearch.compiled
 import usearch.index
 from numpy.typing import NDArray
 
@@ -72,7 +73,7 @@ class Peers:
 
     def usearch(self, vector: Vectors, k: int) -> NDArray[np.float32]:
         """Like `exact`, by USearch, on as many threads as FAISS has been given."""
-        metric, threads = usearch.index.MetricKind.L2sq, faiss.omp_get_max_threads()
+        metric, threads = usearch.compiled.MetricKind.L2sq, faiss.omp_get_max_threads()
         found = usearch.index.search(self._vectors, vector, k, metric, exact=True, threads=threads)
         return np.asarray(found.distances)
 

@@ -133,8 +133,9 @@ def create(
             raise ModelError(
                 f"The model makes {model.layout.bits} bits, not {bits}. Leave bits out."
             )
-        poor_match = getattr(model, "poor_match_dissimilarity", None)
-        wanted = Manifest(model.layout, model.fingerprint, poor_match=poor_match)
+        wanted = Manifest(
+            model.layout, model.fingerprint, poor_match=model.poor_match_dissimilarity
+        )
     elif bits is not None:
         wanted = Manifest(_own_layout(bits, class_bits, vector_bytes, class_dims, shape_unit), None)
     if is_new and wanted:

@@ -1,15 +1,11 @@
 """Default searches give what brute force by dissimilarity gives, however the rows are stored."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import cosfiredb
 from cosfiredb.query import planning, vector_scanning
 from cosfiredb.sky import separation_deg
-from cosfiredb.storage import Store
-from cosfiredb.storage.draft import Draft
 from cosfiredb.storage.segments import building, leaves
 from tests.storage.helpers import key_hash, sources
 
@@ -163,13 +159,11 @@ def test_recall_is_measured_in_the_order_of_the_hits(tmp_path):
 
 
 def test_a_poor_best_match_is_noted(tmp_path):
-    vectors = np.array([[0], [3], [90]], np.int8)
-    with cosfiredb.create(tmp_path / "db", bits=8, vector_bytes=1) as db:
-        db.add({"id": ["a", "b", "odd"]}, codes=np.zeros((3, 1), np.uint8), vectors=vectors)
-    store = Store(tmp_path / "db", writable=True, wait_s=0)
-    with store.writing, Draft(store) as draft:
-        draft.manifest = replace(draft.manifest, poor_match=20.0)
-    store.close()
+    with cosfiredb.create(tmp_path / "db") as db:
+        vectors = np.zeros((3, db.layout.vector_bytes), np.int8)
+        vectors[1, 0], vectors[2] = 3, 100
+        arrays = {"codes": np.zeros((3, db.layout.bits // 8), np.uint8), "vectors": vectors}
+        db.add({"id": ["a", "b", "odd"]}, **arrays, fingerprint=db.fingerprint)
     with cosfiredb.open(tmp_path / "db") as db:
         (note,) = db.search(id=["a", "odd"]).meta["notes"]
         assert "like odd: even the best hit is a poor match" in note

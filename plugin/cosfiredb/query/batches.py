@@ -28,7 +28,7 @@ _SHARES_OF_THE_LIMIT = (0.6, np.inf)  # the nearer leaves go first, to lower it 
 def _in_order(found: Candidates, need: int) -> Candidates:
     """Sort (query, candidate) arrays along each query, and keep the best ``need``."""
     order = np.lexsort((found.hashes, found.scores))[:, :need]
-    return Candidates(*(np.take_along_axis(array, order, 1) for array in found))
+    return Candidates._make(np.take_along_axis(array, order, 1) for array in found)
 
 
 def _for_each_query(found: Candidates) -> list[Candidates]:

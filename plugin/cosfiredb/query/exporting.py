@@ -15,7 +15,7 @@ _PIECE_ROWS = 1 << 18
 class FaissIndex(NamedTuple):
     """A FAISS binary index, and the id of the source that each of its labels stands for."""
 
-    index: Any  # type: ignore[assignment]
+    index: Any
     ids: NDArray[np.object_]
 
 

@@ -89,15 +89,24 @@ def members(row_set: RowSet) -> tuple[Indices, Indices]:
     return np.concatenate(which)[order], np.concatenate(addresses)[order]
 
 
-def yields_to_main(row_set: RowSet, accepted: Callable[[RowSet], Mask | None]) -> Mask:
-    """Say which rows have another row as their main row, and one that ``accepted`` passes."""
-    mains = main_addresses(row_set)
-    yields: Mask = (mains != row_set.addresses) & (mains != MISSING)
-    if yields.any() and (passes := accepted(row_set.view.split(mains[yields]))) is not None:
-        yields[yields] = passes
-    return yields
+def has_main_row(
+    view: ReadSnapshot, keys: Hashes, accepted: Callable[[RowSet], Mask | None]
+) -> Mask:
+    """Say which of some `galaxy_keys` have a main row that ``accepted`` passes."""
+    order, addresses = keys.argsort(), np.full(len(keys), MISSING)
+    tops = (keys[order] >> np.uint64(32)).astype(np.uint32)
+    for number, segment in enumerate(view.segments):
+        which, row_offsets = segment.holding(tops)
+        is_main = (segment.hashes[row_offsets] == keys[order[which]]) & ~segment.is_dead(
+            row_offsets
+        )
+        addresses[order[which[is_main]]] = addresses_in(number, row_offsets[is_main])
+    found: Mask = addresses != MISSING
+    if found.any() and (passes := accepted(view.split(addresses[found]))) is not None:
+        found[found] = passes
+    return found
 
 
-def first_of_each(keys: Hashes) -> Indices:
+def first_of_each(keys: Hashes | Indices) -> Indices:
     """Return where each galaxy first appears among some `galaxy_keys`, in rising order."""
     return np.sort(np.unique(keys, return_index=True)[1])

@@ -16,12 +16,14 @@ from cosfiredb.codes import MAX_VECTOR_BYTES, Vectors
 from cosfiredb.compiled import kernel
 from cosfiredb.ranges import Indices
 
+Floats = NDArray[np.float32]
+
 
 def _lanes(bits: int, count: int) -> Any:
     return ir.VectorType(ir.IntType(bits), count)
 
 
-@intrinsic  # type: ignore[misc]
+@intrinsic  # type: ignore[untyped-decorator]
 def _full_squares(_: Any, vectors: Any, row: Any, queries: Any, number: Any, mask: Any) -> Any:
     """Sum the masked squared gaps between two rows of the greatest length, in a few instructions.
 
@@ -44,6 +46,21 @@ def _full_squares(_: Any, vectors: Any, row: Any, queries: Any, number: Any, mas
         return builder.call(total, [builder.mul(gaps, gaps)])
 
     return types.int32(vectors, types.int64, queries, types.int64, mask), generate
+
+
+@kernel
+def box_squares(points: Floats, counts: Indices, lows: Floats, highs: Floats) -> Floats:
+    """Return each box's squared distance from the (basis, coordinate) point of its basis."""
+    squares, stop = np.zeros(lows.shape[1], np.float32), 0
+    for basis in range(len(counts)):
+        start, stop = stop, stop + counts[basis]
+        own = squares[start:stop]
+        for axis in range(len(lows)):
+            point, low, high = points[basis, axis], lows[axis, start:stop], highs[axis, start:stop]
+            for leaf in range(len(own)):
+                gap = max(max(low[leaf] - point, point - high[leaf]), np.float32(0))
+                own[leaf] += gap * gap
+    return squares
 
 
 @kernel

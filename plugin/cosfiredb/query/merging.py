@@ -31,6 +31,9 @@ class Candidates(NamedTuple):
         return self.take(early.nonzero()[0])
 
 
+_NONE = Candidates(np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.uint64))
+
+
 def _joined(parts: Sequence[Candidates]) -> Candidates:
     return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -62,7 +65,7 @@ class Best:
         self._selection, self.need, self.limit = selection, need, limit
         self._last = limit, np.uint64(2**64 - 1)
         self._lock = threading.Lock()
-        self.found = [Candidates(*(np.empty(0, kind) for kind in (np.int64, np.int32, np.uint64)))]
+        self.found = [_NONE]
         self._unsorted = 0
         self.is_full = False
 

@@ -32,6 +32,7 @@ _SAMPLE_ROWS = 400
 _GATHER_ROWS = 1 << 14
 _RERANKED_ROWS = 1 << 14
 _VECTOR_TASK_ROWS = 1 << 17
+_ROWS_A_JUMP = 3  # this many vectors are read in the time that it takes to reach another range
 _PARALLEL_ROWS = 1 << 18
 _LEAVES_SKIP = 16  # a search reads about one vector in this many
 _LEAST_PASSING_FOR_IVF = 0.1
@@ -160,17 +161,17 @@ class Plan:
         """Share some ranges of addresses, of about one length, among the cores."""
         rows = int((stops - starts).sum()) * len(scorer.codes)
         self._vectors.expect(rows)
-        parts = slices(len(starts), max(len(starts) * _VECTOR_TASK_ROWS // max(rows, 1), 1))
+        count = round((rows + _ROWS_A_JUMP * len(starts)) / _VECTOR_TASK_ROWS)
+        parts = slices(len(starts), max(-(-len(starts) // max(count, 1)), 1))
         work = partial(self._vectors.scan, scorer=scorer, best=best)
-        tasks = [(starts[part], stops[part]) for part in parts]
-        share(work, tasks, worthwhile=rows > _PARALLEL_ROWS)
+        share(work, [(starts[part], stops[part]) for part in parts])
 
     def _scan_vectors(self, runs: Indices, scorer: Scorer, best: Best) -> None:
         """Scan the nearest leaves first, in growing stages, skipping those that cannot compete."""
         leaves, wanted = AllLeaves.of(self._view), np.zeros(len(AllRuns.of(self._view).sizes), bool)
         wanted[runs] = True
         left, rows = wanted.take(leaves.runs).nonzero()[0], max(VECTOR_SEED_ROWS, 2 * best.need)
-        bounds = leaves.bounds(scorer)
+        bounds = leaves.bounds(scorer, compiled=self._vectors.is_compiled)
         while len(left := left[bounds.take(left) <= best.limit]):
             chosen, left = leaves.nearest(left, bounds, rows)
             starts, stops = leaves.starts.take(chosen), leaves.stops.take(chosen)

@@ -14,7 +14,7 @@ import numpy as np
 from cosfiredb.columns.schema import Column
 from cosfiredb.errors import LimitError, QueryError
 from cosfiredb.query.exclusion import distinct
-from cosfiredb.query.galaxies import first_of_each, galaxy_keys, has_galaxies, yields_to_main
+from cosfiredb.query.galaxies import first_of_each, galaxy_keys, has_galaxies, has_main_row
 from cosfiredb.query.merging import Candidates
 from cosfiredb.query.planning import Plan
 from cosfiredb.query.scoring import Example, Scorer
@@ -94,8 +94,7 @@ def _once_each(selection: Selection, found: Candidates, keys: Hashes) -> Candida
     if not len(unknown):
         return found.take(keep)
     unknown = unknown[first_of_each(keys[unknown])]
-    row_set = selection.view.split(found.addresses[unknown])
-    keep[unknown] = ~yields_to_main(row_set, selection.accepted)
+    keep[unknown] = ~has_main_row(selection.view, keys[unknown], selection.accepted)
     return found.take(keep)
 
 

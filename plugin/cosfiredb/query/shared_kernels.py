@@ -24,7 +24,7 @@ _TILE_ROWS, _PAIRS, _LANES = 128, MAX_VECTOR_BYTES // 2, 16
 _FAR = 2**30  # no sum of squares comes near
 
 
-@intrinsic  # type: ignore[misc]
+@intrinsic  # type: ignore[untyped-decorator]
 def _tile_sums(
     _: Any, tiles: Any, norms: Any, pairs: Any, most: Any, sums: Any, tile: Any, query: Any
 ) -> Any:

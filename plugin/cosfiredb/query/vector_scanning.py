@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cosfiredb.query.merging import Best
 from cosfiredb.query.scanning import AllRuns
-from cosfiredb.query.scoring import Scorer, combined
+from cosfiredb.query.scoring import Scorer, Scores, combined
 from cosfiredb.ranges import Indices, expand, slices
 from cosfiredb.storage import ReadSnapshot, addresses_in, unpack_addresses
 from cosfiredb.storage.scan import leaves
@@ -46,10 +46,11 @@ class AllLeaves:
         found: AllLeaves = view.derived["leaves"]
         return found
 
-    def bounds(self, scorer: Scorer) -> NDArray[np.float32]:
+    def bounds(self, scorer: Scorer, *, compiled: bool) -> Scores:
         """Return a number for each leaf that no row of it scores below."""
         assert scorer.vectors is not None
-        return combined(map(self._bounds_from, scorer.vectors[: scorer.liked, self._first :]))
+        liked = scorer.vectors[: scorer.liked, self._first :]
+        return combined(np.sqrt(self._squares(own, compiled)) for own in liked) - leaves.ROUNDING
 
     def nearest(
         self, left: Indices, bounds: NDArray[np.float32], rows: int
@@ -62,16 +63,16 @@ class AllLeaves:
         is_near[(bounds.take(left) + self._lateness.take(left)).argpartition(count)[:count]] = True
         return left[is_near], left[~is_near]
 
-    def _bounds_from(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
+    def _squares(self, vector: NDArray[np.float32], compiled: bool) -> NDArray[np.float32]:
         boxes = self.boxes
-        points = leaves.coordinates((vector - boxes.means)[:, None], boxes.axes)[:, :, 0].T
-        squares = np.zeros(len(self.starts), np.float32)
-        for point, low, high in zip(points, boxes.lows, boxes.highs, strict=True):
-            point = point.repeat(boxes.counts)
-            point -= np.minimum(np.maximum(point, low), high)
-            point *= point
-            squares += point
-        return np.sqrt(squares) - np.float32(leaves.ROUNDING)
+        points = leaves.coordinates((vector - boxes.means)[:, None], boxes.axes)[:, :, 0]
+        if compiled:
+            from cosfiredb.query.kernels import box_squares
+
+            return box_squares(points, boxes.counts, boxes.lows, boxes.highs)
+        points = points.T.repeat(boxes.counts, axis=1)
+        points -= points.clip(boxes.lows, boxes.highs)
+        return np.asarray(np.einsum("ij,ij->j", points, points))
 
 
 class VectorScanner:
