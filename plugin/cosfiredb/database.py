@@ -21,6 +21,7 @@ from cosfiredb.codes import CodeLayout, Codes, Vectors
 from cosfiredb.columns.schema import Column
 from cosfiredb.columns.tables import read_columns
 from cosfiredb.discovery import labels as stored_labels
+from cosfiredb.discovery.kinds.examples import kind_examples, list_kinds, previews
 from cosfiredb.discovery.labels import DEFAULT_PROJECT
 from cosfiredb.discovery.lookup import Anomaly, look_up
 from cosfiredb.discovery.methods import Discovery
@@ -49,6 +50,7 @@ from cosfiredb.ranges import Indices
 from cosfiredb.storage import Derive, Findings, OnConflict, ReadSnapshot, Store, Transaction
 
 if TYPE_CHECKING:
+    from cosfiredb.discovery.atlas.table import Atlas
     from cosfiredb.discovery.samples.lists import Project
     from cosfiredb.encoders.model import Encoded, Model
     from cosfiredb.originals.cutouts import Cutouts
@@ -235,6 +237,7 @@ class Database:
         vector: ArrayLike | None = None,
         like: Any = None,
         unlike: Any = None,
+        kind: Any = None,
         k: int | None = None,
         offset: int = 0,
         max_distance: int | None = None,
@@ -265,6 +268,9 @@ class Database:
             hits. ``vector`` goes with ``code``.
         like, unlike
             Ids and images that together make one query. Text is always an id.
+        kind
+            The name of a project, or of a built-in kind such as "wide-angle tail", whose examples
+            are simulated. `kinds` lists them. It may go with ``like`` and ``unlike``.
         k, offset
             The page of hits to return, for each query. ``k`` is 10, or all within ``max_distance``.
         max_distance
@@ -319,10 +325,71 @@ class Database:
         reading |= {"beam_arcsec": beam_arcsec, "beam_px": beam_px}
         with self._current().diagnosing() as view:
             read = ExampleReader(view, lambda: self.model, id_survey, match_radius_arcsec, reading)
+            named = None if kind is None else kind_examples(kind, read, self._opened)
             hits = requests.search(
-                read, options, columns, filters, like=like, unlike=unlike, **query
+                read, options, columns, filters, like=like, unlike=unlike, kind=named, **query
             )
-            return hits.attach(self, read.previews())
+            return hits.attach(self, previews(read, named))
+
+    def kinds(self) -> list[dict[str, Any]]:
+        """List what ``search(kind=...)`` takes: name, description, spellings and simulated.
+
+        Examples
+        --------
+        >>> db.kinds()[0]["name"], db.search(kind="WAT").meta["simulated_examples"]
+        ('wide-angle tail', True)
+        """
+        return list_kinds(self._opened, has_model=self.fingerprint is not None)
+
+    def atlas(
+        self,
+        groups: int | None = None,
+        *,
+        seed: int | None = None,
+        base: Any = None,
+        components: bool = False,
+        columns: Iterable[str] | None = (),
+        report: Report = report_nothing,
+        **filters: Unpack[Filters],
+    ) -> "Atlas":
+        """Map the shapes of the galaxies that pass the filters, and put them in groups.
+
+        Parameters
+        ----------
+        groups, seed
+            How many groups to make, from 1 to 200, and which random draw. They are 20 and 0 by
+            default. The same sources and seed give the same atlas.
+        base
+            An earlier atlas, or the picture, page or table that it was saved as. Its map and its
+            groups' numbers are kept, and sources that it did not have are placed on it.
+        components
+            List every row of a galaxy. Counts and typical members still take it once.
+
+        Returns
+        -------
+        Atlas
+            An astropy table of id, group, x, y, ra, dec, landmark and survey, which can also
+            describe its groups, search from one, and save itself as a picture or a page.
+
+        Raises
+        ------
+        QueryError
+            If there is no source to fit a map to.
+        InputError
+            If ``base`` is not an atlas.
+
+        Examples
+        --------
+        >>> atlas = db.atlas(groups=3)
+        >>> atlas.summary()["group"].tolist()
+        [1, 2, 3]
+        >>> hits = atlas.search(2, k=5)
+        >>> _ = db.label(atlas.examples(2), project="doubles")
+        """
+        from cosfiredb.discovery.atlas.table import Atlas, make_chart, whole_table
+
+        chart = make_chart(self, filters, groups, seed, base, report)
+        return Atlas.of(chart, whole_table(chart, filters, columns, components), self)
 
     def encode(
         self,

@@ -24,6 +24,7 @@ VERBS = {
     "migrate": "Encode a database again, with another model.",
     "search": "Find the sources that look like a given one.",
     "explain": "Draw the filters that two sources share.",
+    "atlas": "Map the shapes in a database, in groups.",
     "anomalies": "Rank sources by how unusual they are.",
     "label": "Score sources, and let the ranking learn from it.",
     "sample": "List one kind of galaxy, with probabilities and an audit.",

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from cosfiredb.results.gallery import Gallery
 
 _PRINTED_FORMATS = ("table", "csv", "ecsv", "json", "votable", "ds9")
-_READ_FROM = ("images", "image", "like", "unlike", "moc", "exclude", "table")
+_READ_FROM = ("images", "image", "like", "unlike", "moc", "exclude", "table", "atlas")
 
 
 def say(message: str) -> None:

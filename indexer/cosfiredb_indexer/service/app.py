@@ -21,6 +21,7 @@ from cosfiredb_indexer.service.openapi import describe
 from cosfiredb_indexer.service.privacy import is_private
 from cosfiredb_indexer.service.routes import (
     anomalies,
+    atlas,
     cone_search,
     samples,
     search,
@@ -80,7 +81,7 @@ def create_app(
     )
     app.state.access, app.state.limits = access, follower.limits
     app.add_middleware(Gate, access=access, metrics=metrics, page=_WEB / "index.html")
-    for module in (search, sources, anomalies, samples, cone_search):
+    for module in (search, sources, anomalies, atlas, samples, cone_search):
         for route in module.ROUTES:
             endpoints.add(app, route)
     status.add_routes(app, follower, access, metrics, endpoints)

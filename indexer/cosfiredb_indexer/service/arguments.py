@@ -185,6 +185,7 @@ class Search(Showing, Filtering, Reading, Pinning):
     name: str | None = about("What to call a code in the answer.", max_length=200)
     like: _Examples | None = about('Ids and {"image": base64} that together make one query.')
     unlike: _Examples | None = about("Examples to move away from.")
+    kind: Name | None = about("A built-in kind or a project. /v1/kinds lists them.")
     k: Positive | None = about("Hits for each query: by default 10, or all within max_distance.")
     offset: Whole = about("Hits to skip.", 0)
     max_distance: Whole | None = about("The greatest Hamming distance.")

@@ -8,10 +8,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Literal, TypeVar
 
 Result = TypeVar("Result")
-Lane = Literal["quick", "slow", "ranking", "rescoring", "writing"]
+Lane = Literal["quick", "slow", "ranking", "rescoring", "writing", "atlas"]
 
 # Scoring the whole database has one thread, so that later requests find the first one's scores.
-_THREADS = {"quick": 1, "spare": 4, "slow": 4, "ranking": 2, "rescoring": 1, "writing": 4}
+_THREADS = {
+    "quick": 1,
+    "spare": 4,
+    "slow": 4,
+    "ranking": 2,
+    "rescoring": 1,
+    "writing": 4,
+    "atlas": 4,
+}
 _PATIENCE_S = 0.05
 
 

@@ -16,6 +16,7 @@ from cosfiredb.images.reading import CutoutReader
 from cosfiredb.query.filters.tokens import tokenise
 from cosfiredb.results.table import Results
 from cosfiredb_indexer.service.arguments import Filtering, Pinning, Reading, Upload
+from cosfiredb_indexer.service.atlases import Atlases
 from cosfiredb_indexer.service.conditions import Given, condition, cone_from_text
 from cosfiredb_indexer.service.file_columns import FileColumns
 from cosfiredb_indexer.service.limits import Limits
@@ -36,6 +37,7 @@ def with_plus(value: Any) -> Any:
 class Served:
     def __init__(self, db: Database, limits: Limits, hide: Sequence[str]) -> None:
         self.db, self.limits = db, limits
+        self.atlases = Atlases(db)
         self._file_columns, self._lists = FileColumns(), PinnedLists()
         self._hidden = {name.casefold() for name in hide}
         if needed := self._hidden & {column.name for column in FIRST_COLUMNS[:4]}:

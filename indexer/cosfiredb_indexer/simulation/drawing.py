@@ -27,7 +27,7 @@ def draw_source(
     Parameters
     ----------
     kind
-        One of `KINDS`.
+        One of `KINDS`, or a finer one: Twin-jet, One-sided, WAT, NAT or Double-double.
     rng
         Decides the shape and its angle.
     side_px, beam_px

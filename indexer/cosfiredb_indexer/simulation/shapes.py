@@ -7,6 +7,7 @@ A cloud is about 1 across, so that one factor gives it its largest angular size.
 import cmath
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,9 +87,9 @@ def _compact(rng: Generator) -> list[Cloud]:
     return [Cloud(_ROW.astype(complex), np.full(5, rng.uniform(0.12, 0.4)), _ROW_FLUXES)]
 
 
-def _fri(rng: Generator) -> list[Cloud]:
+def _fri(rng: Generator, *, one_sided: bool | None = None) -> list[Cloud]:
     """Jets that are brightest near the core, and widen and fade into plumes."""
-    one_sided = rng.random() < 0.18
+    one_sided = rng.random() < 0.18 if one_sided is None else one_sided
     # A precessing jet wiggles alike on both sides, which makes an S.
     wiggle = _wiggle(rng, rng.uniform(0.3, 0.75) if rng.random() < 0.3 else rng.uniform(0, 0.2))
     opening, fading = rng.uniform(0.025, 0.1), rng.uniform(0.25, 1.1)
@@ -146,9 +147,9 @@ def _frii(rng: Generator) -> list[Cloud]:
     return parts
 
 
-def _bent(rng: Generator) -> list[Cloud]:
+def _bent(rng: Generator, *, narrow: bool | None = None) -> list[Cloud]:
     """Two jets that a wind sweeps towards +y: a little (wide-angle tail) or fully (narrow)."""
-    narrow = rng.random() < 0.35
+    narrow = rng.random() < 0.35 if narrow is None else narrow
     swept = rng.uniform(1.25, 1.65) if narrow else rng.uniform(0.6, 1.4)
     knee = rng.uniform(0.06, 0.25) if narrow else rng.uniform(0.15, 0.5)
     opening, fading = rng.uniform(0.04, 0.15), rng.uniform(0.3, 1.3)
@@ -201,6 +202,16 @@ def _x_shaped(rng: Generator) -> list[Cloud]:
     return parts
 
 
+def _double_double(rng: Generator) -> list[Cloud]:
+    """A restarted source: a young, bright double on the axis of an old and relaxed one."""
+    outer = _double(
+        rng, width=rng.uniform(0.035, 0.07), backflow=rng.uniform(0.2, 0.4), hot=rng.uniform(0, 0.2)
+    )
+    inner = _double(rng, width=0.06, backflow=0.4, hot=rng.uniform(0.4, 0.7))
+    turn, gain = cmath.rect(rng.uniform(0.22, 0.4), rng.normal(0, 0.06)), rng.uniform(0.2, 0.6)
+    return outer + [Cloud(p.centres * turn, p.sigmas * abs(turn), p.fluxes * gain) for p in inner]
+
+
 class _Kind(NamedTuple):
     parts: Callable[[Generator], list[Cloud]]
     median_beams: float
@@ -218,9 +229,17 @@ _KINDS = {
     "X": _Kind(_x_shaped, 13.0, 0.3, 8.0, 25.0),
 }
 KINDS = tuple(_KINDS)
+# These tell apart what `KINDS` draws under one name.
+_KINDS |= {
+    "Twin-jet": _KINDS["FRI"]._replace(parts=partial(_fri, one_sided=False)),
+    "One-sided": _KINDS["FRI"]._replace(parts=partial(_fri, one_sided=True)),
+    "WAT": _KINDS["Bent"]._replace(parts=partial(_bent, narrow=False)),
+    "NAT": _KINDS["Bent"]._replace(parts=partial(_bent, narrow=True)),
+    "Double-double": _Kind(_double_double, 16.0, 0.3, 10.0, 30.0),
+}
 
 
 def _kind(name: str) -> _Kind:
     if name not in _KINDS:
-        raise InputError(f"Cannot simulate a source of kind {name!r}. Use {', '.join(KINDS)}.")
+        raise InputError(f"Cannot simulate a source of kind {name!r}. Use {', '.join(_KINDS)}.")
     return _KINDS[name]

@@ -244,13 +244,13 @@ class ExampleReader:
         return partial(_previews, self.model(), self._images, self.reader) if self._images else None
 
     def ids(self, ids: Any) -> list[Example]:
-        return self._stored(locate_named(self.view, ids, self.survey))
+        return self.stored(locate_named(self.view, ids, self.survey))
 
     def positions(self, position: Any) -> list[Example]:
         find = partial(nearest_address, self.view, radius=self.radius_arcsec, survey=self.survey)
-        return self._stored(np.array([find(point) for point in _positions(position)], np.int64))
+        return self.stored(np.array([find(point) for point in _positions(position)], np.int64))
 
-    def _stored(self, addresses: Indices) -> list[Example]:
+    def stored(self, addresses: Indices) -> list[Example]:
         row_set = self.view.split(addresses)
         names = row_set.texts(self.view.columns["id"])
         return list(map(Example, names, row_set.codes(), row_set.vectors(), addresses.tolist()))

@@ -88,7 +88,7 @@ def gallery_of(
         title = f"Sources in {db.path.name}"
     elif title is None:
         subject = liked[0]["query"] if len(liked) == 1 else f"{len(liked):,} queries"
-        title = f"Sources like {subject if leads else 'the examples'}"
+        title = f"Sources like {subject if leads else asked.get('kind', 'the examples')}"
     notes = [_summary(table, db, "hit" if is_search else "source"), *notes, *_remarks(table.meta)]
     return Gallery(title, rows, notes, len(groups) - len(counts))
 
@@ -138,6 +138,7 @@ def _summary(table: "Table", db: Sources, noun: str) -> str:
 def _remarks(meta: Mapping[str, Any]) -> list[str]:
     skipped = list(meta.get("skipped", {}))
     lines = [RERANKED_NOTE if meta.get("reranked") else None, approximation_note(meta)]
+    lines += meta.get("notes", [])[:1] if "kind" in meta else []
     if skipped:
         names = ", ".join(skipped[:_MOST_SKIPPED]) + (", …" if skipped[_MOST_SKIPPED:] else "")
         lines.append(f"{counted(len(skipped), 'image')} could not be searched for: {names}")

@@ -55,6 +55,14 @@ _ERRORS_SHOWN = 20
     "--unlike", metavar="ID_OR_IMAGE", multiple=True, help="An example to move away from."
 )
 @click.option(
+    "--kind",
+    metavar="NAME",
+    help="Search by a project, or by simulated examples of wide-angle tail, narrow-angle tail, "
+    "X-shaped, ring, double-double, one-sided jet, FRI or FRII.",
+)
+@click.option("--atlas", metavar="FILE", help="The picture, page or table that shows --group.")
+@click.option("--group", type=int, metavar="N", help="Search by this group of --atlas.")
+@click.option(
     "-k",
     type=click.IntRange(1),
     metavar="N",
@@ -94,6 +102,8 @@ def command(
     codes: tuple[str, ...],
     like: tuple[str, ...],
     unlike: tuple[str, ...],
+    atlas: str | None,
+    group: int | None,
     filters: dict[str, Any],
     output: Output,
     **options: Any,
@@ -107,14 +117,18 @@ def command(
       cosfiredb search lotss.db --id ILTJ134033.75+545434.4 --where "flux_mjy > 1"
       cosfiredb search lotss.db --position "13:40:33.8 +54:54:34" --cone 205 55 30arcmin
       cosfiredb search lotss.db --like ring1.fits --like ring2.fits --exclude known.csv
+      cosfiredb search lotss.db --kind "wide-angle tail" -k 50 -o tails.html
 
     Repeat --image, --id or --position for several queries. If one of several images cannot be
     read, the others are still answered, and the exit status is 1.
     """
     given = {"image": image, "id": ids, "position": positions, "code": codes}
     query: dict[str, Any] = {name: list(values) for name, values in given.items() if values}
-    if len(query) - bool(image and positions) != 1 and not like:
-        raise click.UsageError("Give one of --image, --id, --position, --code or --like.")
+    is_named = any(value is not None for value in (options["kind"], atlas, group))
+    if len(query) - bool(image and positions) != 1 and not (like or is_named):
+        raise click.UsageError("Give one of --image, --id, --position, --code, --like or --kind.")
+    if (atlas is None) != (group is None) or (atlas and options["kind"]):
+        raise click.UsageError("Give --group with --atlas, the file that shows it, and no --kind.")
     if options["nprobe"] and not options["approximate"]:
         raise click.UsageError("--nprobe tunes an approximate search. Add --approximate.")
 
@@ -123,6 +137,10 @@ def command(
             from cosfiredb.sky import parse_position
 
             query["position"] = [parse_position(text) for text in positions]
+        if group is not None:
+            from cosfiredb.discovery.atlas.table import saved_group
+
+            options["kind"] = saved_group(database, atlas, group)
         for name, texts in (("like", like), ("unlike", unlike)):
             query[name] = [_example(text, database) for text in texts] or None
         columns = None if output.is_gallery else output.columns

@@ -9,7 +9,7 @@ from starlette.responses import Response
 from cosfiredb.errors import QueryError
 from cosfiredb.query.examples import encode_images
 from cosfiredb.results.table import Results
-from cosfiredb_indexer.service.arguments import Reading, Search, Upload
+from cosfiredb_indexer.service.arguments import Arguments, Reading, Search, Upload
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.openapi import json_object, table_of
 from cosfiredb_indexer.service.replies import data_url, json_reply, table_reply
@@ -18,7 +18,7 @@ from cosfiredb_indexer.service.served import Served, with_plus
 _DEFAULT_HITS = 10
 _AS_GIVEN = (
     *("code", "vector", "offset", "max_distance", "rerank", "approximate", "nprobe"),
-    *("distinct_arcsec", "match_radius_arcsec", "id_survey", "components"),
+    *("distinct_arcsec", "match_radius_arcsec", "id_survey", "components", "kind"),
 )
 
 
@@ -33,7 +33,7 @@ def _bounded_k(served: Served, arguments: Search) -> int | None:
     limits, a = served.limits, arguments
     queries = sum(map(_count, (a.image, a.id, a.position, a.code)))
     served.at_most("examples", queries + _count(a.like) + _count(a.unlike), limits.examples)
-    queries = 1 if a.like or a.unlike else max(queries, 1)
+    queries = 1 if a.like or a.unlike or a.kind else max(queries, 1)
     if a.version is None:  # A pinned list is downloaded whole, however far it was paged.
         served.at_most("hits a query", a.k or 0, limits.k)
     elif queries > 1:
@@ -78,7 +78,7 @@ def _pinned_hits(served: Served, arguments: Search, given: dict[str, Any]) -> Re
 def search(served: Served, arguments: Search) -> Response:
     """Find the sources that look like a given one
 
-    Give one of image, id, position, code or like. Filters apply before ranking.
+    Give one of image, id, position, code, like or kind. Filters apply before ranking.
     """
     k = _bounded_k(served, arguments)
     given = served.filters(arguments) | {name: getattr(arguments, name) for name in _AS_GIVEN}
@@ -103,6 +103,14 @@ def search(served: Served, arguments: Search) -> Response:
     if arguments.name:
         _rename_query(hits, arguments.name)
     return table_reply(served, hits, arguments, "hits")
+
+
+def kinds(served: Served, arguments: Arguments) -> Response:
+    """List the kinds that a search can start from
+
+    These are the built-in kinds, whose examples are simulated, and the projects with examples.
+    """
+    return json_reply({"kinds": served.db.kinds()})
 
 
 def encode(served: Served, arguments: Reading) -> Response:
@@ -136,5 +144,6 @@ _ENCODED = json_object(
 ROUTES = [
     Route("POST", "/v1/search", search, table_of("hits")),
     Route("GET", "/v1/search", search, table_of("hits")),
+    Route("GET", "/v1/kinds", kinds, json_object(kinds={"type": "array"}), is_slow=True),
     Route("POST", "/v1/encode", encode, _ENCODED, is_slow=True),
 ]

@@ -1,0 +1,1 @@
+"""Kinds of source that can be searched for by name. See docs/searching.md."""
