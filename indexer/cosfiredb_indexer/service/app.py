@@ -11,6 +11,7 @@ from starlette.staticfiles import StaticFiles
 
 import cosfiredb
 from cosfiredb.database import Database
+from cosfiredb.originals.finding import Folders
 from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.endpoints import Endpoints
 from cosfiredb_indexer.service.following import Follower
@@ -28,6 +29,7 @@ from cosfiredb_indexer.service.routes import (
     sources,
     status,
 )
+from cosfiredb_indexer.service.routes.cutouts import cutout_routes
 
 _WEB = Path(__file__).parent / "web"
 
@@ -41,6 +43,8 @@ def create_app(
     hosts: Iterable[str] = (),
     hide: Iterable[str] = (),
     limits: Limits | None = None,
+    images: Folders = None,
+    cutouts: bool = True,
 ) -> FastAPI:
     """Return the service as an ASGI app, to run alone or to mount under any prefix.
 
@@ -60,6 +64,8 @@ def create_app(
         The names under which a proxy on this machine offers the service; "*" for any.
     hide
         Catalogue columns to keep back, besides those that name files.
+    images, cutouts
+        Where to look for images that have moved, and whether to give FITS cutouts at all.
     """
     follower = Follower(db.path if isinstance(db, Database) else db, limits or Limits(), hide)
     access = Access(
@@ -84,6 +90,8 @@ def create_app(
     for module in (search, sources, anomalies, atlas, samples, cone_search):
         for route in module.ROUTES:
             endpoints.add(app, route)
+    for route in cutout_routes(follower.current().db, images) if cutouts else ():
+        endpoints.add(app, route)
     status.add_routes(app, follower, access, metrics, endpoints)
     _add_page(app)
     describe(app, endpoints.paths)

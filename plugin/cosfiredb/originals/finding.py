@@ -141,8 +141,8 @@ class Originals:
 
     def __init__(self, db: Any, folders: Folders = None) -> None:
         named = [folders] if isinstance(folders, str | os.PathLike) else folders or ()
-        self._folders = tuple(os.path.realpath(Path(folder).expanduser()) for folder in named)
-        for folder in self._folders:
+        self.folders = tuple(os.path.realpath(Path(folder).expanduser()) for folder in named)
+        for folder in self.folders:
             if not os.path.exists(folder):  # noqa: PTH110, which unlike Path.exists never raises
                 raise InputError(f"There is no folder {folder}. Name the one that has the images.")
         self._db, self._listings = db, _listings.setdefault(db, _Listings())
@@ -191,7 +191,7 @@ class Originals:
             yield known + by_digest.get(wanted, [])
 
     def _moved(self, entries: list[_Entry]) -> _Entry | None:
-        searches, folders = self._listings.searches, self._folders
+        searches, folders = self._listings.searches, self.folders
         if not (folders and entries):
             return None
         for found in filter(

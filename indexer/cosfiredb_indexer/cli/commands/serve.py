@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from cosfiredb.errors import InputError, require
+from cosfiredb_indexer.cli.options.originals import images_option
 from cosfiredb_indexer.cli.output import say
 
 _TOKEN_VARIABLE = "COSFIREDB_TOKEN"
@@ -58,6 +59,8 @@ _PORT = 8000
     metavar="NAME=N",
     help="Change a limit, such as k=1000 or requests=16. /v1/info lists them.",
 )
+@images_option
+@click.option("--cutouts/--no-cutouts", default=True, help="Give FITS cutouts of the images.")
 @click.option("--log-requests", is_flag=True, help="Log a line for each request.")
 def command(
     db: Path,
@@ -69,6 +72,8 @@ def command(
     hosts: tuple[str, ...],
     hide: tuple[str, ...],
     limits: tuple[str, ...],
+    images: tuple[Path, ...],
+    cutouts: bool,
     log_requests: bool,
 ) -> None:
     """Serve a database over HTTP: a web page, a JSON API and IVOA Simple Cone Search.
@@ -109,6 +114,8 @@ def command(
         writable=writable,
         hosts=hosts if is_loopback(host) else "*",  # Then a name gives no one more than they have.
         hide=hide,
+        images=images,
+        cutouts=cutouts,
         limits=Limits(**_changed_limits(limits, list(vars(Limits())))),
     )
 
