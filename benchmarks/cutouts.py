@@ -38,9 +38,12 @@ def measure(mosaics: list[Path], catalogue: Path, folder: Path) -> list[str]:
         galaxies = sorted(set(db.select()["object_id"]))
         paths = db.cutouts(galaxies).save(folder / "cutouts")
         hits = db.search(image=paths, k=1)
+        for path in paths:  # Without this card, a search sees only the pixels.
+            fits.delval(path, "CREATOR")
+        unaided = db.search(image=paths, k=1)
     is_same = [has_same_sky(path, skies) for path in paths]
-    is_first = hits["object_id"] == galaxies
-    return [str(len(paths)), f"{np.mean(is_same):.3f}", f"{np.mean(is_first):.3f}"]
+    shares = is_same, hits["object_id"] == galaxies, unaided["object_id"] == galaxies
+    return [str(len(paths)), *(f"{np.mean(own):.3f}" for own in shares)]
 
 
 def main() -> None:
@@ -54,7 +57,15 @@ def main() -> None:
         with TemporaryDirectory() as folder:
             rows.append([name, *measure(*inputs, Path(folder))])
     print_table(
-        "Cutouts", ["Survey", "Galaxies", "The mosaic's own pixels", "Finds its record first"], rows
+        "Cutouts",
+        [
+            "Survey",
+            "Galaxies",
+            "The mosaic's own pixels",
+            "Finds its record first",
+            "By its pixels alone",
+        ],
+        rows,
     )
 
 

@@ -15,7 +15,7 @@ import cosfiredb
 from cosfiredb.errors import InputError, LimitError, NotFoundError, QueryError
 from cosfiredb.originals import finding
 from cosfiredb.originals.cutouts import INDEX_NAME, file_names
-from cosfiredb_indexer.ingest import ingest
+from cosfiredb_indexer.ingest import ingest, split
 
 pytestmark = pytest.mark.filterwarnings("ignore::astropy.wcs.FITSFixedWarning")
 
@@ -43,7 +43,17 @@ def test_cutouts_hold_the_mosaic_and_find_their_own_galaxy(db, folder, field):
                 assert hdu.header[key] == pytest.approx(field.header[key])
             assert 1.5 * len(hdu.data) > 2 * row["object_size_arcsec"]
         assert b"secret" not in path.read_bytes()
-        assert db.search(image=path)["object_id"][0] == row["object_id"]
+        best = db.search(image=path)[0]
+        assert best["object_id"] == row["object_id"] and best["distance"] <= 2
+
+
+def test_a_cutout_finds_the_galaxy_as_its_user_has_split_it(db, folder):
+    split(db.path, ["b3"])
+    for name in ("b1", "b3"):
+        (hdu,) = db.cutouts(name)
+        assert db.search(image=hdu)[0]["id"] == name
+    hdu.header.update(GALRA="nowhere", MDEC1=1e300, MSIZE1=-1)
+    assert len(db.search(image=hdu))
 
 
 def test_a_galaxy_has_one_cutout_and_a_size_can_be_asked_for(db):

@@ -38,7 +38,7 @@ def test_only_the_operator_names_a_folder_and_sets_the_limits(db, folder):
     plain = TestClient(create_app(db.path))
     assert plain.get("/v1/cutouts/c").status_code == 404
     assert plain.get("/v1/cutouts/c", params={"images": str(folder / "moved")}).status_code == 422
-    limits = Limits(thumbnails=2, pixels=30_000)
+    limits = Limits(thumbnails=2, pixels=50_000)
     client = TestClient(create_app(db.path, images=folder / "moved", limits=limits))
     assert client.get("/v1/cutouts/c").status_code == 200
     for query in ("/c?size_arcsec=600", "?id=c&id=d", "?id=c&id=d&id=e&size_arcsec=9"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
+from cosfiredb.images.galaxy_cards import whole_or_galaxy
 from cosfiredb.images.objects import fits_bytes, is_image_object
 from cosfiredb.images.opening import MAX_IMAGE_PIXELS, ImageSource, open_image
 from cosfiredb.images.pictures.understanding import crop_picture
@@ -69,7 +70,7 @@ class CutoutReader:
                     f"{image.name} holds {len(numbers)} images, in HDUs {str(numbers)[1:-1]:.60}. "
                     "Pick one with --extension N (extension=N in Python), or save it alone."
                 )
-            return self._cropped(image.whole(size_arcsec=size_arcsec))
+            return self._cropped(whole_or_galaxy(image, size_arcsec))
 
     def _cropped(self, cutout: Cutout) -> Cutout:
         if self.crop is None or not cutout.is_picture:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from astropy.io import fits
 
 from cosfiredb.errors import InputError, LimitError, QueryError
+from cosfiredb.images.galaxy_cards import MAKER, galaxy_cards
 from cosfiredb.images.sky_image import MAX_CUTOUT_PX, SkyImage
 from cosfiredb.images.windows import ascii_text, has_wcs, window_hdu
 from cosfiredb.originals.finding import Folders, Missing, Original, Originals, missing_lines
@@ -27,12 +28,11 @@ from cosfiredb.results.writers import write_table
 INDEX_NAME = "cutouts-index.csv"
 USUAL_BEAM_PX = 3.0
 
-# By default a side spans the sky on which the encoder measures noise, and the galaxy twice over,
+# By default a side spans the sky that the encoder looks at, and the galaxy twice over,
 # since the middle of its flux may lie at one end.
-_LEAST_BEAMS, _SIZES_A_SIDE = 32, 2.5
+_LEAST_BEAMS, _SIZES_A_SIDE = 50, 2.5
 _LARGEST_DEFAULT_PX = 2049
 _CENTRED_PX = 2
-_MAKER = "cosfiredb cutouts"
 _LONGEST_STEM = 120
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -253,12 +253,15 @@ def _labelled(hdu: Any, subject: Subject) -> Any:
     if not math.isnan(subject.position[0]):
         header["OBJRA"] = subject.position[0], "[deg] Catalogue position, ICRS"
         header["OBJDEC"] = subject.position[1], "[deg] Catalogue position, ICRS"
-    header["CREATOR"] = _MAKER
+    header["CREATOR"] = MAKER
+    is_cut_around = "CRPIX1" in header and not subject.is_own_cutout
+    centre = subject.centre if is_cut_around else (math.nan, math.nan)
+    header.extend(galaxy_cards((*centre, subject.size_arcsec), subject.members))
     return hdu
 
 
 def _is_earlier_cutout(path: Path) -> bool:
     try:
-        return bool(fits.getheader(path).get("CREATOR") == _MAKER)
+        return bool(fits.getheader(path).get("CREATOR") == MAKER)
     except OSError:
         return False

@@ -24,6 +24,7 @@ _RANKING_TITLES = {"interest": "The most interesting sources", "suggestions": "S
 _CARD_COLUMNS = (
     *("id", "survey", "rank", "dissimilarity", "distance", "score", "likely_class", "label"),
     *("flux_mjy", "size_arcsec", "ra", "dec", "percentile", "given", "flag", "probability"),
+    *("n_components", "object_flux_mjy", "object_size_arcsec"),
 )
 
 

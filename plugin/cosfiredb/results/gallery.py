@@ -60,11 +60,23 @@ class Card:
                 self._text("likely_class", "likely {}"),
                 "" if label == self.record.get("likely_class") else self._text("label", "label {}"),
             ],
-            [self._text("flux_mjy", "{} mJy"), self._text("size_arcsec", "{}″")],
+            self._measures,
             [f"{ra:.4f}°  {dec:+.4f}°" if is_placed else ""],
             [self._text("survey", "{}")],
         ]
         return [" · ".join(filter(None, parts)) for parts in lines if any(parts)]
+
+    @property
+    def _measures(self) -> list[str]:
+        """The picture shows a whole galaxy, so these are the galaxy's and not the row's."""
+        if not self.record.get("object_size_arcsec") or self.record.get("n_components") == 1:
+            return [self._text("flux_mjy", "{} mJy"), self._text("size_arcsec", "{}″")]
+        forms = {
+            "object_flux_mjy": "{} mJy",
+            "object_size_arcsec": "{}″",
+            "n_components": "{} rows",
+        }
+        return [self._text(*pair) for pair in forms.items()]
 
     @property
     def _percentile(self) -> str:

@@ -9,8 +9,9 @@ import pyarrow as pa
 IMAGE, FIT, GALAXY, OBJECT_SIZE = "_image", "_fit", "_galaxy", "object_size_arcsec"
 PER_CENT = 100_000  # a record's `FIT` is its image's coverage times this, plus its closeness
 
+_GROUPING = "_grouping"
 _NUMBERS = ("ra", "dec", "flux_mjy", "size_arcsec", "beam_arcsec", "extent_beams", OBJECT_SIZE)
-_COLUMNS = ("survey", *_NUMBERS, GALAXY, IMAGE, FIT)
+_COLUMNS = ("survey", *_NUMBERS, GALAXY, IMAGE, FIT, _GROUPING)
 
 
 class Subject(NamedTuple):
@@ -26,6 +27,8 @@ class Subject(NamedTuple):
         The digest of the image that covers the galaxy best.
     is_own_cutout
         Whether the record was made from a file of its own.
+    members
+        The RA, Dec and size of each of the galaxy's rows, if its catalogue lists components.
     """
 
     id: str
@@ -37,6 +40,7 @@ class Subject(NamedTuple):
     beam_arcsec: float
     image: int | None
     is_own_cutout: bool
+    members: list[tuple[float, float, float]]
 
 
 def _rows(table: pa.Table) -> list[dict[str, Any]]:
@@ -63,13 +67,17 @@ def subjects_of(db: Any, ids: Any, survey: Any = None) -> dict[int, Subject]:
 def _subject(row: dict[str, Any], fellows: list[dict[str, Any]]) -> Subject:
     position = centre = row["ra"], row["dec"]
     is_own, best = row[FIT] is not None and row[FIT] % PER_CENT == 0, row
+    parts = [row] if row[_GROUPING] and row["size_arcsec"] > 0 and not is_own else []
     if fellows[1:] and not is_own:
         from cosfiredb.galaxies.components import Components, measure_galaxies
 
         values = np.array([[own[name] for name in _NUMBERS[:4]] for own in fellows], float)
         whole = measure_galaxies(Components(*values.T), [0] * len(fellows))
         centre = float(whole.ra[0]), float(whole.dec[0])
+        parts = fellows
         best = max([row, *fellows], key=lambda own: (own[FIT] or 0) // PER_CENT)
     size = float(np.fmax(row[OBJECT_SIZE], row["size_arcsec"]))
     measures = size, row["extent_beams"], row["beam_arcsec"]
-    return Subject(row["id"], row["survey"], position, centre, *measures, best[IMAGE], is_own)
+    members = [(own["ra"], own["dec"], own["size_arcsec"]) for own in parts]
+    keys = row["id"], row["survey"]
+    return Subject(*keys, position, centre, *measures, best[IMAGE], is_own, members)
