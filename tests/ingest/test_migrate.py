@@ -101,6 +101,16 @@ def test_sources_without_pixels_come_back_with_their_images(by, inputs, tmp_path
         assert [tuple(row) for row in db.labels()["id", "score", "present"]] == [("a1", 4, True)]
 
 
+def test_a_source_that_took_a_removed_ones_id_comes_along(inputs, field, tmp_path):
+    old, images = tmp_path / "old", inputs["images"]
+    ingest(old, images, catalogue=field.catalogue(tmp_path / "1.fits", [5, 6]))
+    with cosfiredb.open(old, "w") as db:
+        db.remove("c")
+    ingest(old, images, catalogue=field.catalogue(tmp_path / "2.fits", [7], id=["c"] * 9))
+    assert migrate(old, tmp_path / "new").migrated == 2
+    assert galaxies(tmp_path / "new") == [["c"], ["d"]]
+
+
 def test_it_writes_into_no_other_database(inputs, tmp_path):
     old, other = tmp_path / "old", tmp_path / "other"
     for path in (old, other):

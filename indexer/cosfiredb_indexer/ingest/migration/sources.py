@@ -72,7 +72,7 @@ class SurveyMigration:
 
     def run(self, *, only_waiting: bool) -> None:
         """Migrate the sources that earlier runs have not or, once all have been seen, that wait."""
-        gone = set(self._new.removed().table["id"].to_pylist()) - self._waited
+        gone = {own.id for own in self._absent()} - self._waited
         for block in self._old.blocks(_BLOCK_ROWS):
             records = as_records(block)
             ids = {record.id for record in records}
@@ -88,11 +88,16 @@ class SurveyMigration:
             self._cut(sorted(records, key=lambda own: (own.image or 0, own.dec or 0)), images)
             self._flush()
 
+    def _absent(self) -> list[Record]:
+        """Return what the new database remembers, but for what came from the old one's memory.
+
+        The ids of those may since have gone to other sources.
+        """
+        table, copied = self._new.removed().table, pa.array(self._old.removed().names, pa.string())
+        return as_records(table.filter(pc.invert(pc.is_in(table["#blob"], copied))))
+
     def _waiting(self) -> dict[str, Record]:
-        table = self._new.removed().table
-        return {
-            own.id: own for own in as_records(table.filter(pc.equal(table[columns.CUT], WAITING)))
-        }
+        return {own.id: own for own in self._absent() if own.cut == WAITING}
 
     def _images(self, records: Sequence[Record]) -> _Images:
         """Find some records' images, and enter them in the new ledger where they now are."""
