@@ -21,6 +21,7 @@ from cosfiredb.codes import CodeLayout, Codes, Vectors
 from cosfiredb.columns.schema import Column
 from cosfiredb.columns.tables import read_columns
 from cosfiredb.discovery import labels as stored_labels
+from cosfiredb.discovery.elsewhere import Spread, score_here
 from cosfiredb.discovery.kinds.examples import kind_examples, list_kinds, previews
 from cosfiredb.discovery.labels import DEFAULT_PROJECT
 from cosfiredb.discovery.lookup import Anomaly, look_up
@@ -862,27 +863,32 @@ class Database:
         """Say whether `store_scores` has anything to do."""
         return self._discovery.scores_are_due()
 
-    def store_scores(self, *, force: bool = False, report: Report | None = None) -> bool:
+    def store_scores(
+        self, *, force: bool = False, report: Report | None = None, spread: Spread = score_here
+    ) -> bool:
         """Store every source's ``anomaly_score``, if it is due. Say whether it was.
 
         From then on, sources are scored as they are added. It is due again when the database has
         changed by half, or at any change while it is small. Ingestion calls this by itself.
         A writer that waits meanwhile gets its turn, and the sources that it adds are scored too.
+        Ingestion passes a ``spread`` that hands the work to its workers.
 
         Examples
         --------
         >>> db.store_scores(force=True), db.count(where="anomaly_score is not null")
         (True, 24)
         """
-        return self._discovery.store_scores(self, force, report)
+        return self._discovery.store_scores(self, force, report, spread)
 
-    def renew_scores(self, *, report: Report | None = None) -> ScoreRenewal:
+    def renew_scores(
+        self, *, report: Report | None = None, spread: Spread = score_here
+    ) -> ScoreRenewal:
         """Start the work of `store_scores`, for a caller that has other things to do meanwhile.
 
         This handle may be a reader. Call the result's ``step()`` until it returns True, and then
         its ``store(writer)``. Only that last call needs the writer's lock.
         """
-        return self._discovery.renew_scores(report)
+        return self._discovery.renew_scores(report, spread)
 
     def label(
         self,

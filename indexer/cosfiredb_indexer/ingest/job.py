@@ -1,11 +1,13 @@
 """Ingest a set of files, once."""
 
+from functools import partial
 from typing import Any
 
 from cosfiredb.errors import InputError
 from cosfiredb.progress import Report
 from cosfiredb_indexer.arguments import PathLike
 from cosfiredb_indexer.catalogues import CatalogueOptions
+from cosfiredb_indexer.ingest.encode.scoring import score_on
 from cosfiredb_indexer.ingest.executors.workers import Workers
 from cosfiredb_indexer.ingest.galaxies.regrouping import regroup
 from cosfiredb_indexer.ingest.given import read_inputs
@@ -121,5 +123,5 @@ def ingest(
             if not dry_run and (session.summary.accepted or session.summary.removed):
                 session.commit_ledger()
                 regroup(session)
-                writer.renew_scores(report)
+                writer.renew_scores(report, partial(score_on, pool))
     return session.summary

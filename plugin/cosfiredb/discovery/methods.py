@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from cosfiredb.discovery.elsewhere import Spread
 from cosfiredb.discovery.labels import count_projects, no_such_project, read_labels
 from cosfiredb.discovery.neighbours import ordinary_neighbours
 from cosfiredb.discovery.ranking import Page, rank
@@ -60,7 +61,9 @@ class Discovery:
         can_score = bool(view.count) and Space(view.layout).exists
         return can_score and fair_reference(view, content) is None
 
-    def store_scores(self, writer: WritableDatabase, force: bool, report: Report | None) -> bool:
+    def store_scores(
+        self, writer: WritableDatabase, force: bool, report: Report | None, spread: Spread
+    ) -> bool:
         if not (force or self.scores_are_due()):
             return False
         with writer.batch() as batch:  # A caller's open batch is joined, with its new sources.
@@ -68,17 +71,17 @@ class Discovery:
             Space(view.layout).require()
             if not view.count:
                 return False
-            renewal = ScoreRenewal(self._store, view, report)
+            renewal = ScoreRenewal(self._store, view, report, spread)
         while not renewal.step():
             if self._store.give_way() and not (force or self.scores_are_due()):
                 return False  # The other writer has stored them.
         renewal.store(writer)
         return True
 
-    def renew_scores(self, report: Report | None) -> ScoreRenewal:
+    def renew_scores(self, report: Report | None, spread: Spread) -> ScoreRenewal:
         view = self._store.view()
         Space(view.layout).require()
-        return ScoreRenewal(self._store, view, report)
+        return ScoreRenewal(self._store, view, report, spread)
 
     def anomalies(
         self,

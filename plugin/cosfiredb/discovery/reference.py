@@ -83,7 +83,7 @@ class Reference:
         )
 
     def scores(self, points: Points, flags: Flags | None, method: Method | None = None) -> Floats:
-        """Score points, by default as the stored ones are. A flag puts a score under the median."""
+        """Score points, by default as the stored ones are."""
         method = method or self.method
 
         def work(rows: slice) -> Floats:
@@ -92,8 +92,15 @@ class Reference:
             return self._surroundings.scores(points[rows], method)
 
         scores = np.concatenate(share(work, slices(len(points), _ROWS_AT_ONCE)))
+        return self.with_flags(scores, flags, method)
+
+    def with_flags(
+        self, scores: Floats, flags: Flags | None, method: Method | None = None
+    ) -> Floats:
+        """Put the scores of flagged sources under the median."""
         if flags is None or not flags.any():
             return scores
+        method = method or self.method
         if method not in self._medians:
             trusted = self.sample.weights * ((self.flags == 0) | self.flags.all())
             own = self.scores(self.sample.points, None, method)

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from cosfiredb.discovery.elsewhere import Scorer, Spread
 from cosfiredb.discovery.flags import stored_flags
 from cosfiredb.discovery.reference import Reference
 from cosfiredb.discovery.scores import REFERENCE_BLOB, SCORE_COLUMN
@@ -30,9 +31,12 @@ class ScoreRenewal:
     than any before it, and so is still to come.
     """
 
-    def __init__(self, store: Store, view: ReadSnapshot, report: Report | None = None) -> None:
-        self._store, self._report = store, report or report_nothing
+    def __init__(
+        self, store: Store, view: ReadSnapshot, report: Report | None, spread: Spread
+    ) -> None:
+        self._store, self._report, self._spread = store, report or report_nothing, spread
         self._reference = Reference.draw(view)
+        self._scorer = Scorer(self._reference.to_bytes(), self._reference.space)
         self._next_row, self._end_row = 0, view.manifest.next_row
         self._rows: list[Indices] = []
         self._scores: list[Floats] = []
@@ -69,7 +73,7 @@ class ScoreRenewal:
             if self._rows:
                 rows, scores = np.concatenate(self._rows), np.concatenate(self._scores)
                 batch.set_scores(SCORE_COLUMN, rows, scores)
-                batch.put_blob(REFERENCE_BLOB, self._reference.to_bytes())
+                batch.put_blob(REFERENCE_BLOB, self._scorer.content)
 
     def _score(self, view: ReadSnapshot, end_row: int) -> None:
         reference = self._reference
@@ -77,8 +81,8 @@ class ScoreRenewal:
             stop = min(self._next_row + ROWS_A_STEP, end_row)
             addresses = view.addresses_of(np.arange(self._next_row, stop))
             if len(row_set := view.split(addresses[addresses != MISSING])):
-                points = reference.space.points_of(row_set)
-                self._scores.append(reference.scores(points, stored_flags(row_set)))
+                scores = self._spread(self._scorer, reference.space.points_of(row_set))
+                self._scores.append(reference.with_flags(scores, stored_flags(row_set)))
                 self._rows.append(row_set.numbers())
             self._next_row = stop
             self._report("Scoring", stop, view.manifest.next_row)

@@ -5,6 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cosfiredb.codes import Codes, Vectors
+from cosfiredb.discovery.elsewhere import Scorer, Spread, score_here
 from cosfiredb.discovery.flags import new_flags, stored_flags, stored_measure
 from cosfiredb.discovery.reference import Method, Reference, read_reference
 from cosfiredb.discovery.repeats import one_row_each
@@ -25,7 +26,7 @@ _FIRST_BIN, _BIN_GROWTH = 24, 1.4
 
 
 def score_arrivals(
-    batch: Transaction, codes: Codes, vectors: Vectors, table: pa.Table
+    batch: Transaction, codes: Codes, vectors: Vectors, table: pa.Table, spread: Spread = score_here
 ) -> dict[str, Floats]:
     """The ``derive`` function that scores new sources, once the database has a reference."""
     content = batch.blob(REFERENCE_BLOB)
@@ -33,8 +34,8 @@ def score_arrivals(
         return {}
     reference = read_reference(content, Space(batch.draft.manifest.layout))
     flags = new_flags(dict(zip(table.column_names, table.columns, strict=True)), len(table))
-    points = reference.space.points(codes, vectors)
-    return {SCORE_COLUMN: reference.scores(points, flags)}
+    scores = spread(Scorer(content, reference.space), reference.space.points(codes, vectors))
+    return {SCORE_COLUMN: reference.with_flags(scores, flags)}
 
 
 def fair_reference(view: ReadSnapshot, content: bytes | None) -> Reference | None:
@@ -59,8 +60,8 @@ class Scores:
         if reference is None:
             return cls.compute(view, Reference.draw(view), report=report)
         column = view.columns[SCORE_COLUMN]
-        stored = (one.read(column, slice(None)).to_numpy(False) for one in view.segments)
-        return cls(view, reference, [np.nan_to_num(one).astype(np.float32) for one in stored])
+        stored = (segment.read(column, slice(None)).to_numpy(False) for segment in view.segments)
+        return cls(view, reference, [np.nan_to_num(own).astype(np.float32) for own in stored])
 
     @classmethod
     def compute(

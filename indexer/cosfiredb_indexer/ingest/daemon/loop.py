@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from cosfiredb.discovery.renewal import ScoreRenewal
-from cosfiredb.errors import ClusterError, InputError, StorageError
+from cosfiredb.errors import ClusterError, InputError, SameProcessIdError, StorageError
 from cosfiredb.images.reading import image_stem
 from cosfiredb_indexer.arguments import PathLike
 from cosfiredb_indexer.catalogues import CatalogueOptions
@@ -19,6 +20,7 @@ from cosfiredb_indexer.ingest.daemon.arrivals import CATALOGUES, IMAGES, Arrival
 from cosfiredb_indexer.ingest.daemon.events import event
 from cosfiredb_indexer.ingest.daemon.pairing import Pairing
 from cosfiredb_indexer.ingest.daemon.status import sole_daemon, write_status
+from cosfiredb_indexer.ingest.encode.scoring import score_on
 from cosfiredb_indexer.ingest.executors.workers import Workers
 from cosfiredb_indexer.ingest.galaxies.regrouping import regroup
 from cosfiredb_indexer.ingest.given import require_no_options
@@ -174,7 +176,7 @@ class _Daemon:
                     continue
             except StoppedError:
                 break
-            except MovedError as error:
+            except (MovedError, SameProcessIdError) as error:
                 event("error", logging.ERROR, reason=str(error))
                 raise
             except Exception as error:  # a full disk or a lost scheduler may be mended under us
@@ -216,7 +218,8 @@ class _Daemon:
         writer, renewal, self._renewal = self._session.writer, self._renewal, None
         if writer.db is None or not writer.db.scores_are_due():
             return False
-        renewal = renewal or writer.db.renew_scores()
+        spread = partial(score_on, self._session.workers)
+        renewal = renewal or writer.db.renew_scores(spread=spread)
         if renewal.step():
             with writer.locked() as db:
                 renewal.store(db)

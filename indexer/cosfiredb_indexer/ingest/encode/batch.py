@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
+from cosfiredb.discovery.elsewhere import Scorer
+from cosfiredb.discovery.space import Floats, Points
 from cosfiredb.encoders.model import Encoded, Model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb_indexer.ingest.columns import (
@@ -35,21 +37,26 @@ class BatchResult:
         The encoder's reason, by index, where it turned down every image's cut.
     failed
         The images that could not be read, by path.
+    scored
+        The cuts' points with their anomaly scores, if a scorer was given.
     """
 
     cuts: list[pa.Table] = field(default_factory=list)
     rejected: dict[int, str] = field(default_factory=dict)
     failed: dict[str, Failure] = field(default_factory=dict)
+    scored: list[tuple[Points, Floats]] = field(default_factory=list)
 
 
-def encode_batch(task: Task, model: Model, *, thumbnails: bool) -> BatchResult:
+def encode_batch(
+    task: Task, model: Model, *, thumbnails: bool, scorer: Scorer | None = None
+) -> BatchResult:
     """Cut and encode sources. It reads images, and never a database."""
     cutter = Cutter(task, model.encoder.window_px)
     result = BatchResult(failed=cutter.failed)
     waiting = list(range(len(task.choices)))
     try:
         while waiting:
-            waiting = _encode_best(cutter, waiting, model, thumbnails, result)
+            waiting = _encode_best(cutter, waiting, model, thumbnails, scorer, result)
     finally:
         cutter.finish()
     # An image that changed under us may have given pixels of both its versions.
@@ -89,7 +96,12 @@ def _origins(chosen: list[_Chosen]) -> dict[str, pa.Array]:
 
 
 def _encode_best(
-    cutter: Cutter, waiting: list[int], model: Model, thumbnails: bool, result: BatchResult
+    cutter: Cutter,
+    waiting: list[int],
+    model: Model,
+    thumbnails: bool,
+    scorer: Scorer | None,
+    result: BatchResult,
 ) -> list[int]:
     """Encode each source's best cut, and return the sources that need their next best."""
     chosen: list[_Chosen] = []
@@ -107,13 +119,16 @@ def _encode_best(
             return [
                 again
                 for at in waiting
-                for again in _encode_best(cutter, [at], model, thumbnails, result)
+                for again in _encode_best(cutter, [at], model, thumbnails, scorer, result)
             ]
         result.rejected[waiting[0]] = f"the encoder failed on it ({error!r})"
         return []
     if kept := [chosen[number] for number in encoded.kept]:
         content = content_columns(encoded.codes, encoded.vectors, encoded.thumbnails)
         result.cuts.append(pa.table(encoded.columns | _origins(kept) | content))
+        if scorer:
+            points = scorer.space.points(encoded.codes, encoded.vectors)
+            result.scored.append((points, scorer(points)))
     for at, _, _ in kept:
         result.rejected.pop(at, None)
     for number, reason in encoded.rejected.items():

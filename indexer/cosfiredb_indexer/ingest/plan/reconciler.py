@@ -85,7 +85,9 @@ class _Reconciliation:
 
     def _cut(self, batches: Iterable[_Batch]) -> None:
         session = self._session
-        function = partial(encode_batch, thumbnails=session.policy.thumbnails)
+        function = partial(
+            encode_batch, thumbnails=session.policy.thumbnails, scorer=self._recorder.scorer
+        )
         tasks = (
             (batch, batch[1]) for batch in map(self._readable, batches) if len(batch[1].choices)
         )

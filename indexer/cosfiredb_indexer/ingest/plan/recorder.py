@@ -6,11 +6,14 @@ from contextlib import nullcontext
 
 import pyarrow as pa
 
+from cosfiredb.discovery.elsewhere import KnownScores
+from cosfiredb.discovery.space import Floats, Points
 from cosfiredb.results.text import counted
 from cosfiredb.storage import OBJECT_COLUMNS, Transaction
 from cosfiredb_indexer.ingest.columns import FIT, IMAGE, INDEX
 from cosfiredb_indexer.ingest.encode.batch import BatchResult
 from cosfiredb_indexer.ingest.encode.cutting import rank_of
+from cosfiredb_indexer.ingest.encode.scoring import stored_scorer
 from cosfiredb_indexer.ingest.inputs.sources import Input, Sources
 from cosfiredb_indexer.ingest.inputs.spool import ROW_NUMBER
 from cosfiredb_indexer.ingest.plan.changes import measured_columns, write_changes
@@ -35,6 +38,8 @@ class Recorder:
 
     Attributes
     ----------
+    scorer
+        What the workers should score cuts with.
     qualified
         The numbers of the sources that are stored under another id than their row's.
     """
@@ -49,6 +54,8 @@ class Recorder:
         self._waiting: list[Sources] = []
         self._cuts: list[pa.Table] = []
         self._rejected: dict[int, str] = {}
+        self.scorer = stored_scorer(session.writer.db)
+        self._scored: list[tuple[Points, Floats]] = []
         self._count, self._committed_at = 0, time.monotonic()
         self._strangers = self._damaged = 0
         self.qualified: list[int] = []
@@ -59,6 +66,7 @@ class Recorder:
             indices = pa.array(cuts[INDEX].to_numpy() + self._count)
             self._cuts.append(cuts.drop_columns(INDEX).append_column(INDEX, indices))
         self._rejected |= {self._count + at: reason for at, reason in result.rejected.items()}
+        self._scored += result.scored
         self._waiting.append(sources)
         self._count += len(sources.numbers)
         if self._count >= COMMIT_ROWS or time.monotonic() - self._committed_at > COMMIT_SECONDS:
@@ -69,12 +77,13 @@ class Recorder:
             sources, writer = Sources.joined(self._waiting), self._session.writer
             cuts = pa.concat_tables(self._cuts or [_NO_CUTS])
             writes = not self._session.policy.dry_run and (len(cuts) or writer.db is not None)
-            with writer.transaction() if writes else nullcontext() as batch:
+            known = self.scorer and KnownScores(self.scorer, self._scored)
+            with writer.transaction(known) if writes else nullcontext() as batch:
                 steps, sources = self._settled(sources, cuts)
                 if batch is not None and any(step.writes for step in steps):
                     self._write(batch, sources, steps, cuts)
             self.count(sources, steps, self._rejected)
-        self._waiting, self._cuts, self._rejected = [], [], {}
+        self._waiting, self._cuts, self._scored, self._rejected = [], [], [], {}
         self._count, self._committed_at = 0, time.monotonic()
 
     def _settled(self, sources: Sources, cuts: pa.Table) -> tuple[list[Step], Sources]:

@@ -3,11 +3,14 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import cosfiredb
 from cosfiredb.database import Database
+from cosfiredb.discovery.elsewhere import Spread, score_here
+from cosfiredb.discovery.scores import score_arrivals
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.errors import LockedError, ModelError, StorageError
 from cosfiredb.progress import Report
@@ -101,16 +104,18 @@ class Writer:
                     raise StoppedError from None
 
     @contextmanager
-    def transaction(self) -> Iterator[Transaction]:
+    def transaction(self, spread: Spread | None = None) -> Iterator[Transaction]:
         """Make one commit. Meanwhile `db` shows the database as it was before."""
-        with self.locked() as db, db.batch() as batch:
-            yield batch
+        with self.locked() as db:
+            db.derive = [partial(score_arrivals, spread=spread or score_here)]
+            with db.batch() as batch:
+                yield batch
 
-    def renew_scores(self, report: Report | None) -> None:
+    def renew_scores(self, report: Report | None, spread: Spread = score_here) -> None:
         """Store new anomaly scores if they are due. Other writers get their turns meanwhile."""
         if self.db and self.db.scores_are_due():
             with self.locked() as db:
-                db.store_scores(report=report)
+                db.store_scores(report=report, spread=spread)
 
     def state(self, prefix: str) -> dict[str, Any]:
         return self.db.state(prefix) if self.db else {}
