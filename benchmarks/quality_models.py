@@ -44,6 +44,12 @@ class Recipe:
         gone = np.array([source.galaxy in unseen for source in self._sources])
         return self._trained(f"fold-{fold}", lambda: self._fit(self._without(gone), calibrate=True))
 
+    def without_set(self, name: str) -> Model:
+        """A model that has seen no image of any galaxy in that public set."""
+        unseen = {source.galaxy for source in self._sources if DATA / name in source.path.parents}
+        gone = np.array([source.galaxy in unseen for source in self._sources])
+        return self._trained(f"without-{name}", lambda: self._fit(self._without(gone)))
+
     def without_class(self, kind: str) -> Model:
         """A model that has seen no real or simulated source of the class, nor any unlabelled."""
 

@@ -5,6 +5,7 @@
     python -m benchmarks.samples --only speed --millions 10
 
 Each run starts from five random members, and answers ten rounds of ten proposals with the truth.
+The shipped model has seen first-labelled, so by default its recipe is trained without that set.
 """
 
 import tempfile
@@ -109,6 +110,12 @@ def _rows(name: str, db: cosfiredb.Database, truth: Mask, least: float | None) -
     return rows
 
 
+def _unseeing_model() -> Model:
+    from benchmarks.quality_models import Recipe
+
+    return Recipe(0).without_set("first-labelled")
+
+
 def bent(model: Model) -> list[Row]:
     rows = catalogue("first-labelled")
     encoded = model.encode([read_cutout(row["path"]) for row in rows])
@@ -163,7 +170,7 @@ def speed(millions: float) -> list[Row]:
 @click.option("--millions", default=1.0, show_default=True, help="Of sources, for the timing.")
 def main(only: Sequence[str], model: str | None, sources: int, millions: float) -> None:
     parts = {
-        "purity": lambda: bent(load_model(model)),
+        "purity": lambda: bent(load_model(model) if model else _unseeing_model()),
         "rare": lambda: rare(load_model(model), sources),
         "speed": lambda: speed(millions),
     }

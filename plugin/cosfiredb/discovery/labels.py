@@ -8,7 +8,7 @@ It counts for every row of that row's galaxy.
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -86,10 +86,10 @@ def count_projects(store: Store) -> dict[str, int]:
     return dict(sorted(Counter(name.split("/")[1] for name in store.state(PREFIX)).items()))
 
 
-def label_addresses(view: ReadSnapshot, labels: list[Label]) -> Indices:
-    """Return where each label's source is, or ``MISSING``."""
-    surveys, ids = ([getattr(label, part) for label in labels] for part in ("survey", "id"))
-    return view.find(pa.array(surveys, pa.string()), pa.array(ids, pa.string()))
+def label_addresses(view: ReadSnapshot, keys: Sequence[Sequence[Any]]) -> Indices:
+    """Return the address of each label, or pair of survey and id, or ``MISSING``."""
+    surveys, ids = (pa.array([key[part] for key in keys], pa.string()) for part in (0, 1))
+    return view.find(surveys, ids)
 
 
 def galaxy_scores(view: ReadSnapshot, labels: list[Label]) -> tuple[Indices, Indices]:
@@ -203,7 +203,7 @@ def _matching(
         ]
     else:
         asked = list(zip(survey_texts(survey, len(names)).to_pylist(), names, names, strict=True))
-    addresses = label_addresses(view, [Label(own, id_, 0) for own, id_, _ in asked])
+    addresses = label_addresses(view, asked)
     here = np.flatnonzero(addresses != MISSING)
     which, fellows = members(view.split(addresses[here]))
     rows = zip(here[which].tolist(), labels_at(view.split(fellows)), strict=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cosfiredb.discovery.flags import stored_measure
-from cosfiredb.query.galaxies import first_of_each, galaxy_keys, has_galaxies, main_addresses
+from cosfiredb.query.galaxies import galaxy_keys, has_galaxies, main_addresses
 from cosfiredb.ranges import Indices, Mask
 from cosfiredb.sky.geometry import unit_vectors
 from cosfiredb.storage import MISSING, ReadSnapshot, RowSet, addresses_in, unpack_addresses
@@ -43,7 +43,7 @@ def one_row_each(view: ReadSnapshot, addresses: Indices) -> Mask | slice:
     has_main = (mains != MISSING) & is_picked[flat(mains.clip(0))]
     orphans = np.flatnonzero(is_picked[minor] & ~has_main)
     is_picked[minor] = False
-    is_picked[minor[orphans[first_of_each(galaxies[orphans])]]] = True
+    is_picked[minor[orphans[np.unique(galaxies[orphans], return_index=True)[1]]]] = True
     return np.asarray(is_picked[given])
 
 

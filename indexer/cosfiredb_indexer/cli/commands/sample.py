@@ -72,7 +72,7 @@ def command(
         raise click.UsageError("Give --top or --purity, not both.")
     if count and (top or purity or audit):
         raise click.UsageError("--next goes without --top, --purity and --audit. Leave them out.")
-    options = filters | {"columns": None if output.is_gallery else output.columns}
+    options: dict[str, Any] = filters | {"columns": None if output.is_gallery else output.columns}
     with cosfiredb.open(db) as database:
         if count:
             table = database.sample_next(project, top=count, **options)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cosfiredb.discovery.labels import Label, given_column, label_addresses, labels_at
+from cosfiredb.discovery.labels import given_column, label_addresses, labels_at
 from cosfiredb.discovery.samples import surveying
 from cosfiredb.discovery.samples.lists import AUDIT_PREFIX, LEAST_MEMBER_SCORE, Project
 from cosfiredb.errors import LimitError, QueryError
@@ -34,7 +34,7 @@ def _findings(project: Project, size: int) -> dict[str, Any]:
     """Return the state of the audit and, once it is judged, what it says of a list."""
     if not (audit := project.audit):
         return {"audit": "none"}
-    drawn = label_addresses(project.view, [Label(*key, 0) for key in audit["drawn"]])
+    drawn = label_addresses(project.view, audit["drawn"])
     is_same = audit["marks"] == _marks(project) and MISSING not in drawn
     # The sum shows a change of codes. Rounding may differ from one machine to another.
     if not (is_same and np.isclose(audit["sum"], project.probabilities.sum(), rtol=1e-5)):

@@ -11,7 +11,7 @@ import numpy as np
 from cosfiredb.discovery import labels as stored_labels
 from cosfiredb.discovery.feedback import look_alikes
 from cosfiredb.discovery.flags import stored_measure
-from cosfiredb.discovery.labels import Label, galaxy_scores, given_column, label_addresses
+from cosfiredb.discovery.labels import galaxy_scores, given_column, label_addresses
 from cosfiredb.discovery.ranking import best_rows, with_columns
 from cosfiredb.discovery.repeats import one_row_each
 from cosfiredb.discovery.sample import least_hashes, sampled_addresses
@@ -60,7 +60,7 @@ class Project:
         self.audit: dict[str, Any] = store.get_states([AUDIT_PREFIX + name]).get(
             AUDIT_PREFIX + name, {}
         )
-        held_out = label_addresses(view, [Label(*key, 0) for key in self.audit.get("held_out", [])])
+        held_out = label_addresses(view, self.audit.get("held_out", []))
         self._held_out = members(view.split(held_out[held_out != MISSING]))[1]
         self.labelled = addresses, scores = galaxy_scores(view, labels)
         order = galaxy_keys(view.split(addresses)).argsort()

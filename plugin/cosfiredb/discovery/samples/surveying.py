@@ -101,13 +101,13 @@ def estimate(
         for seed, (own, labelled) in enumerate(((is_listed, known), (~is_listed, edges[0] - known)))
     )
 
-    def interval(value: float, lower: Reals, upper: Reals) -> Estimate:
+    def completeness(listed: Any, missed: Any) -> Any:
+        return listed / np.maximum(listed + missed, 1)
+
+    def interval(value: Any, lower: Any, upper: Any) -> Estimate:
         low, high = np.quantile(lower, _TAIL), np.quantile(upper, 1 - _TAIL)
         return Estimate(float(value), float(min(low, value)), float(max(high, value)))
 
-    return (
-        interval(inside / size, least / size, most / size),
-        interval(
-            inside / (inside + outside), least / (least + most_out), most / (most + least_out)
-        ),
-    )
+    pairs = ((inside, outside), (least, most_out), (most, least_out))
+    purity = interval(inside / size, least / size, most / size)
+    return purity, interval(*(completeness(*pair) for pair in pairs))
