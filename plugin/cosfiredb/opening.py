@@ -1,8 +1,10 @@
 """Open or create a database."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 from cosfiredb.codes import MAX_BITS, MAX_VECTOR_BYTES, CodeLayout
 from cosfiredb.database import Database, PathLike, resolved
@@ -20,22 +22,46 @@ def exists(path: PathLike) -> bool:
     return is_database(resolved(path))
 
 
-def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = WAIT_S) -> Database:
-    """Open a database.
+def folders(path: PathLike | Iterable[PathLike], scheduler: str | None = None) -> list[Path]:
+    """Return the folders that one path or several name, each once. A worker resolves its own."""
+    given: list[Any] = [path]
+    if isinstance(path, Iterable) and not isinstance(path, str | bytes):
+        given = list(path)
+    if not given:
+        raise InputError("The list of databases is empty. Name at least one.")
+    here = [resolved(own) for own in given]
+    return list(dict.fromkeys(here if scheduler is None else map(Path, map(os.fsdecode, given))))
+
+
+def open(
+    path: PathLike | Iterable[PathLike],
+    mode: Literal["r", "w"] = "r",
+    *,
+    wait_s: float = WAIT_S,
+    scheduler: str | None = None,
+) -> Database:
+    """Open a database, or several as the one that merging them would give.
 
     Parameters
     ----------
     path
-        Its folder.
+        Its folder, or a list of folders. Several can only be read.
     mode
         "r" takes no lock, and sees each new commit at its next call. "w" is the one writer.
     wait_s
         How many seconds a writer waits for another to give way.
+    scheduler
+        The address of a Dask scheduler. The folders are then on its workers' disks, and are read
+        there.
 
     Raises
     ------
     StorageError
         If the folder is not a database. It is a `LockedError` if the wait runs out.
+    ModelError
+        If several databases have different models.
+    ClusterError
+        If no worker has one of the folders, now or at any later call.
 
     Examples
     --------
@@ -45,7 +71,15 @@ def open(path: PathLike, mode: Literal["r", "w"] = "r", *, wait_s: float = WAIT_
     """
     if mode not in ("r", "w"):
         raise InputError(f"mode is {mode!r}. Give 'r' to read, or 'w' to write too.")
-    return Database(Store(resolved(path), writable=mode == "w", wait_s=wait_s))
+    paths = folders(path, scheduler)
+    if len(paths) == 1 and scheduler is None:
+        return Database(Store(paths[0], writable=mode == "w", wait_s=wait_s))
+    from cosfiredb.union.database import UnionDatabase
+    from cosfiredb.union.store import only_read
+
+    if mode == "w":
+        raise only_read(" + ".join(own.name for own in paths))
+    return UnionDatabase(paths, scheduler)
 
 
 def _own_layout(*numbers: int) -> CodeLayout:

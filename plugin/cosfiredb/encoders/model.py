@@ -300,3 +300,10 @@ def load_model(path: str | os.PathLike[str] | None = None) -> Model:
 @cache
 def _default_model() -> Model:
     return load_model(Path(__file__).with_name("default.model"))
+
+
+def encode_a_point(model: Model) -> Encoded:
+    """Encode a made-up point source, to load a model's kernels or to see its columns."""
+    y, x = np.mgrid[-32:33, -32:33]
+    point = np.exp(-(x * x + y * y) / 8) + np.random.default_rng(0).normal(0, 0.01, x.shape)
+    return model.encode([Cutout(point.astype(np.float32), beam_px=4.0)], thumbnails=True)

@@ -45,6 +45,10 @@ def _spread(count: int) -> Indices:
 class Plan:
     """How to answer any number of queries that share a selection."""
 
+    def __new__(cls, selection: Selection, **_: object) -> "Plan":
+        """A view whose rows are on other machines names its own kind of plan."""
+        return super().__new__(selection.view.derived.get("plan_type", cls))
+
     def __init__(
         self,
         selection: Selection,

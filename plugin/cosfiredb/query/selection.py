@@ -1,7 +1,8 @@
 """Which rows of a view a query may return: its filter, its regions and its exclusions."""
 
+import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from functools import partial
 from typing import Any, TypedDict
 
@@ -13,7 +14,7 @@ from cosfiredb.images.moc_files import read_moc
 from cosfiredb.parallel import share
 from cosfiredb.query.exclusion import KnownObjects
 from cosfiredb.query.filters.evaluation import VAGUE, Sieve, nothing, passing, sieve
-from cosfiredb.query.filters.expressions import ColumnRef, Condition, Constant, Logic, Node
+from cosfiredb.query.filters.expressions import ColumnRef, Condition, Constant, Logic, Node, fields
 from cosfiredb.query.filters.parser import parse_filter
 from cosfiredb.query.filters.units import check_units
 from cosfiredb.ranges import Indices, Mask, slices
@@ -112,6 +113,24 @@ class Selection:
             self._known = KnownObjects(view, given["exclude"], radius)
         self.narrows = bool(self._where or self._regions)
         self.is_everything = not self.narrows and self._known is None
+
+    def portable(self, elsewhere: Set[str]) -> tuple["Selection", bool]:
+        """Return the tests that need only a row's own values, and whether those are all.
+
+        The result has no view until `on` gives it one. It uses no column named in ``elsewhere``.
+        """
+        part = copy.copy(self)
+        del part.view
+        part._known = None
+        if self._where and any(column.name in elsewhere for column in fields(self._where)):
+            part._where, part.narrows = None, bool(self._regions)
+        return part, self._known is None and part._where is self._where
+
+    def on(self, view: ReadSnapshot) -> "Selection":
+        """Return the same `portable` tests, for another view's rows."""
+        selection = copy.copy(self)
+        selection.view = view
+        return selection
 
     def accepted(self, row_set: RowSet) -> Mask | None:
         """Test rows exactly. None means that all pass."""

@@ -196,6 +196,7 @@ def to_astropy(
     from cosfiredb.results.table import Results  # Importing astropy.table is slow.
 
     view, table, before = row_set.view, Results(), before or {}
+    row_set.expect(columns)
     made: dict[str, Any] = {}
     surveys: Iterable[str] = view.manifest.surveys
     if len(view.manifest.surveys) > 1 and len(row_set):
@@ -229,4 +230,5 @@ def arrow_schema(
 
 
 def to_arrow(row_set: RowSet, columns: Sequence[Column], schema: pa.Schema) -> pa.Table:
+    row_set.expect(columns)
     return pa.Table.from_arrays([row_set.read(column) for column in columns], schema=schema)

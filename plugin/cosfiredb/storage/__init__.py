@@ -31,6 +31,7 @@ from cosfiredb.storage.reading import (
 from cosfiredb.storage.records.environment import RECORDS
 from cosfiredb.storage.records.manifest import Lists, Manifest
 from cosfiredb.storage.removals import BY_USER, GIVEN
+from cosfiredb.storage.scratch import scratch_view
 from cosfiredb.storage.segments.segment import Segment
 from cosfiredb.storage.store import Store, is_database, make_folder
 from cosfiredb.storage.transaction import Derive, OnConflict, Transaction, open_transaction
@@ -70,6 +71,7 @@ __all__ = [
     "removals",
     "repair",
     "sample_addresses",
+    "scratch_view",
     "unpack_addresses",
     "write_snapshot",
 ]

@@ -228,6 +228,9 @@ class RowSet:
         found = np.concatenate(pieces, dtype=dtype)
         return found if self._back is None else found.take(self._back, axis=0)
 
+    def expect(self, columns: Sequence[Column]) -> None:
+        """Say which columns will be read, so that rows on other machines come in one trip."""
+
     def numbers(self) -> Indices:
         return self._gather(Segment.row_numbers, np.int64)
 
@@ -250,13 +253,12 @@ class RowSet:
 
     def floats(self, column: Column) -> NDArray[np.floating[Any]]:
         """Return a numeric column as floats, with NaN for null. This is quicker than `read`."""
-        is_converted = bool(column.conversions)
 
         def read(segment: Segment, at: Indices) -> Any:
             stored = segment.stored(column.name)
             if stored is None:
                 return np.full(len(at), np.nan)
-            if stored.kind in ("float", "float32") and not is_converted:
+            if stored.kind in ("float", "float32") and not segment.conversions(column):
                 return stored.floats(at)
             return segment.shown(column, at).to_numpy(zero_copy_only=False)
 
@@ -267,7 +269,7 @@ class RowSet:
 
         def read(segment: Segment, at: Indices) -> Any:
             stored = segment.stored(column.name)
-            if stored is not None and stored.kind == "text" and not column.conversions:
+            if stored is not None and stored.kind == "text" and not segment.conversions(column):
                 return stored.objects(at)
             return segment.shown(column, at).to_numpy(zero_copy_only=False)
 
@@ -286,6 +288,7 @@ class RowSet:
     def read_named(self, names: Sequence[str]) -> dict[str, pa.Array]:
         """Read columns by name. One that does not exist is null."""
         columns = {name: find_column(self.view.columns, name) for name in names}
+        self.expect([column for column in columns.values() if column])
         return {
             name: self.read(column) if column and column.kind != "empty" else pa.nulls(len(self))
             for name, column in columns.items()

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 
 from cosfiredb.discovery.elsewhere import Scorer
 from cosfiredb.discovery.space import Floats, Points
-from cosfiredb.encoders.model import Encoded, Model
+from cosfiredb.encoders.model import Model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb_indexer.ingest.columns import (
     BEAM,
@@ -75,13 +74,6 @@ def rehearse_batch(task: Task, model: Model) -> BatchResult:
     finally:
         cutter.finish()
     return BatchResult([pa.table(_origins(chosen))], failed=cutter.failed)
-
-
-def encode_a_point(model: Model) -> Encoded:
-    """Encode a made-up point source, to load a model's kernels or to see its columns."""
-    y, x = np.mgrid[-32:33, -32:33]
-    point = np.exp(-(x * x + y * y) / 8) + np.random.default_rng(0).normal(0, 0.01, x.shape)
-    return model.encode([Cutout(point.astype(np.float32), beam_px=4.0)], thumbnails=True)
 
 
 def _origins(chosen: list[_Chosen]) -> dict[str, pa.Array]:

@@ -2,7 +2,6 @@
 
 import itertools
 import time
-import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from cosfiredb.dask_client import connect
 from cosfiredb.encoders.model import Model
 from cosfiredb.errors import ClusterError, require
 from cosfiredb_indexer.ingest.executors.pool import Function, WorkerLostError
@@ -36,16 +36,7 @@ class Cluster:
     def __init__(self, address: str, model: Model) -> None:
         self._distributed = require("distributed", extra="dask")
         self._address = address
-        try:
-            with warnings.catch_warnings(action="ignore"):  # of versions, which are checked below
-                self._client = self._distributed.Client(
-                    address, timeout=_CONNECT_SECONDS, set_as_default=False
-                )
-        except Exception as error:  # Another version's scheduler may answer with anything.
-            raise ClusterError(
-                f"No Dask scheduler answers at {address} ({error}). Check the address, and that "
-                f"it runs Dask {self._distributed.__version__}, as this does."
-            ) from error
+        self._client = connect(address, _CONNECT_SECONDS)
         with ExitStack() as on_error:
             on_error.callback(self.close)
             self._require_same_versions()

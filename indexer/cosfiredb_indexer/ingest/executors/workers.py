@@ -10,8 +10,7 @@ from typing import Any, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from cosfiredb.encoders.model import Model
-from cosfiredb_indexer.ingest.encode.batch import encode_a_point
+from cosfiredb.encoders.model import Model, encode_a_point
 from cosfiredb_indexer.ingest.encode.cutting import close_images
 from cosfiredb_indexer.ingest.executors.cluster import Cluster
 from cosfiredb_indexer.ingest.executors.pool import Function, Pool, WorkerLostError

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from cosfiredb.columns.coverage import PER_CENT
 from cosfiredb.ranges import Indices
 from cosfiredb.sky.crossmatch import possible_pairs
 from cosfiredb.sky.geometry import Degrees, separation_deg
@@ -22,7 +23,7 @@ from cosfiredb_indexer.ingest.inputs.sources import (
 from cosfiredb_indexer.ingest.inputs.spool import REPEAT_SUFFIX, ROW_NUMBER, Cones, Spool, positions
 from cosfiredb_indexer.ingest.summary import Summary
 
-CLOSENESS_STEPS = 100_000
+CLOSENESS_STEPS = PER_CENT
 
 _ROWS_AT_ONCE = 1024  # that are measured against every mosaic around them
 

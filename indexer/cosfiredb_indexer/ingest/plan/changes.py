@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cosfiredb.discovery.following import follow_sources
-from cosfiredb.encoders.model import Model
+from cosfiredb.encoders.model import Model, encode_a_point
 from cosfiredb.ranges import Mask
+from cosfiredb.sky.claims import Claim
 from cosfiredb.sky.crossmatch import given_name
 from cosfiredb.storage import (
     GALAXY,
@@ -26,9 +27,8 @@ from cosfiredb.storage import (
 )
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.columns import CODE, FORMER_ID, THUMBNAIL, VECTOR
-from cosfiredb_indexer.ingest.encode.batch import encode_a_point
 from cosfiredb_indexer.ingest.plan import patches
-from cosfiredb_indexer.ingest.plan.naming import Claim, assign_ids
+from cosfiredb_indexer.ingest.plan.naming import assign_ids
 from cosfiredb_indexer.ingest.plan.overlay import Overlay, is_changed
 from cosfiredb_indexer.ingest.plan.records import Record, Survey, identifying, sightings_of
 

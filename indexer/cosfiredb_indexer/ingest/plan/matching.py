@@ -13,11 +13,11 @@ import numpy as np
 import pyarrow as pa
 
 from cosfiredb.ranges import Indices, Mask
+from cosfiredb.sky.claims import Claim
 from cosfiredb.sky.crossmatch import Pairs, Sightings, given_name, one_to_one, possible_pairs
 from cosfiredb.storage import BY_USER
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.encode.cutting import PER_CENT
-from cosfiredb_indexer.ingest.plan.naming import Claim
 from cosfiredb_indexer.ingest.plan.records import Record, Survey, as_records, sightings_of
 
 _CERTAIN = -9.0  # the cost of a pair that no other can beat
