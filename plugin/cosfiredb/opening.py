@@ -22,15 +22,30 @@ def exists(path: PathLike) -> bool:
     return is_database(resolved(path))
 
 
-def folders(path: PathLike | Iterable[PathLike], scheduler: str | None = None) -> list[Path]:
-    """Return the folders that one path or several name, each once. A worker resolves its own."""
+def listed(path: PathLike | Iterable[PathLike]) -> list[Path]:
+    """Return one path or several as a list, spelt as they were given."""
     given: list[Any] = [path]
     if isinstance(path, Iterable) and not isinstance(path, str | bytes):
         given = list(path)
     if not given:
         raise InputError("The list of databases is empty. Name at least one.")
-    here = [resolved(own) for own in given]
-    return list(dict.fromkeys(here if scheduler is None else map(Path, map(os.fsdecode, given))))
+    for own in given:
+        resolved(own)  # It refuses what is not a path.
+    return [Path(os.fsdecode(own)) for own in given]
+
+
+def origin(
+    db: Database | PathLike | Iterable[PathLike], scheduler: str | None
+) -> tuple[list[Path], str | None]:
+    """Return the paths and the scheduler with which to open a database, or to open it again."""
+    if isinstance(db, Database):
+        return getattr(db, "paths", [db.path]), getattr(db, "scheduler", None)
+    return listed(db), scheduler
+
+
+def folders(path: PathLike | Iterable[PathLike], scheduler: str | None = None) -> list[Path]:
+    """Return the folders that one path or several name, each once. A worker resolves its own."""
+    return list(dict.fromkeys(listed(path) if scheduler else map(resolved, listed(path))))
 
 
 def open(
@@ -72,14 +87,14 @@ def open(
     if mode not in ("r", "w"):
         raise InputError(f"mode is {mode!r}. Give 'r' to read, or 'w' to write too.")
     paths = folders(path, scheduler)
-    if len(paths) == 1 and scheduler is None:
+    if len(paths) == 1 and not scheduler:
         return Database(Store(paths[0], writable=mode == "w", wait_s=wait_s))
     from cosfiredb.union.database import UnionDatabase
     from cosfiredb.union.store import only_read
 
     if mode == "w":
         raise only_read(" + ".join(own.name for own in paths))
-    return UnionDatabase(paths, scheduler)
+    return UnionDatabase(paths, scheduler or None)
 
 
 def _own_layout(*numbers: int) -> CodeLayout:

@@ -1,7 +1,6 @@
 """A database in DuckDB: its records as a view, and its similarity search as a table macro."""
 
 import math
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 import cosfiredb
-from cosfiredb.database import Database
+from cosfiredb.database import Database, PathLike
 from cosfiredb.errors import QueryError, require
 from cosfiredb.query.tables import fits_beside_hits, hit_columns
 from cosfiredb.results.chunks import to_arrow
@@ -59,7 +58,7 @@ _BATCHED_HITS = 4000  # DuckDB sends 2,048 calls at a time, whose hits must fit 
 
 def register(
     connection: "DuckDBPyConnection",
-    db: Database | str | os.PathLike[str],
+    db: Database | PathLike | Iterable[PathLike],
     *,
     name: str = "sources",
     columns: Iterable[str] | None = None,
@@ -72,7 +71,7 @@ def register(
     Parameters
     ----------
     db
-        A path, or an open database, which may be closed afterwards.
+        A path, several paths to read as one, or an open database, which may be closed afterwards.
     columns
         The catalogue columns to offer; all by default. The view reads each of them in every
         query, so fewer are quicker.

@@ -149,10 +149,13 @@ def _check(path: Path, typed: Mapping[str, Any]) -> None:
     check_harmless(path, "-o", typed.get("db"), _inputs(typed))
 
 
-def check_harmless(path: Path, option: str, db: Path | None, inputs: Iterable[str]) -> None:
+def check_harmless(
+    path: Path, option: str, db: Path | tuple[Path, ...] | None, inputs: Iterable[str]
+) -> None:
     """Refuse to write into the database, over an input, or over an image in an input folder."""
     target = Path(os.path.realpath(path))
-    if db is not None and target.is_relative_to(os.path.realpath(db)):
+    folders = [db] if isinstance(db, Path) else db or ()
+    if any(target.is_relative_to(os.path.realpath(folder)) for folder in folders):
         raise click.UsageError(f"{option} is inside the database's folder. Write somewhere else.")
     is_picture = target.suffix.lower() in (".png", ".fits", ".fit")
     for source in map(Path, map(os.path.realpath, inputs)) if target.exists() else ():

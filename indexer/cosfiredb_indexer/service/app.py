@@ -1,6 +1,5 @@
 """The app factory."""
 
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,7 +9,8 @@ from starlette.responses import FileResponse, RedirectResponse, Response
 from starlette.staticfiles import StaticFiles
 
 import cosfiredb
-from cosfiredb.database import Database
+from cosfiredb.database import Database, PathLike
+from cosfiredb.opening import origin
 from cosfiredb.originals.finding import Folders
 from cosfiredb_indexer.service.access import Access
 from cosfiredb_indexer.service.endpoints import Endpoints
@@ -35,8 +35,9 @@ _WEB = Path(__file__).parent / "web"
 
 
 def create_app(
-    db: Database | str | os.PathLike[str],
+    db: Database | PathLike | Iterable[PathLike],
     *,
+    scheduler: str | None = None,
     token: str | None = None,
     public: bool | None = None,
     writable: bool = False,
@@ -52,6 +53,9 @@ def create_app(
     ----------
     db
         A path, or an open database. The app opens its own reader, and holds no writer's lock.
+        Several paths are served as one database, and only for reading.
+    scheduler
+        The Dask scheduler whose workers have those paths, as in `cosfiredb.open`.
     token
         The secret that a request sends as ``Authorization: Bearer TOKEN``.
     public
@@ -67,13 +71,15 @@ def create_app(
     images, cutouts
         Where to look for images that have moved, and whether to give FITS cutouts at all.
     """
-    follower = Follower(db.path if isinstance(db, Database) else db, limits or Limits(), hide)
+    follower = Follower(*origin(db, scheduler), limits or Limits(), hide)
+    if writable:
+        follower.require_one()
     access = Access(
         token=token,
         public=public,
         writable=writable,
         hosts=hosts,
-        is_private=lambda: is_private(follower.folder),
+        is_private=lambda: bool(follower.scheduler) or any(map(is_private, follower.folders)),
     )
     metrics, endpoints = Metrics(), Endpoints(follower, access)
     metrics.active.set_function(lambda: endpoints.active)

@@ -124,4 +124,4 @@ class Endpoints:
                 response.headers.append("Cosfiredb-Warning", escaped(message[:_WARNING_LENGTH]))
             return response
         except (CosfireError, ValidationError) as error:
-            raise refusal(error, self._follower.folder) from error
+            raise refusal(error, self._follower.folders) from error

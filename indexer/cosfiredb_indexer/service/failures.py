@@ -3,6 +3,7 @@
 import logging
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -26,7 +27,7 @@ def busy(cause: str) -> HTTPException:
     return HTTPException(503, f"{cause} Try again in a moment.", {"Retry-After": "1"})
 
 
-def refusal(error: errors.CosfireError | ValidationError, db_path: Path) -> HTTPException:
+def refusal(error: errors.CosfireError | ValidationError, folders: Sequence[Path]) -> HTTPException:
     if isinstance(error, ValidationError):
         return HTTPException(422, _first_fault(error))
     if isinstance(error, errors.LockedError):
@@ -35,7 +36,9 @@ def refusal(error: errors.CosfireError | ValidationError, db_path: Path) -> HTTP
     if status is None:
         _log.error("%s", error)
         return HTTPException(503, "The server cannot use its database. Its log says why.")
-    text = re.sub(rf"{re.escape(str(db_path))}\S*", "the database", str(error))
+    text = re.sub(
+        "|".join(rf"{re.escape(str(own))}\S*" for own in folders), "the database", str(error)
+    )
     text = re.sub(rf"{re.escape(tempfile.gettempdir())}/\S*[^\s'.,:]", "the upload", text)
     for command, route in _COMMANDS.items():
         text = text.replace(command, route)

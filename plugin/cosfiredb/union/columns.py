@@ -28,7 +28,7 @@ def conversions(own: Column, column: Column) -> dict[str, tuple[str, str]]:
     return {
         survey: (unit, shown[survey])
         for survey, unit in own.units.items()
-        if shown[survey] not in UNKNOWN and parsed(unit) != parsed(shown[survey])
+        if shown.get(survey, MIXED) not in UNKNOWN and parsed(unit) != parsed(shown[survey])
     }
 
 

@@ -51,7 +51,7 @@ def _candidates(
 ) -> list[Candidates]:
     by_vectors = scorers[0].vectors is not None
     plan = Plan(selection.on(shard.view), queries=len(scorers), by_vectors=by_vectors)
-    return [plan.candidates(scorer, need)[0] for scorer in scorers]
+    return [found for found, _ in plan.candidates_of_each(scorers, need)]
 
 
 class _RemoteArray:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
-import cosfiredb
 from cosfiredb.errors import InputError
 from cosfiredb.progress import Report
 from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.options.catalogue import query_image_options
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.cli.options.query import (
     PositionCommand,
     components_option,
@@ -63,7 +63,7 @@ _FLAG_REASONS = {
 
 
 @click.command("anomalies", cls=PositionCommand)
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @click.option(
     "--top", type=click.IntRange(1), default=20, show_default=True, metavar="N", help="List N."
 )
@@ -103,7 +103,7 @@ _FLAG_REASONS = {
 @query_image_options
 @output_options
 def command(
-    db: Path,
+    db: Databases,
     image: tuple[str, ...],
     ids: tuple[str, ...],
     positions: tuple[str, ...],
@@ -133,10 +133,11 @@ def command(
     chosen = {name: options[name] for name in (_LOOKUP_OPTIONS if is_lookup else _RANKING_OPTIONS)}
     chosen["components"] = options["components"]
     chosen["columns"] = None if output.is_gallery else output.columns
-    with cosfiredb.open(db) as database:
+    stored_in = db.only("--store") if store else None
+    with db.open() as database:
         with scoring(database) as report:
-            if store and database.scores_are_due():
-                with open_for_writing(db, wait_s) as writer:
+            if stored_in and database.scores_are_due():
+                with open_for_writing(stored_in, wait_s) as writer:
                     writer.store_scores(report=report)
             if not is_lookup:
                 table = database.anomalies(k=k, report=report, **chosen, **filters)

@@ -2,13 +2,12 @@
 
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-import cosfiredb
 from cosfiredb.results.gallery import HTML_CARDS
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.cli.options.query import describe_filters, filter_options
 from cosfiredb_indexer.cli.output import Output, output_options
 
@@ -23,10 +22,10 @@ _CELLS_A_CHUNK = 2_000_000
 
 
 @click.command("export")
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @filter_options
 @output_options
-def command(db: Path, filters: dict[str, Any], output: Output) -> None:
+def command(db: Databases, filters: dict[str, Any], output: Output) -> None:
     """Write the records that pass the filters, as they are at one commit.
 
     \b
@@ -38,7 +37,7 @@ def command(db: Path, filters: dict[str, Any], output: Output) -> None:
     if output.path is None and output.format is None and not output.samp:
         raise click.UsageError("Name a file with -o, or print with --format.")
     columns = None if output.columns is None or output.is_gallery else [*_KEYS, *output.columns]
-    with cosfiredb.open(db) as database:
+    with db.open() as database:
         frozen = database.frozen()
         total = frozen.count(**filters)
         if output.is_gallery or output.samp or output.format == "table":

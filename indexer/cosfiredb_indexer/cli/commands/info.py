@@ -9,8 +9,8 @@ from typing import Any
 import click
 from rich.filesize import decimal
 
-import cosfiredb
-from cosfiredb.results.text import printable
+from cosfiredb.results.text import counted, printable
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.ingest.daemon.status import read_status
 
 _FILES_SHOWN = 10
@@ -18,9 +18,9 @@ _MARGIN = 12
 
 
 @click.command("info")
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts and monitoring.")
-def command(db: Path, as_json: bool) -> None:
+def command(db: Databases, as_json: bool) -> None:
     """Describe a database: its sources, columns, model and size, and the daemon's status.
 
     \b
@@ -28,12 +28,15 @@ def command(db: Path, as_json: bool) -> None:
       cosfiredb info lotss.db
       cosfiredb info lotss.db --json | jq .daemon.failed_files
     """
-    with cosfiredb.open(db) as database:
-        info = database.info() | {"daemon": read_status(db)}
+    with db.open() as database:
+        info = database.info()
+    for own in info.get("databases", [info]):  # A daemon on another machine cannot be asked.
+        own["daemon"] = None if db.scheduler else read_status(Path(own["path"]))
     if as_json:
         click.echo(json.dumps(info, indent=2))
         return
-    for label, text in (*_about_database(info), *_about_daemon(info["daemon"])):
+    more = _about_shards(info) if "databases" in info else _about_daemon(info["daemon"])
+    for label, text in (*_about_database(info), *more):
         click.echo(f"{label:<{_MARGIN}}{printable(text)}")
 
 
@@ -55,6 +58,16 @@ def _about_database(info: dict[str, Any]) -> Iterator[tuple[str, str]]:
     shown = [column for column in info["columns"] if not column["name"].startswith("_")]
     names = [f"{c['name']}[{c['unit']}]" if c["unit"] else c["name"] for c in shown]
     yield from _wrapped("Columns", names)
+
+
+def _about_shards(info: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for number, own in enumerate(info["databases"]):
+        line = f"{own['path']}: {counted(own['sources'], 'source')}, version {own['version']:,}"
+        if own["daemon"] and own["daemon"]["running"]:
+            line += f", daemon {own['daemon']['state']}"
+        yield "Made of" if number == 0 else "", line
+    if left_out := sum(own["sources"] for own in info["databases"]) - info["sources"]:
+        yield "Left out", f"{counted(left_out, 'row')} that an earlier one holds, or has removed"
 
 
 def _wrapped(label: str, items: list[str]) -> Iterator[tuple[str, str]]:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import cosfiredb
 from cosfiredb.results.text import RERANKED_NOTE, approximation_note, counted
 from cosfiredb_indexer.cli.options.catalogue import query_image_options
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.cli.options.query import (
     Angle,
     PositionCommand,
@@ -29,7 +29,7 @@ _ERRORS_SHOWN = 20
 
 
 @click.command("search", cls=PositionCommand)
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @click.option(
     "--image",
     metavar="FILE_OR_FOLDER",
@@ -95,7 +95,7 @@ _ERRORS_SHOWN = 20
 @query_image_options
 @output_options
 def command(
-    db: Path,
+    db: Databases,
     image: tuple[str, ...],
     ids: tuple[str, ...],
     positions: tuple[str, ...],
@@ -113,6 +113,7 @@ def command(
     \b
     Examples:
       cosfiredb search lotss.db --image cutout.fits -k 20 -o hits.html
+      cosfiredb search lotss.db emu.db --image cutout.fits
       cosfiredb search lotss.db --image mosaic.fits --position 205.14 54.91
       cosfiredb search lotss.db --id ILTJ134033.75+545434.4 --where "flux_mjy > 1"
       cosfiredb search lotss.db --position "13:40:33.8 +54:54:34" --cone 205 55 30arcmin
@@ -132,7 +133,7 @@ def command(
     if options["nprobe"] and not options["approximate"]:
         raise click.UsageError("--nprobe tunes an approximate search. Add --approximate.")
 
-    with cosfiredb.open(db) as database:
+    with db.open() as database:
         if positions:
             from cosfiredb.sky import parse_position
 

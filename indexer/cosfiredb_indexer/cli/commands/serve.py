@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from cosfiredb.errors import InputError, require
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.cli.options.originals import images_option
 from cosfiredb_indexer.cli.output import say
 
@@ -20,7 +21,7 @@ _PORT = 8000
 
 
 @click.command("serve")
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @click.option(
     "--host",
     default="127.0.0.1",
@@ -63,7 +64,7 @@ _PORT = 8000
 @click.option("--cutouts/--no-cutouts", default=True, help="Give FITS cutouts of the images.")
 @click.option("--log-requests", is_flag=True, help="Log a line for each request.")
 def command(
-    db: Path,
+    db: Databases,
     host: str,
     port: int,
     writable: bool,
@@ -89,8 +90,7 @@ def command(
     """
     for module in ("uvicorn", "httptools"):
         require(module, extra="serve")
-    from cosfiredb.database import resolved
-    from cosfiredb.opening import exists
+    from cosfiredb.opening import exists, folders
     from cosfiredb_indexer.service import Limits, create_app, privacy
     from cosfiredb_indexer.service.access import is_loopback
     from cosfiredb_indexer.service.server import make_server
@@ -101,14 +101,19 @@ def command(
             "Other machines could read the database. Give a token with --token-file FILE or "
             f"{_TOKEN_VARIABLE}, or add --public."
         )
-    is_closed = not (has_token or public) and exists(db) and privacy.is_private(resolved(db))
+    if writable:
+        db.only("--writable")
+    is_closed = not (has_token or public) and bool(
+        db.scheduler or any(exists(own) and privacy.is_private(own) for own in folders(db.paths))
+    )
     is_private = has_token or is_closed
     jupyter = _jupyter_address()
     if (writable or is_closed or jupyter) and not has_token:
         token_file = Path(click.get_app_dir("cosfiredb"), "token")
     token = _read_token(token_file) if token_file else os.environ.get(_TOKEN_VARIABLE) or None
     app = create_app(
-        db,
+        db.paths,
+        scheduler=db.scheduler,
         token=token,
         public=True if public else False if is_private else None,
         writable=writable,

@@ -103,6 +103,7 @@ def info(served: Served, arguments: Arguments) -> Response:
     """Describe the database, its columns and this server's limits"""
     about, visible = served.db.info(), served.visible()
     del about["path"]
+    about.pop("databases", None)  # It names the folders.
     about["columns"] = [column for column in about["columns"] if column["name"] in visible]
     name = printable(served.db.path.name)
     return json_reply({"name": name, **about, "limits": asdict(served.limits)})

@@ -25,7 +25,7 @@ def add_routes(
         try:
             moment = follower.current().db.frozen()
         except CosfireError as error:
-            raise refusal(error, follower.folder) from error
+            raise refusal(error, follower.folders) from error
         metrics.sources.set(len(moment))
         metrics.version.set(moment.version)
 
