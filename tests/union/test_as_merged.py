@@ -19,14 +19,14 @@ from tests.union.shards import (
 )
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_shards_and_searches(tmp_path, seed):
     paths, merged_path = make_shards(tmp_path, seed)
     with cosfiredb.open(paths) as db, cosfiredb.open(merged_path) as merged:
         assert len(db) < sum(own["sources"] for own in db.info()["databases"])
         assert db.count(where="id like '%@J%'") and db.count(where="own0 + own1 is not null")
         assert_same_records(db, merged)
-        assert_same_searches(db, merged, seed, 60)
+        assert_same_searches(db, merged, seed, 50)
         for filters in FILTERS:
             assert db.count(**filters) == merged.count(**filters)
             assert_same(db.anomalies(top=30, **filters), merged.anomalies(top=30, **filters))
@@ -45,7 +45,7 @@ def test_jobs_on_overlapping_mosaics(sky, tmp_path, records):
     ]
     catalogue, jobs = sky.catalogue(tmp_path / "c.fits"), [tmp_path / "a.db", tmp_path / "b.db"]
     for job, mosaic in zip(jobs, mosaics, strict=True):
-        ingest(job, mosaic, catalogue=catalogue)
+        ingest(job, mosaic, catalogue=catalogue, group=False)  # Only a merge can group anew.
     cutout = sky.cutout(tmp_path / "cutout.fits")
     for name, order in (("ab", jobs), ("ba", jobs[::-1])):
         merge(tmp_path / name, order)

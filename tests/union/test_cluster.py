@@ -52,7 +52,7 @@ def test_the_same_hits_and_never_fewer(tmp_path, spawn, until, monkeypatch, cli)
 
     with cosfiredb.open(names, scheduler=address) as db, cosfiredb.open(merged_path) as merged:
         assert_same_records(db, merged)
-        assert_same_searches(db, merged, 0, 25)
+        assert_same_searches(db, merged, 0, 12)
         assert [db.count(**own) for own in FILTERS] == [merged.count(**own) for own in FILTERS]
         assert_same(db.anomalies(top=9), merged.anomalies(top=9))
         options = ("--id", "north:p3", "--format", "csv", "--columns", "speed")

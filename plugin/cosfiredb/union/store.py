@@ -12,6 +12,7 @@ import numpy as np
 from cosfiredb.columns.schema import ID, SURVEY
 from cosfiredb.discovery import labels
 from cosfiredb.discovery.following import waiting_id
+from cosfiredb.discovery.samples.lists import AUDIT_PREFIX
 from cosfiredb.discovery.scores import REFERENCE_BLOB
 from cosfiredb.errors import ModelError, StorageError
 from cosfiredb.storage import (
@@ -138,7 +139,9 @@ class UnionStore(Store):
         return sorted(set().union(*self._each("blob_names")) - {REFERENCE_BLOB})
 
     def get_states(self, names: Iterable[str]) -> dict[str, Any]:
-        found = reversed(self._each("get_states", list(names)))
+        # An audit is a random draw from one shard, so it says nothing of the union.
+        names = [name for name in names if not name.startswith(AUDIT_PREFIX)]
+        found = reversed(self._each("get_states", names))
         return {name: value for own in found for name, value in own.items()}
 
     def state(self, prefix: str) -> dict[str, Any]:
