@@ -98,16 +98,18 @@ def open(
 
 
 def _own_layout(*numbers: int) -> CodeLayout:
-    bits, class_bits, vector_bytes, class_dims, shape_unit = numbers
+    bits, class_bits, vector_bytes, class_dims, shape_unit, detail_dims = numbers
     if all(hasattr(number, "__index__") for number in numbers):
         fits = 8 <= bits <= MAX_BITS and 0 <= class_bits <= bits
         fits = fits and 0 <= class_dims <= vector_bytes and shape_unit >= 0
+        fits = fits and 0 <= detail_dims <= vector_bytes - class_dims
         if fits and bits % 8 == class_bits % 8 == 0 and 0 <= vector_bytes <= MAX_VECTOR_BYTES:
             return CodeLayout(*map(int, numbers))
     raise InputError(
         f"bits={bits}, class_bits={class_bits}, vector_bytes={vector_bytes}, "
-        f"class_dims={class_dims}, shape_unit={shape_unit} is not a layout. Give multiples of 8 up "
-        f"to {MAX_BITS} for bits, at most {MAX_VECTOR_BYTES} vector bytes, and parts that fit."
+        f"class_dims={class_dims}, shape_unit={shape_unit}, detail_dims={detail_dims} is not a "
+        f"layout. Give multiples of 8 up to {MAX_BITS} for bits, at most {MAX_VECTOR_BYTES} vector "
+        "bytes, and parts that fit."
     )
 
 
@@ -139,6 +141,7 @@ def create(
     vector_bytes: int = 0,
     class_dims: int = 0,
     shape_unit: int = 0,
+    detail_dims: int = 0,
     exist_ok: bool = False,
     wait_s: float = WAIT_S,
 ) -> Database:
@@ -146,7 +149,7 @@ def create(
 
     Parameters
     ----------
-    bits, class_bits, vector_bytes, class_dims, shape_unit
+    bits, class_bits, vector_bytes, class_dims, shape_unit, detail_dims
         The layout of a caller's own codes; see `CodeLayout`.
     model
         The model, or its file, that will make the codes. Without it or ``bits``, the default.
@@ -168,7 +171,7 @@ def create(
     ...     len(mine), mine.layout.bits
     (0, 64)
     """
-    if bits is None and (class_bits or vector_bytes or class_dims or shape_unit):
+    if bits is None and (class_bits or vector_bytes or class_dims or shape_unit or detail_dims):
         raise InputError("class_bits and vector_bytes describe your own codes. Give bits too.")
     folder = resolved(path)
     is_new = not is_database(folder)
@@ -186,7 +189,8 @@ def create(
             model.layout, model.fingerprint, poor_match=model.poor_match_dissimilarity
         )
     elif bits is not None:
-        wanted = Manifest(_own_layout(bits, class_bits, vector_bytes, class_dims, shape_unit), None)
+        parts = class_bits, vector_bytes, class_dims, shape_unit, detail_dims
+        wanted = Manifest(_own_layout(bits, *parts), None)
     if is_new and wanted:
         is_new = make_folder(folder, wanted, model.to_bytes() if model else None, wait_s)
     if not is_new and not exist_ok:

@@ -24,6 +24,7 @@ def shards(tmp_path_factory):
         ["search", "--id", "north:p3", "-k", 40, "--where", "speed > 2"],
         ["anomalies", "--top", 40],
         ["anomalies", "--id", "north:p3"],
+        ["atlas", "--groups", 3],
         ["export", "--cone", 0, 0, 0.5],
     ],
     ids=lambda words: words[0],
@@ -33,7 +34,7 @@ def test_commands(shards, cli, words):
     paths, merged = shards
     found, expected = cli(verb, *paths, *options), cli(verb, merged, *options)
     assert found.exit_code == 0 and len(found.stdout.splitlines()) > 10
-    order = sorted if verb == "export" else list
+    order = sorted if verb in ("export", "atlas") else list
     assert order(found.stdout.splitlines()) == order(expected.stdout.splitlines())
 
 

@@ -47,7 +47,8 @@ class Plan:
 
     def __new__(cls, selection: Selection, **_: object) -> "Plan":
         """A view whose rows are on other machines names its own kind of plan."""
-        return super().__new__(selection.view.derived.get("plan_type", cls))
+        kind: type[Plan] = selection.view.derived.get("plan_type", cls)
+        return super().__new__(kind)
 
     def __init__(
         self,

@@ -79,7 +79,7 @@ class RemoteSegment(ShardSegment):
     def namesakes(self) -> Any:
         return self._ask("namesakes")
 
-    def stored(self, name: str) -> FunctionColumn | None:
+    def stored(self, name: str) -> Any:
         own = self._own_columns.get(name.casefold())
         held = own and FunctionColumn(own.kind, partial(self._ask, "read", own))
         return self.replaced.get(name) or held

@@ -75,7 +75,7 @@ class UnionSnapshot(ReadSnapshot):
         self.rescored = {SCORE_COLUMN}.intersection(self.manifest.scores)
 
     def shard_of(self, addresses: Indices) -> Indices:
-        return self.shifts.searchsorted(addresses, "right") - 1
+        return np.asarray(self.shifts.searchsorted(addresses, "right") - 1)
 
     def each(self, work: Callable[[int], Answer], numbers: Iterable[int]) -> list[Answer]:
         """Do some work for each of some shards, given by their numbers."""
@@ -131,4 +131,4 @@ class UnionSnapshot(ReadSnapshot):
             row_set, reference = self.split(addresses[unknown[part]]), self._reference
             points, flags = reference.space.points_of(row_set), stored_flags(row_set)
             self._known_scores[rows[unknown[part]]] = reference.scores(points, flags)
-        return self._known_scores[rows]
+        return np.asarray(self._known_scores[rows])

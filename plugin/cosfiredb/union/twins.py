@@ -42,8 +42,8 @@ class Identities(NamedTuple):
                 values = pa.nulls(len(columns["id"]))
             return np.array(values.cast(type_, safe=False).fill_null(null))
 
-        measures = (numbers(name, pa.float64(), np.nan) for name in _MEASURES)
-        digests = (numbers(name, pa.int64(), _UNKNOWN) for name in _DIGESTS)
+        measures = [numbers(name, pa.float64(), np.nan) for name in _MEASURES]
+        digests = [numbers(name, pa.int64(), _UNKNOWN) for name in _DIGESTS]
         return cls(Sightings(np.array(columns["id"], object), *measures), *digests)
 
     @classmethod
@@ -60,7 +60,8 @@ class Identities(NamedTuple):
         cuts = rows if cuts is None else cuts
         seen = self.sightings.take(rows)._replace(beam_arcsec=self.sightings.beam_arcsec[cuts])
         of_rows = (values[rows] for values in (self.catalogue, self.content, self.given))
-        return Identities(seen, self.fit[cuts], self.image[cuts], *of_rows, self.n_components[cuts])
+        fit, image, count = self.fit[cuts], self.image[cuts], self.n_components[cuts]
+        return Identities._make([seen, fit, image, *of_rows, count])
 
     @property
     def is_cutout(self) -> Mask:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import cosfiredb
 from cosfiredb.progress import report_nothing
 from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.commands.anomalies import scoring
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.cli.options.query import describe_filters, filter_options
 from cosfiredb_indexer.cli.options.writer import open_for_writing, wait_option
 from cosfiredb_indexer.cli.output import Output, output_options, say
@@ -22,7 +22,7 @@ _MEMBERS_PRINTED = 20
 
 
 @click.command("atlas")
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @click.option("--groups", type=click.IntRange(1), metavar="N", help="Make N groups.  [default: 20]")
 @click.option("--seed", type=click.IntRange(0), metavar="N", help="Another draw.  [default: 0]")
 @click.option(
@@ -39,7 +39,7 @@ _MEMBERS_PRINTED = 20
 @filter_options
 @output_options
 def command(
-    db: Path,
+    db: Databases,
     groups: int | None,
     seed: int | None,
     base: Path | None,
@@ -71,7 +71,7 @@ def command(
         raise click.UsageError("--project starts from a group. Add --atlas and --group.")
     if group is not None and base and output.path and output.path.resolve() == base.resolve():
         raise click.UsageError("-o would replace the atlas with one group. Choose another name.")
-    with cosfiredb.open(db) as database:
+    with db.open() as database:
         with scoring(database) as report:
             chart = atlases.make_chart(
                 database, filters, groups, seed, base, report or report_nothing
@@ -79,7 +79,7 @@ def command(
         notes = describe_filters(filters)
         if group is not None:
             if project is not None:
-                with open_for_writing(db, wait_s) as writer:
+                with open_for_writing(db.only("--project"), wait_s) as writer:
                     count = atlases.start_project(writer, chart, group, project)
                 say(f"Gave {counted(count, 'typical member')} a score of 5 in {project!r}.")
             if project is None or output.path or output.format or output.samp:

@@ -52,7 +52,7 @@ def command(folder: Path, serve: bool) -> None:
     if serve:
         click.echo()
         click.get_current_context().invoke(
-            serving.command, db=made.db_path, writable=True, port=serving.free_port()
+            serving.command, db=(made.db_path,), writable=True, port=serving.free_port()
         )
 
 

@@ -1,11 +1,10 @@
 """cosfiredb sample"""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-import cosfiredb
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.cli.options.query import filter_options
 from cosfiredb_indexer.cli.options.writer import open_for_writing, wait_option
 from cosfiredb_indexer.cli.output import Output, output_options, say
@@ -14,7 +13,7 @@ _PROPOSED = 10
 
 
 @click.command("sample")
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @click.option(
     "--project", metavar="NAME", default="default", show_default=True, help="Whose labels."
 )
@@ -44,7 +43,7 @@ _PROPOSED = 10
 @wait_option
 @output_options
 def command(
-    db: Path,
+    db: Databases,
     project: str,
     top: int | None,
     purity: float | None,
@@ -73,11 +72,11 @@ def command(
     if count and (top or purity or audit):
         raise click.UsageError("--next goes without --top, --purity and --audit. Leave them out.")
     options: dict[str, Any] = filters | {"columns": None if output.is_gallery else output.columns}
-    with cosfiredb.open(db) as database:
+    with db.open() as database:
         if count:
             table = database.sample_next(project, top=count, **options)
         elif audit:
-            with open_for_writing(db, wait_s) as writer:
+            with open_for_writing(db.only("--audit"), wait_s) as writer:
                 table = writer.audit(project, audit, top, purity, **options)
         else:
             table = database.sample(project, top, purity, **options)
