@@ -88,8 +88,15 @@ def demo(
     log("2. Indexing it. The first run after installing also compiles the encoder.")
     path = _database(folder, catalogue)
     # Starting workers would take longer than encoding so few sources.
+    # The simulator lists whole galaxies.
     summary = ingest(
-        path, [mosaic], catalogue=catalogue, survey="simulated", workers=1, report=report
+        path,
+        [mosaic],
+        catalogue=catalogue,
+        survey="simulated",
+        group=False,
+        workers=1,
+        report=report,
     )
     if summary.failed:
         raise InputError(next(iter(summary.failed.values())))
