@@ -4,9 +4,15 @@ python -m benchmarks.galaxies
 python -m benchmarks.galaxies --model mine.model --only zoo
 """
 
+import os
+import shutil
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import click
@@ -16,16 +22,19 @@ from astropy.io import fits
 from numpy.typing import NDArray
 from pyarrow import csv
 
+import cosfiredb
 from benchmarks.common import DATA, print_table, verdict
 from benchmarks.datasets import LOTSS_CATALOGUE, lotss_mosaics
+from benchmarks.ingestion import run_command
+from cosfiredb.database import Database
 from cosfiredb.encoders.model import Model, load_model
-from cosfiredb.galaxies.components import Components, measure_galaxies
+from cosfiredb.galaxies.components import Components
 from cosfiredb.galaxies.finding import find_sources
 from cosfiredb.galaxies.grouping import group_components
-from cosfiredb.images.cutout import Cutout
-from cosfiredb.images.reading import SkyImage, open_image, read_cutout
+from cosfiredb.images.reading import SkyImage, open_image
 from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.datasets.zoo import BEAM_ARCSEC, UNKNOWN, ZooField, read_zoo
+from cosfiredb_indexer.ingest import ingest
 from cosfiredb_indexer.simulation import beam_noise
 from cosfiredb_indexer.simulation.canvas import Canvas
 from cosfiredb_indexer.training.grouping.scenes import zoo_rows
@@ -34,6 +43,9 @@ TILES = DATA / "first-tiles"
 LOTSS_PER_DEG2 = 790
 # A row this near a host of first-tiles is taken to be a piece of its galaxy.
 PIECE_ARCSEC = 45
+_PYBDSF = (
+    "import bdsf, sys; bdsf.process_image(sys.argv[1], ncores=1, frequency=1.4e9).write_catalog()"
+)
 
 Labels = NDArray[np.intp]
 
@@ -119,22 +131,12 @@ def _group(model: Model, image: SkyImage, rows: Components) -> Labels:
     return group_components(rows, image, model.encoder.grouper)
 
 
-def _cut_galaxies(model: Model, survey: Survey, labels: Labels) -> Iterator[Cutout]:
-    image, rows = survey.image, survey.rows
-    galaxies = measure_galaxies(rows, labels)
-    members = np.column_stack([*image.to_pixels(rows.ra, rows.dec), rows.major_arcsec])
-    for label, (x, y) in enumerate(zip(*image.to_pixels(galaxies.ra, galaxies.dec), strict=True)):
-        size = galaxies.size_arcsec[label]
-        side = model.encoder.window_px(beam_px=image.beam_px, size_px=size / image.pixel_arcsec)
-        yield image.cut(x, y, side, size_arcsec=size, members=members[labels == label])
-
-
-def _ranked(model: Model, references: Sequence[Cutout], queries: Sequence[Cutout]) -> Labels:
-    stored, asked = (
-        model.encode(cutouts).vectors.astype(np.float32) for cutouts in (references, queries)
-    )
-    assert (len(stored), len(asked)) == (len(references), len(queries))
-    return np.argsort([model.layout.squared_distances(stored - vector) for vector in asked])
+@contextmanager
+def _ingested(model: Model, images: object, catalogue: Path) -> Iterator[Database]:
+    with TemporaryDirectory() as folder:
+        ingest(Path(folder, "db"), images, catalogue=catalogue, model=model, workers=1)
+        with cosfiredb.open(Path(folder, "db")) as db:
+            yield db
 
 
 def finding(model: Model) -> Iterator[Figure]:
@@ -178,39 +180,55 @@ def points(model: Model) -> Iterator[Figure]:
 
 
 def tiles(model: Model) -> Iterator[Figure]:
-    survey, hosts = first_tiles(), csv.read_csv(TILES / "hosts.csv")
-    rows, labels = survey.rows, _group(model, survey.image, survey.rows)
-    apart = 3600 * separation_deg(rows.ra, rows.dec, np.c_[hosts["ra"]], np.c_[hosts["dec"]])
-    records = list(_cut_galaxies(model, survey, labels))
-    queries = [read_cutout(TILES / path) for path in hosts["path"].to_pylist()]
-    pieces = [set(labels[own <= max(PIECE_ARCSEC, own.min())]) for own in apart]
-    hits = _ranked(model, records, queries)[:, 0]
-    is_first = np.array([hit in own for hit, own in zip(hits, pieces, strict=True)])
+    hosts = csv.read_csv(TILES / "hosts.csv")
+    with _ingested(model, TILES / "mosaic.fits", TILES / "pybdsf.srl.fits") as db:
+        (rows,) = db.scan(columns=["id", "ra", "dec", "object_id"])
+        ra, dec, galaxies = (rows[name].to_numpy() for name in ("ra", "dec", "object_id"))
+        apart = 3600 * separation_deg(ra, dec, np.c_[hosts["ra"]], np.c_[hosts["dec"]])
+        pieces = [set(galaxies[own <= max(PIECE_ARCSEC, own.min())]) for own in apart]
+        firsts = [db.search(image=TILES / path, k=1) for path in hosts["path"].to_pylist()]
+        tops = [db.search(id=name, k=3) for name in rows["id"].take(apart.argmin(1)).to_pylist()]
+    is_first, has_piece = (
+        np.array(
+            [bool(own & set(hits["object_id"])) for own, hits in zip(pieces, lists, strict=True)]
+        )
+        for lists in (firsts, tops)
+    )
     yield Figure("first-tiles: a galaxy's own cutout finds it first (144)", is_first.mean(), 0.95)
     yield Figure("The same, in the half not tuned on", is_first[len(is_first) // 2 :].mean(), 0.95)
-    nearest = labels[apart.argmin(axis=1)]
-    tops = _ranked(model, records, [records[label] for label in nearest])[:, :4]
-    has_piece = [len(own & set(top)) > 1 for own, top in zip(pieces, tops, strict=True)]
-    yield Figure("first-tiles: a piece of itself in the top three", np.mean(has_piece), None, 0.05)
+    yield Figure("first-tiles: a piece of itself in the top three", has_piece.mean(), None, 0.05)
     is_whole = np.mean([len(own) == 1 for own in pieces])
     yield Figure(f"first-tiles: all rows within {PIECE_ARCSEC}″ of a host in one group", is_whole)
 
 
 def lotss(model: Model) -> Iterator[Figure]:
-    records: list[Cutout] = []
-    queries, right = [], []
-    for survey in lotss_pieces():
-        image, rows, _ = survey
-        labels = _group(model, image, rows)
-        right += (labels + len(records)).tolist()
-        records += _cut_galaxies(model, survey, labels)
-        queries += [image.cut(x, y, 150) for x, y in np.c_[image.to_pixels(rows.ra, rows.dec)]]
-    found = np.sum(_ranked(model, records, queries)[:, 0] == right)
-    yield Figure(f"LoTSS cutouts that find their own galaxy first, of {len(right)}", found, 34)
+    is_first = []
+    with _ingested(model, lotss_mosaics(), LOTSS_CATALOGUE) as db:
+        (rows,) = db.scan(columns=["ra", "dec", "object_id"])
+        for image in map(open_image, lotss_mosaics()):
+            x, y = image.to_pixels(rows["ra"], rows["dec"])
+            for at in np.flatnonzero(image.contains(x, y)):
+                hit = db.search(image=image.cut(x[at], y[at], 150), k=1)
+                is_first.append(hit["object_id"][0] == rows["object_id"][at].as_py())
+    measure = f"LoTSS cutouts that find their own galaxy first, of {len(is_first)}"
+    yield Figure(measure, sum(is_first), 34)
+
+
+def pybdsf(_model: Model) -> Iterator[Figure]:
+    """Time both whole processes on one core. Ours also fills a database."""
+    with TemporaryDirectory() as folder:
+        mosaic = shutil.copy(TILES / "mosaic.fits", folder)  # PyBDSF writes its log beside it.
+        options = mosaic, "--find-sources", "--workers", 1
+        runs = [run_command("ingest", Path(folder, str(n)), *options) for n in range(3)]
+        used = sum(os.times()[2:4])
+        subprocess.run([sys.executable, "-c", _PYBDSF, mosaic], check=True, capture_output=True)
+        theirs, ours = sum(os.times()[2:4]) - used, np.median([run.cpu_seconds for run in runs])
+    measure = f"--find-sources ({ours:.1f} s of CPU) against PyBDSF ({theirs:.0f} s)"
+    yield Figure(measure, theirs / ours, 15)
 
 
 MEASURES: dict[str, Callable[[Model], Iterator[Figure]]] = {
-    measure.__name__: measure for measure in (finding, zoo, points, tiles, lotss)
+    measure.__name__: measure for measure in (finding, zoo, points, tiles, lotss, pybdsf)
 }
 
 

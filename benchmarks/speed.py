@@ -64,7 +64,7 @@ def report_ingest(resnet_seconds: float) -> None:
         ["Measure", "Figure", "Target", ""],
         [
             ["A source, start-up and thumbnail included", f"{1e3 * seconds:.3f} ms", "", ""],
-            [f"Against {RESNET18} alone", f"{ratio:.1f}×", "at least 12", verdict(ratio >= 12)],
+            [f"Against {RESNET18} alone", f"{ratio:.1f}×", "at least 20", verdict(ratio >= 20)],
             [
                 "LoTSS DR3 at that rate",
                 f"{seconds * LOTSS_DR3_SOURCES / 3600:.1f} core-hours",

@@ -170,6 +170,10 @@ def report_crowded_mosaic(sources: int) -> None:
 def report_workers(sources: int) -> None:
     one, two = one_and_two_workers(sources)
     ratio = one.seconds / two.seconds
+    # Start-up is paid once, so the cost of a source is what a longer run adds to a shorter one.
+    _, short = one_and_two_workers(sources // 3)
+    own = two.own_cpu_seconds - short.own_cpu_seconds
+    share = (two.cpu_seconds - short.cpu_seconds - own) / own
     print_table(
         f"The whole ingest process on {sources:,} sources",
         ["Measure", "Figure", "Target", ""],
@@ -178,10 +182,10 @@ def report_workers(sources: int) -> None:
             ["Two workers", f"{sources / two.seconds:,.0f} sources/s", "", ""],
             ["Ratio", f"{ratio:.2f}", "at least 1.7", verdict(ratio >= 1.7)],
             [
-                "The coordinator's CPU, with start-up and anomaly scores",
-                f"{1e6 * two.own_cpu_seconds / sources:.0f} µs/source",
-                "",
-                "",
+                "The coordinator's CPU for a source, as a share of a worker's",
+                f"{1e6 * own / (sources - sources // 3):.0f} µs, 1/{share:.0f}",
+                "1/30",
+                verdict(share >= 30),
             ],
         ],
     )

@@ -1,9 +1,7 @@
 """The parts of a request's filter as one condition. Each is checked alone, so none can escape."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from itertools import pairwise
 
 from cosfiredb.columns.schema import Column, find_column, need_column
@@ -12,8 +10,6 @@ from cosfiredb.errors import QueryError
 from cosfiredb.query.filters import quote, quote_name
 from cosfiredb.query.filters.parser import parse_filter
 from cosfiredb.query.filters.tokens import tokenise
-from cosfiredb.sky import parse_position
-from cosfiredb.sky.regions import Cone
 
 GIVEN = "given"
 
@@ -22,24 +18,6 @@ Range = tuple[float | None, float | None]
 Given = Mapping[tuple[str, str], int]
 
 _NULL = "(0 / 0)"
-_SPACE_BEFORE_UNIT = re.compile(r"(?<=[\d.])\s+(?=[^\d\s]+\s*$)")
-
-
-def cone_from_text(text: str) -> str:
-    """Join a radius to its unit, and say so if there is no radius."""
-    text = _SPACE_BEFORE_UNIT.sub("", text)
-    try:
-        Cone.parse(text)
-    except QueryError:
-        position = None
-        with suppress(QueryError):
-            position = parse_position(text)
-        if position:
-            raise QueryError(
-                f"The cone {text!r:.80} has no radius. Add one, such as 20arcmin."
-            ) from None
-        raise
-    return text
 
 
 def condition(

@@ -17,7 +17,7 @@ from cosfiredb.query.filters.tokens import tokenise
 from cosfiredb.results.table import Results
 from cosfiredb_indexer.service.arguments import Filtering, Pinning, Reading, Upload
 from cosfiredb_indexer.service.atlases import Atlases
-from cosfiredb_indexer.service.conditions import Given, condition, cone_from_text
+from cosfiredb_indexer.service.conditions import Given, condition
 from cosfiredb_indexer.service.file_columns import FileColumns
 from cosfiredb_indexer.service.limits import Limits
 from cosfiredb_indexer.service.lists import Find, PinnedLists
@@ -76,8 +76,6 @@ class Served:
                 where, ranges or {}, self.visible(), partial(self.given, project)
             )
             self._check_quoted(where)
-        if isinstance(arguments.cone, str):
-            given["cone"] = cone_from_text(arguments.cone)
         if arguments.exclude and arguments.exclude.keys() == {"id"}:
             ids = arguments.exclude["id"]
             given["exclude"] = {"id": list(dict.fromkeys(ids + with_plus(ids)))}

@@ -1,6 +1,7 @@
 """Regions of the sky. Each has a coarse step, its HEALPix cells, and an exact one."""
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -11,6 +12,8 @@ from cosfiredb.ranges import Indices, Mask, joined
 from cosfiredb.sky import healpix
 from cosfiredb.sky.geometry import Degrees, galactic_latitude_deg, separation_deg
 from cosfiredb.sky.parsing import as_position, parse_angle
+
+_SPACE_BEFORE_UNIT = re.compile(r"(?<=[\d.])\s+(?=[^\d\s]+\s*$)")
 
 
 class Region(Protocol):
@@ -47,7 +50,20 @@ class Cone:
 
     @classmethod
     def parse(cls, value: Any) -> "Cone":
-        """Read (ra, dec, radius) or (position, radius)."""
+        """Read (ra, dec, radius) or (position, radius), as values or as a line of text."""
+        if not isinstance(value, str):
+            return cls._of(value)
+        try:
+            return cls._of(_SPACE_BEFORE_UNIT.sub("", value))
+        except QueryError as error:
+            try:
+                as_position(value)
+            except QueryError:
+                raise error from None
+        raise QueryError(f"The cone {value!r:.80} has no radius. Add one, such as 20arcmin.")
+
+    @classmethod
+    def _of(cls, value: Any) -> "Cone":
         counts = range(2, 8) if isinstance(value, str) else (2, 3)
         *centre, radius = _parts(value, "cone", "(ra, dec, radius)", *counts)
         if len(centre) == 2:
