@@ -34,6 +34,8 @@ from cosfiredb_indexer.simulation import DEFAULT_MIX, write_field
 PARTS = ("purity", "rare", "speed")
 RUNS, EXAMPLES, ROUNDS, ROUND = 10, 5, 10, 10
 AUDITS_A_RUN, AUDITED = 20, 100
+# A list of the true size has so few unlabelled galaxies that an audit would judge them all.
+WIDENED = 3
 FIELD_SOURCES = 5000
 
 Row = list[object]
@@ -84,7 +86,7 @@ def _rows(name: str, db: cosfiredb.Database, truth: Mask, least: float | None) -
         guessed = listed[is_guessed].sum(), is_guessed.sum()
         settled = ranking.meta["settled"]
         lists.append([listed.mean(), chances[:size].mean(), chances.sum(), settled, *guessed])
-        audits += _audits(chances, is_member, size, run)
+        audits += _audits(chances, is_member, WIDENED * size, run)
     purity, probability, expected, settled, right, guesses = np.mean(lists, axis=0)
     figures = np.mean(audits, axis=0)
     rows: list[Row] = [
@@ -105,7 +107,9 @@ def _rows(name: str, db: cosfiredb.Database, truth: Mask, least: float | None) -
     for what, covered, width in zip(
         ("purity", "completeness"), figures[:2], figures[2:], strict=True
     ):
-        measure = f"Of {len(audits)} audits of {AUDITED}, those that cover its {what}; mean width"
+        measure = (
+            f"Of {len(audits)} audits of the top {WIDENED * size}, those that cover {what}; width"
+        )
         rows.append([measure, f"{covered:.3f}; {width:.2f}", f"0.9: {verdict(covered >= 0.9)}"])
     return rows
 
