@@ -117,7 +117,7 @@ def _draw_map(axes: Any, chart: Chart, name: str, rows: Indices) -> None:
     axes.spines[:].set_visible(False)
     groups, xy, _ = chart.placement.take(chart.scattered(rows, _POINTS))
     colours = np.array([group_colour(n) for n in range(chart.layout.numbers[-1] + 1)])
-    size = np.clip(16_000 / max(len(groups), 1), 1.5, 24)
+    size = np.clip(16_000 / max(len(chart.addresses), 1), 1.5, 24)
     axes.scatter(*xy.T, s=size, c=colours[groups], linewidths=0, alpha=0.85)
     for group in chart.summary:
         edge = colours[group["group"]]

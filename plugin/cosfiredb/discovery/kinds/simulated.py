@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cosfiredb.errors import ModelError
 from cosfiredb.images.cutout import Cutout
@@ -19,16 +20,15 @@ PICTURES = Path(__file__).with_name("pictures.npz")
 BEAM_PX = 3.0
 
 
-def cutouts(kind: str) -> list[Cutout]:
-    with np.load(PICTURES, allow_pickle=False) as pictures:
-        roots = pictures[kind].astype(np.float32) / 255
-    return [Cutout(root**2, beam_px=BEAM_PX) for root in roots]
+def as_cutouts(pictures: NDArray[np.uint8]) -> list[Cutout]:
+    return [Cutout(root**2, beam_px=BEAM_PX) for root in pictures.astype(np.float32) / 255]
 
 
 @lru_cache(16)
 def simulated_examples(model: "Model", kind: str) -> tuple[list[Example], dict[str, bytes]]:
     """Return a kind's examples, and their thumbnails by name."""
-    encoded = model.encode(cutouts(kind), thumbnails=True)
+    with np.load(PICTURES, allow_pickle=False) as pictures:
+        encoded = model.encode(as_cutouts(pictures[kind]), thumbnails=True)
     if not len(encoded.kept):
         raise ModelError(
             f"This database's model can encode no simulated {kind}. Search by your own examples."
