@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -123,6 +125,24 @@ def test_a_few_sources_or_codes_alone_make_an_atlas(tmp_path, count):
         codes = np.random.default_rng(0).integers(256, size=(count, 4), dtype=np.uint8)
         db.add({"id": range(2 * count)}, codes=codes.repeat(2, axis=0))
         assert db.atlas().summary()["count"].tolist() == [2] * count
+
+
+def test_the_page_works_in_a_browser_and_fetches_nothing(db, tmp_path):
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (chromium := shutil.which("chromium-browser") or shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    hostile = '"></script><img src=x>'
+    db.add({"id": [hostile]}, codes=np.zeros((1, 4), np.uint8), vectors=np.zeros((1, 16), np.int8))
+    db.atlas().save(file := tmp_path / "atlas.html")
+    with playwright.sync_playwright() as driver:
+        page, seen = driver.chromium.launch(executable_path=chromium).new_page(), []
+        page.on("request", lambda request: seen.append(request.url))
+        page.on("pageerror", lambda error: seen.append(error))
+        page.goto(file.as_uri())
+        page.click("canvas")
+        assert page.inner_text("#source") == f"{hostile} · group 1"
+        assert "--atlas atlas.html --group 1" in page.inner_text("section.chosen")
+    assert seen == [file.as_uri()]
 
 
 def test_refusals_name_the_cause(db, atlas, tmp_path):

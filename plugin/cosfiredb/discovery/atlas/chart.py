@@ -29,7 +29,7 @@ GROUPS, MAX_GROUPS = 20, 200
 TYPICAL = 8
 WHOLE_MAP = (0.0, 1.0, 0.0, 1.0)
 
-Region = Sequence[float]  # x_min, x_max, y_min, y_max
+Region = Sequence[float] | str  # x_min, x_max, y_min, y_max
 
 _PIECE_ROWS, _STEP_ROWS = 1 << 14, 1 << 19
 _OWN_COLUMNS = ("group", "x", "y", "landmark")
@@ -77,7 +77,7 @@ def _galaxies(view: ReadSnapshot, addresses: Indices) -> Indices:
     others = np.flatnonzero(~keep)
     others = others[~np.isin(keys[others], keys[keep])] if len(others) else others
     keep[others[first_of_each(keys[others])]] = True
-    return addresses[keep]
+    return np.asarray(addresses[keep])
 
 
 def _rows_of(wanted: Indices, among: Indices) -> tuple[Mask, Indices]:

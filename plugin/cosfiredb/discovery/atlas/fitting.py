@@ -55,7 +55,7 @@ def _drawn(view: ReadSnapshot, addresses: Indices, seed: int) -> Indices:
     by_survey = np.split(surveys.argsort(kind="stable"), np.bincount(surveys).cumsum()[:-1])
     picks = [rows[_least(lots[rows], DRAWN)] for rows in by_survey]
     rows, turns = np.concatenate(picks), np.concatenate([np.arange(len(own)) for own in picks])
-    return addresses[rows[np.lexsort((lots[rows], turns))[:DRAWN]]]
+    return addresses.take(rows[np.lexsort((lots[rows], turns))[:DRAWN]])
 
 
 def _least(lots: NDArray[np.uint64], count: int) -> Indices:

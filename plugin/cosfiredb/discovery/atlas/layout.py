@@ -49,8 +49,7 @@ class Placement(NamedTuple):
         return Placement(*(values[rows] for values in self))
 
     def put(self, rows: Any, other: "Placement") -> None:
-        for values, new in zip(self, other, strict=True):
-            values[rows] = new
+        self.groups[rows], self.xy[rows], self.off_centre[rows] = other
 
 
 @dataclass(frozen=True, eq=False)

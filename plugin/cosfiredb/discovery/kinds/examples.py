@@ -33,7 +33,7 @@ class StoredKind(NamedTuple):
 def list_kinds(store: Store, *, has_model: bool) -> list[dict[str, Any]]:
     """Describe each built-in kind, and each project that has examples."""
     projects = count_projects(store)
-    kinds = [
+    kinds: list[dict[str, Any]] = [
         kind._asdict() | {"spellings": list(kind.spellings), "simulated": True}
         for kind in BUILT_IN
         if has_model
@@ -91,7 +91,7 @@ def previews(read: ExampleReader, kind: KindExamples | None) -> Callable[[], Any
 
 
 def _present(addresses: Indices) -> Indices:
-    return addresses[addresses != MISSING]
+    return np.asarray(addresses[addresses != MISSING])
 
 
 def _of_project(project: str, read: ExampleReader, store: Store) -> KindExamples:
