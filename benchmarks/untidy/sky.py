@@ -1,9 +1,10 @@
 """Small fields of point sources, and what a database must hold of each source."""
 
+import dataclasses
 import io
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -45,13 +46,13 @@ class Source:
     dec: float
     name: str
     state: str = "unseen"
-    fluxes: set[float] = field(default_factory=set)
+    fluxes: set[float] = dataclasses.field(default_factory=set)
     beam_arcsec: float = 0.0
-    labels: dict[str, int] = field(default_factory=dict)
-    values: dict[str, float] = field(default_factory=dict)
+    labels: dict[str, int] = dataclasses.field(default_factory=dict)
+    values: dict[str, float] = dataclasses.field(default_factory=dict)
     id: str | None = None
     owner: int | None = None
-    listers: set[int] = field(default_factory=set)
+    listers: set[int] = dataclasses.field(default_factory=set)
 
 
 class Field:
@@ -137,10 +138,10 @@ def look(path: Path, sources: Sequence[Source], *, is_settled: bool = True) -> C
         is_unwanted = is_settled and source.state in ("unseen", "removed")
         faults["Removed sources that came back"] += is_unwanted and source.id is not None
     for project, table in labels.items():
-        expected = Counter(
+        expected = Counter[object](
             (own, own.id, own.labels[project]) for own in sources if project in own.labels
         )
-        stored = Counter(
+        stored = Counter[object](
             (source_at(row["ra"], row["dec"]), row["id"] if row["present"] else None, row["score"])
             for row in table
         )

@@ -38,7 +38,7 @@ def _cells(table: pa.Table, name: str) -> list[Any]:
     return [cell.strip() or None if isinstance(cell, str) else cell for cell in cells]
 
 
-def _column(table: pa.Table, keys: tuple[str, ...]) -> list[Any] | None:
+def find_named(table: pa.Table, keys: tuple[str, ...]) -> list[Any] | None:
     return next((_cells(table, name) for name in _names(table, keys)), None)
 
 
@@ -85,9 +85,9 @@ def _scores(table: pa.Table, path: Path, chosen: str | None) -> list[int | None]
     return scores
 
 
-def _ids(table: pa.Table, db: Database) -> list[Any] | None:
+def read_ids(table: pa.Table, db: Database) -> list[Any] | None:
     """Return the ids: by their column's name, or else from a column of cutouts' file names."""
-    if ids := _column(table, IDS):
+    if ids := find_named(table, IDS):
         return ids
     for name in table.column_names[:1] + _names(table, PATHS):
         texts = [None if cell is None else str(cell) for cell in _cells(table, name)]
@@ -99,7 +99,7 @@ def _ids(table: pa.Table, db: Database) -> list[Any] | None:
     return None
 
 
-def _positions(path: Path, count: int) -> NDArray[np.float64]:
+def read_positions(path: Path, count: int) -> NDArray[np.float64]:
     """Return RA and Dec for each row, or NaN, from any notation that a catalogue may use."""
     found = np.full((2, count), np.nan)
     try:
@@ -117,12 +117,12 @@ def _read_labels(
 ) -> list[Label]:
     table = read_table(path)
     scores = _scores(table, path, score_column)
-    ids, (ra, dec) = _ids(table, db), _positions(path, len(table))
+    ids, (ra, dec) = read_ids(table, db), read_positions(path, len(table))
     if ids is None and np.isnan(ra).all():
         raise InputError(f"{path} has no ids and no positions. Name a column id, or ra and dec.")
     nothing, known = [None] * len(table), db.surveys
     ids = [None if id_ is None else str(id_) for id_ in ids or nothing]
-    surveys = [id_survey] * len(table) if id_survey else _column(table, ("survey",)) or nothing
+    surveys = [id_survey] * len(table) if id_survey else find_named(table, ("survey",)) or nothing
     surveys = [str(name) if id_survey or str(name) in known else None for name in surveys]
     rows = {"id": ids, "ra": ra, "dec": dec, "survey": surveys}
     sources: dict[int, list[tuple[str, str]]] = {}

@@ -11,7 +11,7 @@ import numpy as np
 from cosfiredb.database import Database
 from cosfiredb.errors import InputError
 from cosfiredb_indexer.catalogues import read_table
-from cosfiredb_indexer.labelling import _column, _ids, _positions
+from cosfiredb_indexer.labelling import find_named, read_ids, read_positions
 
 _LARGEST_LIST_BYTES = 64 << 20
 
@@ -65,9 +65,9 @@ def _listed(path: Path, db: Database) -> dict[str, Any] | None:
 
 def _tabled(path: Path, db: Database) -> dict[str, Any]:
     table = read_table(path)
-    ids, (ra, dec) = _ids(table, db), _positions(path, len(table))
+    ids, (ra, dec) = read_ids(table, db), read_positions(path, len(table))
     if ids is None and len(table) and np.isnan(ra).all():
         raise InputError(f"{path} has no ids and no positions. Name a column id, or ra and dec.")
     nothing = [None] * len(table)
-    surveys = _column(table, ("survey",)) or nothing
+    surveys = find_named(table, ("survey",)) or nothing
     return {"id": ids or nothing, "ra": ra, "dec": dec, "survey": surveys}

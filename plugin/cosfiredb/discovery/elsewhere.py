@@ -1,7 +1,7 @@
 """Anomaly scores that other processes work out, so that a writer has only to store them."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,8 @@ from cosfiredb.discovery.reference import read_reference
 from cosfiredb.discovery.space import Floats, Points, Space
 
 
-class Scorer(NamedTuple):
+@dataclass(frozen=True)
+class Scorer:
     """A reference, in a form that can be sent to another process. It takes no account of flags."""
 
     content: bytes
@@ -29,7 +30,8 @@ def score_here(scorer: Scorer, points: Points) -> Floats:
     return scorer(points)
 
 
-class KnownScores(NamedTuple):
+@dataclass(frozen=True)
+class KnownScores:
     """What one scorer has made of some points, in parts."""
 
     scorer: Scorer

@@ -60,7 +60,7 @@ class SkyImage:
         is_picture: bool = False,
         header: Header | None = None,
     ) -> None:
-        self._plane = plane
+        self.plane = plane
         self.name = name
         self.shape = plane.shape
         self.projection = projection
@@ -74,7 +74,7 @@ class SkyImage:
         self.beam_origin: BeamOrigin | None = None
         self.beam_px: float | None = None
         self.pixel_arcsec: float | None = None
-        self._beam: Beam | None = None
+        self.beam: Beam | None = None
         self._grid = PixelGrid()
         if projection is not None:
             self._grid = PixelGrid.of(projection.steps_deg)
@@ -87,7 +87,7 @@ class SkyImage:
     def use_beam(self, beam: Beam) -> None:
         """Give later cutouts this beam. Without a pixel scale it can have no effect."""
         if self.pixel_arcsec is not None:
-            self._beam, self.beam_origin = beam, beam.origin
+            self.beam, self.beam_origin = beam, beam.origin
             self.beam_px = beam.mean_arcsec / self.pixel_arcsec
 
     @property
@@ -114,7 +114,7 @@ class SkyImage:
 
     def extensions(self) -> list[int]:
         """What `image_extensions` gives for the file that this image is in."""
-        return self._plane.extensions()
+        return self.plane.extensions()
 
     def to_pixels(self, ra_deg: ArrayLike, dec_deg: ArrayLike) -> tuple[Degrees, Degrees]:
         """(x, y) of ICRS positions, on the image or off it; NaN off the projection."""
@@ -147,7 +147,7 @@ class SkyImage:
             slice(*part.indices(n)[:2]) for part, n in zip((rows, columns), self.shape, strict=True)
         )
         with np.errstate(all="ignore"):
-            pixels = np.array(self._plane.read(rows, columns), np.float32, order="C")
+            pixels = np.array(self.plane.read(rows, columns), np.float32, order="C")
         pixels[np.isinf(pixels)] = np.nan
         return pixels
 
@@ -170,21 +170,21 @@ class SkyImage:
         if not math.isfinite(x + y):
             raise InputError(f"The position is off the projection of {self.name}.")
         grid = self._grid_at(x, y)
-        x, y = grid.flipped(self._plane, x, y)
+        x, y = grid.flipped(self.plane, x, y)
         offsets = None if members is None else self._offsets(grid, x, y, members)
         if grid.stretch is not None:
-            pixels = grid.resample(self._plane, x, y, side_px, side_px)
+            pixels = grid.resample(self.plane, x, y, side_px, side_px)
             return self._cutout(grid, pixels, None, size_arcsec, offsets)
         # The nudge keeps a position on a pixel's edge from rounding either way by chance.
         left, bottom = (math.floor(at + 0.500001) - side_px // 2 for at in (x, y))
-        pixels = grid.window(self._plane, left, bottom, side_px, side_px)
+        pixels = grid.window(self.plane, left, bottom, side_px, side_px)
         return self._cutout(grid, pixels, (x - left, y - bottom), size_arcsec, offsets)
 
     def _offsets(self, grid: PixelGrid, x: float, y: float, members: ArrayLike) -> Degrees:
         """Return members as a `Cutout` has them, from a position on the flipped plane."""
         rows = np.array(members, np.float64).reshape(-1, 3)
         for at, (own_x, own_y, major_arcsec) in enumerate(rows.tolist()):
-            own_x, own_y = grid.flipped(self._plane, own_x, own_y)
+            own_x, own_y = grid.flipped(self.plane, own_x, own_y)
             rows[at] = own_x - x, own_y - y, major_arcsec / (self.pixel_arcsec or math.nan)
         if grid.stretch is not None:
             rows[:, :2] = np.linalg.solve(grid.stretch[::-1, ::-1], rows[:, :2].T).T
@@ -195,7 +195,7 @@ class SkyImage:
         grid = self._grid
         if max(self.shape) * grid.side_deg <= _ONE_SCALE_DEG:
             grid = self._grid_at((self.shape[1] - 1) / 2, (self.shape[0] - 1) / 2)
-        height, width = grid.shape(self._plane)
+        height, width = grid.shape(self.plane)
         lengths = [height, width]
         if grid.stretch is not None:
             lengths = [max(1, round(n)) for n in np.abs(np.linalg.inv(grid.stretch)) @ lengths]
@@ -204,9 +204,9 @@ class SkyImage:
         rows, columns = lengths
         if grid.stretch is None:
             left, bottom = (width - columns) // 2, (height - rows) // 2
-            pixels = grid.window(self._plane, left, bottom, columns, rows)
+            pixels = grid.window(self.plane, left, bottom, columns, rows)
         else:
-            pixels = grid.resample(self._plane, (width - 1) / 2, (height - 1) / 2, columns, rows)
+            pixels = grid.resample(self.plane, (width - 1) / 2, (height - 1) / 2, columns, rows)
         cutout = self._cutout(grid, pixels, None, size_arcsec)
         return replace(cutout, rendering=self.rendering) if self.rendering else cutout
 
@@ -225,13 +225,13 @@ class SkyImage:
         size_px = None
         if size_arcsec is not None and 0 < size_arcsec < math.inf and self.pixel_arcsec:
             size_px = float(size_arcsec) / self.pixel_arcsec
-        ratio, angle = self._beam.shape_on(grid.steps_deg) if self._beam else (1.0, 0.0)
+        ratio, angle = self.beam.shape_on(grid.steps_deg) if self.beam else (1.0, 0.0)
         return Cutout(
             pixels, centre, self.beam_px, size_px, self.is_picture, ratio, angle, members=members
         )
 
     def close(self) -> None:
-        self._plane.close()
+        self.plane.close()
 
     def __enter__(self) -> Self:
         return self

@@ -22,7 +22,7 @@ def window_hdu(image: SkyImage, left: int, bottom: int, width: int, height: int)
     """
     rows = slice(max(bottom, 0), min(bottom + height, image.shape[0]))
     columns = slice(max(left, 0), min(left + width, image.shape[1]))
-    values = image._plane.read(rows, columns)
+    values = image.plane.read(rows, columns)
     pixels = np.full((height, width), np.nan, np.result_type(values.dtype, np.float32))
     pixels[rows.start - bottom : rows.stop - bottom, columns.start - left : columns.stop - left] = (
         values
@@ -33,7 +33,7 @@ def window_hdu(image: SkyImage, left: int, bottom: int, width: int, height: int)
         header.extend(fits.Header.fromstring(image.wcs.wcs.to_header(_ALL_DIGITS)))
         header["CRPIX1"] -= left
         header["CRPIX2"] -= bottom
-    if beam := image._beam:
+    if beam := image.beam:
         header["BMAJ"] = beam.major_arcsec / 3600, "[deg] Beam's major axis, FWHM"
         header["BMIN"] = beam.minor_arcsec / 3600, "[deg] Beam's minor axis, FWHM"
         header["BPA"] = beam.angle_deg, "[deg] Beam's position angle"

@@ -2,9 +2,9 @@
 
 import os
 from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 
-import cosfiredb
 from cosfiredb.errors import InputError
 from cosfiredb.images.stamps import Stamp, digest
 from cosfiredb.results.files import replacing
@@ -23,7 +23,7 @@ class SpoolCache:
     def __init__(
         self, db_path: Path, catalogue: str, stamp: Stamp | None, options: CatalogueOptions
     ) -> None:
-        version = digest(repr((stamp, spelled(options), cosfiredb.__version__)).encode())
+        version = digest(repr((stamp, spelled(options), metadata.version("cosfiredb"))).encode())
         self._stem = f"{digest(os.fsencode(catalogue)):013x}"
         self._path = db_path / FOLDER / f"{self._stem}-{version:013x}.spool"
 

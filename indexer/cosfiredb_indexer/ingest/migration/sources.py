@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from cosfiredb.errors import StorageError
 from cosfiredb.originals.finding import Missing, Original, Originals
 from cosfiredb.ranges import Mask, slices
+from cosfiredb.sky.claims import Claim
 from cosfiredb.sky.geometry import Degrees
 from cosfiredb.storage import BY_USER, Transaction, removals
 from cosfiredb_indexer.ingest import columns
@@ -25,7 +26,6 @@ from cosfiredb_indexer.ingest.migration.values import Carrier
 from cosfiredb_indexer.ingest.plan.changes import Change, write_changes
 from cosfiredb_indexer.ingest.plan.intake import inspect
 from cosfiredb_indexer.ingest.plan.ledger import MosaicEntry
-from cosfiredb_indexer.ingest.plan.naming import Claim
 from cosfiredb_indexer.ingest.plan.overlay import Overlay
 from cosfiredb_indexer.ingest.plan.reconciler import BATCH_ROWS
 from cosfiredb_indexer.ingest.plan.recorder import COMMIT_ROWS, COMMIT_SECONDS

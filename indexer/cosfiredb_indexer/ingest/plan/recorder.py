@@ -6,7 +6,7 @@ from contextlib import nullcontext
 
 import pyarrow as pa
 
-from cosfiredb.discovery.elsewhere import KnownScores
+from cosfiredb.discovery.elsewhere import KnownScores, score_here
 from cosfiredb.discovery.space import Floats, Points
 from cosfiredb.results.text import counted
 from cosfiredb.storage import OBJECT_COLUMNS, Transaction
@@ -77,7 +77,7 @@ class Recorder:
             sources, writer = Sources.joined(self._waiting), self._session.writer
             cuts = pa.concat_tables(self._cuts or [_NO_CUTS])
             writes = not self._session.policy.dry_run and (len(cuts) or writer.db is not None)
-            known = self.scorer and KnownScores(self.scorer, self._scored)
+            known = KnownScores(self.scorer, self._scored) if self.scorer else score_here
             with writer.transaction(known) if writes else nullcontext() as batch:
                 steps, sources = self._settled(sources, cuts)
                 if batch is not None and any(step.writes for step in steps):

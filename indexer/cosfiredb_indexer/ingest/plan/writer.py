@@ -104,10 +104,10 @@ class Writer:
                     raise StoppedError from None
 
     @contextmanager
-    def transaction(self, spread: Spread | None = None) -> Iterator[Transaction]:
+    def transaction(self, spread: Spread = score_here) -> Iterator[Transaction]:
         """Make one commit. Meanwhile `db` shows the database as it was before."""
         with self.locked() as db:
-            db.derive = [partial(score_arrivals, spread=spread or score_here)]
+            db.derive = [partial(score_arrivals, spread=spread)]
             with db.batch() as batch:
                 yield batch
 
