@@ -3,6 +3,7 @@
 import pickle
 import shutil
 
+import astropy.units as u
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -116,8 +117,6 @@ def test_each_call_sees_the_latest_commits(tmp_path):
 
 
 def test_units_that_do_not_convert_are_not_compared(tmp_path):
-    import astropy.units as u
-
     paths = [
         small(tmp_path / "a.db", ["a"], "x", width=[2] * u.arcsec),
         small(tmp_path / "b.db", ["b"], "y", width=[2] * u.kpc),

@@ -29,7 +29,13 @@ from cosfiredb.storage import (
 from cosfiredb.union.columns import shown_by_survey
 from cosfiredb.union.shards import Shard
 from cosfiredb.union.snapshot import UnionSnapshot
-from cosfiredb.union.suspects import rows_naming, rows_with_qualifiers, shared_surveys, suspects
+from cosfiredb.union.suspects import (
+    rows_in_galaxies,
+    rows_with_ids,
+    rows_with_qualifiers,
+    shared_surveys,
+    suspects,
+)
 from cosfiredb.union.twins import Identities, Twins, same_sources
 
 _OF_ITS_OWN_CUT = {"_fit", "_image", "_cut", "beam_arcsec", "beam_origin"}
@@ -73,14 +79,15 @@ def _removed_by_user(shard: Shard) -> list[pa.Table]:
 def _barred(view: UnionSnapshot) -> Iterator[Indices]:
     """Yield the rows whose source a user has removed from an earlier shard."""
     for number, tables in enumerate(view.gather(range(len(view.shards) - 1), _removed_by_user)):
+        later = {name for shard in view.shards[number + 1 :] for name in shard.manifest.surveys}
         for table in tables:
-            for survey in pc.unique(table["survey"]).to_pylist():
+            for survey in later.intersection(pc.unique(table["survey"]).to_pylist()):
                 own = table.filter(pc.equal(table["survey"], survey))
                 gone = Identities.of(dict(zip(own.column_names, own.columns, strict=True)))
                 seen = gone.sightings
                 near = addresses_around(view, seen.ra_deg, seen.dec_deg, seen.reach_deg())
                 near = near[view.split(near).texts(SURVEY) == survey]
-                near = np.union1d(near, rows_naming(view, survey, "id", own["id"].combine_chunks()))
+                near = np.union1d(near, rows_with_ids(view, survey, own["id"].combine_chunks()))
                 left = np.arange(len(own))
                 for shard in np.unique(view.shard_of(near)).tolist():
                     rows = near[view.shard_of(near) == shard]
@@ -98,7 +105,7 @@ def find_overlaps(view: UnionSnapshot, measured: Measured) -> Overlaps:
     for survey in shared_surveys(view):
         if len(addresses := suspects(view, survey)):
             ids = view.split(addresses).read(ID)
-            addresses = np.union1d(addresses, rows_naming(view, survey, OBJECT_ID, ids))
+            addresses = np.union1d(addresses, rows_in_galaxies(view, survey, ids))
             if len(addresses := np.setdiff1d(addresses, barred)):
                 addresses = addresses[view.split(addresses).numbers().argsort()]
                 _Combiner(view, survey, addresses, measured).add_to(found)

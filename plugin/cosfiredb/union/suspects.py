@@ -13,7 +13,7 @@ from cosfiredb.query.selection import Selection
 from cosfiredb.ranges import Indices
 from cosfiredb.sky.crossmatch import FARTHEST_BEAMS, USUAL_BEAM_ARCSEC, chord
 from cosfiredb.sky.geometry import unit_vectors
-from cosfiredb.storage import RowSet
+from cosfiredb.storage import MISSING, OBJECT_ID, RowSet
 from cosfiredb.union.shards import Shard
 from cosfiredb.union.snapshot import UnionSnapshot
 
@@ -80,17 +80,26 @@ def _crowded(points: Any, shards: Indices, reach_deg: float) -> Indices:
     return np.unique(pairs[shards[pairs[:, 0]] != shards[pairs[:, 1]]])
 
 
-def _with_ids(shard: Shard, survey: str, name: str, ids: pa.Array) -> Indices:
-    """Return the rows whose column ``name`` holds one of some ids."""
-    row_set, column = _rows(shard, survey), shard.columns.get(name)
-    if column is None or column.kind != SURVEY.kind:
+def _in_galaxies(shard: Shard, survey: str, ids: pa.Array) -> Indices:
+    row_set, column = _rows(shard, survey), shard.columns.get(OBJECT_ID)
+    if column is None or column.kind != "text":
         return row_set.addresses[:0]
     return np.asarray(row_set.addresses[pc.is_in(row_set.read(column), ids).to_numpy(False)])
 
 
-def rows_naming(view: UnionSnapshot, survey: str, name: str, ids: pa.Array) -> Indices:
-    """Return a survey's rows whose column ``name`` holds one of some ids."""
-    return _from_holders(view, _with_ids, survey, name, ids)
+def rows_in_galaxies(view: UnionSnapshot, survey: str, ids: pa.Array) -> Indices:
+    """Return a survey's rows whose galaxy has one of some ids."""
+    return _from_holders(view, _in_galaxies, survey, ids)
+
+
+def _with_ids(shard: Shard, survey: str, ids: pa.Array) -> Indices:
+    addresses = shard.original.locate(ids, survey, missing_ok=True)
+    return np.asarray(addresses[addresses != MISSING])
+
+
+def rows_with_ids(view: UnionSnapshot, survey: str, ids: pa.Array) -> Indices:
+    """Return every shard's rows that have some ids in a survey."""
+    return _from_holders(view, _with_ids, survey, ids)
 
 
 def _with_qualifiers(shard: Shard, survey: str) -> Indices:
