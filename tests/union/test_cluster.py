@@ -55,6 +55,8 @@ def test_the_same_hits_and_never_fewer(tmp_path, spawn, until, monkeypatch, cli)
         assert_same_searches(db, merged, 0, 12)
         assert [db.count(**own) for own in FILTERS] == [merged.count(**own) for own in FILTERS]
         assert_same(db.anomalies(top=9), merged.anomalies(top=9))
+        assert_same(db.anomaly(id="north:p3").neighbours, merged.anomaly(id="north:p3").neighbours)
+        assert sorted(db.to_faiss().ids) == sorted(merged.to_faiss().ids)
         options = ("--id", "north:p3", "--format", "csv", "--columns", "speed")
         found = cli("search", *names, "--scheduler", address, *options)
         assert found.stdout == cli("search", merged_path, *options).stdout != ""

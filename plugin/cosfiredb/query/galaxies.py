@@ -93,14 +93,7 @@ def has_main_row(
     view: ReadSnapshot, keys: Hashes, accepted: Callable[[RowSet], Mask | None]
 ) -> Mask:
     """Say which of some `galaxy_keys` have a main row that ``accepted`` passes."""
-    order, addresses = keys.argsort(), np.full(len(keys), MISSING)
-    tops = (keys[order] >> np.uint64(32)).astype(np.uint32)
-    for number, segment in enumerate(view.segments):
-        which, row_offsets = segment.holding(tops)
-        is_main = (segment.hashes[row_offsets] == keys[order[which]]) & ~segment.is_dead(
-            row_offsets
-        )
-        addresses[order[which[is_main]]] = addresses_in(number, row_offsets[is_main])
+    addresses = view.find_hashes(keys)
     found: Mask = addresses != MISSING
     if found.any() and (passes := accepted(view.split(addresses[found]))) is not None:
         found[found] = passes

@@ -134,6 +134,17 @@ class ReadSnapshot:
         share(look, range(len(self.segments)), worthwhile=len(ids) > 10_000)
         return addresses
 
+    def find_hashes(self, hashes: Hashes) -> Indices:
+        """Like `find`, by the hashes of the keys alone."""
+        order, addresses = hashes.argsort(), np.full(len(hashes), MISSING)
+        tops = (hashes[order] >> np.uint64(32)).astype(np.uint32)
+        for index, segment in enumerate(self.segments):
+            which, row_offsets = segment.holding(tops)
+            at = order[which]
+            same = (segment.hashes[row_offsets] == hashes[at]) & ~segment.is_dead(row_offsets)
+            addresses[at[same]] = addresses_in(index, row_offsets[same])
+        return addresses
+
     def find_everywhere(self, ids: pa.Array) -> Iterator[tuple[str, Indices]]:
         """Yield the addresses of ids in each survey that has any of them."""
         surveys = list(self.manifest.surveys)

@@ -42,8 +42,8 @@ def _of_rows(shard: Shard, addresses: Indices, method: str, columns: Sequence[Co
     return [read(column) for column in columns] if columns else [read()]
 
 
-def _find(shard: Shard, surveys: pa.Array, ids: pa.Array) -> Indices:
-    return shard.original.find(surveys, ids)
+def _of_view(shard: Shard, method: str, *arguments: Any) -> Any:
+    return getattr(shard.original, method)(*arguments)
 
 
 def _candidates(
@@ -272,8 +272,14 @@ class RemoteSnapshot(UnionSnapshot):
         return RemoteRows(self, addresses, None)
 
     def find(self, surveys: pa.Array, ids: pa.Array, hashes: Any = None) -> Indices:
-        addresses = np.full(len(ids), MISSING, np.int64)
-        found = self.gather(range(len(self.shards)), _find, surveys, ids)
+        return self._find("find", surveys, ids)
+
+    def find_hashes(self, hashes: Any) -> Indices:
+        return self._find("find_hashes", hashes)
+
+    def _find(self, method: str, *keys: Any) -> Indices:
+        addresses = np.full(len(keys[0]), MISSING, np.int64)
+        found = self.gather(range(len(self.shards)), _of_view, method, *keys)
         for own, shift in zip(found, self.shifts, strict=False):
             at = np.flatnonzero(own != MISSING)
             if (dead := self.split(own[at] + shift).dead()) is not None:
