@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cosfiredb.discovery.remoteness import mean_distances
 from cosfiredb.discovery.repeats import one_row_each
 from cosfiredb.discovery.space import Floats, Points, Space
 from cosfiredb.ranges import Indices, Mask
@@ -99,6 +98,8 @@ class Sample:
         Where vectors have detail, it is the larger of the distances in shape and in detail. So
         a source is odd if its outline is rare, or if it has more structure than its like have.
         """
+        from cosfiredb.discovery.remoteness import mean_distances  # It loads Numba.
+
         if not self.space.has_vectors:
             near = self.neighbours(queries)
             return near.mean(near.apart)
