@@ -61,8 +61,8 @@ def main() -> None:
             "Four shards": (shards, None),
             "Four shards on two Dask workers": (shards, cluster.scheduler_address),
         }
-        with cosfiredb.open(whole) as db:
-            timed_search(db, first)  # It loads the kernels, which every side shares.
+        with cosfiredb.open(shards) as db:
+            timed_search(db, first)  # It loads this process's kernels, though not the workers'.
         databases, firsts = [], []
         for paths, scheduler in sides.values():
             start = time.perf_counter()
