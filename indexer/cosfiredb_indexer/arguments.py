@@ -31,7 +31,7 @@ class Range(NamedTuple):
         number: Any = value
         if not (isinstance(value, kind) and self.low <= number <= self.high):
             raise OptionError(
-                f"`{name}`: {value!r} is not a {noun} from {self.low:,} to {self.high:,}."
+                f"`{name}`: {value!r} is not a {noun} from {self.low:,.15g} to {self.high:,.15g}."
             )
         return type(self.low)(number)
 

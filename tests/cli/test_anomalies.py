@@ -79,9 +79,7 @@ def test_lookups(rows, cli, path, tmp_path):
     fits.writeto(folder / "noise.fits", beam_noise((150, 150), 3.0, rng))
     found = {row["id"]: row for row in rows("anomalies", "--image", folder) if not row["rank"]}
     assert found["x"]["percentile"] > 85 and found["noise"]["percentile"] < 52
-    assert (
-        "nothing in it reaches" in cli("anomalies", path, "--image", folder / "noise.fits").stderr
-    )
+    assert "does not reach 5σ" in cli("anomalies", path, "--image", folder / "noise.fits").stderr
 
     (folder / "broken.fits").write_text("not an image")
     result = cli("anomalies", path, "--image", folder, "-o", tmp_path / "lookup.html")

@@ -115,6 +115,7 @@ def test_without_its_encoder_a_database_opens_and_says_what_to_install(encoder, 
     path = tmp_path / "pixels.db"
     assert ingest(path, mosaic, catalogue=catalogue, model=model).ok
     shutil.rmtree(tmp_path / "site")
+    path = path.rename(tmp_path / "copy.db")  # This process remembers the first one's model.
     with cosfiredb.open(path) as db:
         assert len(db.search(id=db.select()["id"][0], k=5)) == 5
     for verb in ("info", "check", "anomalies"):

@@ -15,7 +15,7 @@ def test_train_ingest_search_and_annotate(cli, album, tmp_path):
     assert encoder.feature_percent == 75
 
     ingested = cli("ingest", db, "--catalogue", album, "--model", model, "--workers", 1)
-    assert ingested.exit_code == 0 and "no keypoints" in ingested.output
+    assert ingested.exit_code == 0 and "have one value" in ingested.output
     where = ["--where", "keypoints > 0"]
     assert (
         cli("search", db, "--image", tmp_path / "9.png", *where, "-k", 4, "-o", hits).exit_code == 0
@@ -32,7 +32,7 @@ def test_train_ingest_search_and_annotate(cli, album, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["--words", 1], "2 to 4096 words"),
+        (["--words", 1], "from 2 to 4,096"),
         (["--feature-percent", 0.5], "from 1 to 100"),
         (["--surf-weight", 0.3], "needs the variant weighted-fusion"),
         (["--variant", "weighted-fusion", "--surf-weight", 30], "from 0 to 1"),
