@@ -200,7 +200,7 @@ def turned(recipe: Recipe, folder: Path) -> Iterator[Figure]:
     # The set holds some sources twice, often as the same file. Either picture is the original.
     ra, dec = (asked[name].astype(float) for name in ("ra", "dec"))
     apart = separation_deg(ra, dec, *(jpegs[name][best].astype(float) for name in ("ra", "dec")))
-    share = np.mean((3600 * apart <= LEAK_RADIUS_ARCSEC) & (best >= 0))
+    share = float(np.mean((3600 * apart <= LEAK_RADIUS_ARCSEC) & (best >= 0)))
     yield Figure("A turned, mirrored and shifted image finds its original first", 0.97, share)
 
 

@@ -66,7 +66,7 @@ class Recipe:
         def fit() -> Model:
             views, shipped = self._emu_views, load_model()
             rng = np.random.default_rng(self._seed)
-            hidden = rng.permutation(views.examples.max() + 1)[labels:] if labels else []
+            hidden = rng.permutation(views.examples.max() + 1)[labels:] if labels else np.empty(0)
             is_hidden = (views.origins == Origin.REAL) & np.isin(views.examples, hidden)
             views = views._replace(labels=np.where(is_hidden, NO_LABEL, views.labels))
             start = cast(EmbeddingHasher, shipped.hasher).network

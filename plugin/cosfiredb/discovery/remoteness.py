@@ -2,6 +2,7 @@
 
 import numpy as np
 from numba import uint64
+from numpy.typing import NDArray
 
 from cosfiredb.codes import Vectors
 from cosfiredb.compiled import kernel
@@ -33,7 +34,12 @@ def mean_distances(queries: Vectors, points: Vectors, weights: Floats, wanted: f
 
 @kernel
 def _means(
-    products: Floats, own: Floats, lengths: Floats, weights: Floats, wanted: int, out: Floats
+    products: Floats,
+    own: Floats,
+    lengths: Floats,
+    weights: NDArray[np.int32],
+    wanted: int,
+    out: Floats,
 ) -> None:
     count = uint64(len(lengths))
     squares, zero = np.empty(count, np.int32), np.int32(0)

@@ -110,7 +110,8 @@ class Sample:
 
         if not (detail := self.space.layout.detail_dims):
             return within(slice(None))
-        return np.maximum(within(slice(-detail)), DETAIL_GAIN * within(slice(-detail, None)))
+        in_shape, in_detail = within(slice(-detail)), within(slice(-detail, None))
+        return np.asarray(np.maximum(in_shape, DETAIL_GAIN * in_detail), np.float32)
 
     def neighbours(self, queries: Points, at_most: int = DRAWN) -> Neighbours:
         """Find the points that stand for the nearest `NEIGHBOUR_SHARE` of the database.

@@ -44,7 +44,7 @@ class Network:
 
     def outputs(self, standard: Matrix) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Return unit vectors and the classes' logits, for standardised descriptors."""
-        values = standard
+        values = np.asarray(standard, np.float64)
         for number, layer in enumerate(self._precise_layers):
             values = (np.maximum(values, 0) if number else values) @ layer[:-1] + layer[-1]
         shapes, logits = np.hsplit(values, [values.shape[1] - len(self.classes)])
@@ -117,4 +117,4 @@ class EmbeddingHasher(Hasher):
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
         layers = tuple(arrays.pop(f"layer{number}") for number in range(settings.pop("layers")))
         network = Network(arrays.pop("typical"), layers, tuple(settings.pop("classes")))
-        return cls(network, **arrays, **settings)
+        return cls(network, arrays["axes"], arrays["detail"], arrays["planes"], **settings)

@@ -2,9 +2,9 @@
 
 import numpy as np
 from scipy import optimize, special
+from scipy.spatial import KDTree
 
 from cosfiredb.encoders.embedding import EmbeddingHasher, Network
-from cosfiredb.storage.scan import euclidean
 from cosfiredb_indexer.training.default.contrast import class_numbers
 from cosfiredb_indexer.training.default.views import Views
 
@@ -44,5 +44,5 @@ def poor_match_distance(hasher: EmbeddingHasher, views: Views) -> float | None:
         return None
     chosen = starts[np.linspace(0, len(starts) - 1, min(len(starts), _MOST_SOURCES), dtype=int)]
     vectors = hasher.hash(views.descriptors[chosen]).vectors
-    nearest = euclidean.knn(vectors, vectors, 2)[0][:, 1]
+    nearest = KDTree(vectors).query(vectors, 2)[0][:, 1]
     return round(float(np.percentile(nearest, MATCHED_PERCENT)), 1)

@@ -36,8 +36,8 @@ def make_hasher(network: Network, views: Views, *, steps: int, seed: int) -> Emb
     planes = _fit_planes(leading, steps, rng)
     planes[:-1] /= scale
     maps = (scale * np.vstack([weights[:, None] * axes, -mean @ axes]), detail, planes)
-    turned, detail, planes = (np.ascontiguousarray(matrix, np.float32) for matrix in maps)
-    return EmbeddingHasher(network, turned, detail, planes)
+    axes32, detail32, planes32 = (np.ascontiguousarray(matrix, np.float32) for matrix in maps)
+    return EmbeddingHasher(network, axes32, detail32, planes32)
 
 
 def _principal(rows: Matrix, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -66,7 +66,7 @@ def _fit_planes(points: Matrix, steps: int, rng: np.random.Generator) -> NDArray
         differing = (1.01 - soft @ soft.T / BITS) / 2
         loss = functional.cross_entropy(-gain.exp() * differing - itself, wanted)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         schedule.step()
     return np.asarray(planes.detach().numpy(), np.float64)

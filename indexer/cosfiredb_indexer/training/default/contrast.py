@@ -91,7 +91,7 @@ def fit_network(
             errors = functional.cross_entropy(outputs[:, SHAPE_DIMS:], wanted, reduction="none")
             loss = loss + _CLASS_LOSS * errors @ weights / weights.sum().clamp(min=1)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         optimiser.step()
         schedule.step()
         report("Training the network", step + 1, steps)

@@ -55,7 +55,7 @@ class Observer:
         terms = np.column_stack([matrix, SIDE_PX / 2 - matrix @ centre]).ravel().tolist()
         how = Image.Resampling.BICUBIC if rng.uniform() < 0.6 else Image.Resampling.BILINEAR
         turned = Image.fromarray(image).transform((side, side), Image.Transform.AFFINE, terms, how)
-        return np.maximum(np.asarray(turned), 0)
+        return np.asarray(np.maximum(np.asarray(turned), 0), np.float32)
 
     def _side(self, zoom: float) -> int:
         return 2 * math.ceil(zoom * self._reach_px + _MARGIN_PX)

@@ -57,7 +57,7 @@ class Views(NamedTuple):
     is_original: NDArray[np.bool_]
 
     def where(self, rows: NDArray[Any]) -> Self:
-        return type(self)(*(array[rows] for array in self))  # type: ignore[index]
+        return type(self)(*(array[rows] for array in self))
 
     def grouped(self) -> tuple[Self, NDArray[np.intp], NDArray[np.intp]]:
         """Sort by source, with labelled originals first. Also return each's start and count."""
