@@ -29,6 +29,7 @@ _NONE = np.empty(0, np.int64)
 _STAGE_GROWTH = 12
 _SIEVED_SCALE = 4  # a sieve reads this many rows for the cost of one code
 _SAMPLE_ROWS = 400
+_SEED_STRIDE = 16
 _GATHER_ROWS = 1 << 14
 _RERANKED_ROWS = 1 << 14
 _VECTOR_TASK_ROWS = 1 << 17
@@ -65,9 +66,20 @@ class Plan:
         self._prefiltered: Indices | None = None
         self._vectors = VectorScanner(self._view)
         if selection.narrows:
-            choose = partial(self._choose, may_sieve=queries == 1 and not by_vectors)
-            self._gathered = np.concatenate([_NONE, *map(choose, range(len(self._scanned)))])
+            self._choose_all(may_sieve=queries == 1 and not by_vectors)
         self.name = "scan" if np.count_nonzero(self._scanned) > len(self._sieves) else "gather"
+
+    def _choose_all(self, *, may_sieve: bool) -> None:
+        """People search and page under one condition, so a view keeps the rows of the latest."""
+        condition = None if may_sieve else self._selection.sole_condition
+        latest, *chosen = self._view.derived.get("latest condition", (None,))
+        if condition is not None and condition == latest:
+            self._scanned, self._gathered = chosen
+            return
+        choose = partial(self._choose, may_sieve=may_sieve)
+        self._gathered = np.concatenate([_NONE, *map(choose, range(len(self._scanned)))])
+        if condition is not None:
+            self._view.derived["latest condition"] = condition, self._scanned, self._gathered
 
     def _choose(self, index: int, *, may_sieve: bool) -> Indices:
         """Decide how to read a segment. Return the addresses to gather from it."""
@@ -159,8 +171,12 @@ class Plan:
         return best
 
     def _gather_vectors(self, addresses: Indices, scorer: Scorer, best: Best) -> None:
-        if len(addresses):
-            self._read_vectors(addresses, addresses + 1, scorer, best)
+        """A sample comes first, to set a limit that rules most of the others out."""
+        parts = [addresses]
+        if not best.is_full and len(addresses) > _SEED_STRIDE**2 * best.need // 4:
+            parts = [addresses[::_SEED_STRIDE].copy(), np.delete(addresses, np.s_[::_SEED_STRIDE])]
+        for part in filter(len, parts):
+            self._read_vectors(part, part + 1, scorer, best)
 
     def _read_vectors(self, starts: Indices, stops: Indices, scorer: Scorer, best: Best) -> None:
         """Share some ranges of addresses, of about one length, among the cores."""

@@ -114,6 +114,11 @@ class Selection:
         self.narrows = bool(self._where or self._regions)
         self.is_everything = not self.narrows and self._known is None
 
+    @property
+    def sole_condition(self) -> Node | None:
+        """The condition on columns, unless a region narrows the rows too."""
+        return None if self._regions else self._where
+
     def portable(self, elsewhere: Set[str]) -> tuple["Selection", bool]:
         """Return the tests that need only a row's own values, and whether those are all.
 
