@@ -69,6 +69,7 @@ def explain(
     beam_arcsec: float | None = None,
     beam_px: float | None = None,
     extension: int | None = None,
+    files: bool = True,
     log: Callable[[str], None] = log_nothing,
 ) -> Explanation:
     """Draw the COSFIRE filters that two sources share, on both of them.
@@ -87,6 +88,8 @@ def explain(
         The survey that holds the ids, or a pair: that of ``a`` and that of ``b``.
     plane, extension, beam_arcsec, beam_px
         For images: the plane of a cube, the HDU, and the beam's FWHM in place of the header's.
+    files
+        Whether a name that is no id may name a file. A server passes False.
     log
         Told if a source's image has gone, so that it is drawn roughly from its thumbnail.
 
@@ -123,8 +126,8 @@ def explain(
             raise OptionError("`output` is inside the database's folder. Write somewhere else.")
         model, reading = db.model, {"plane": plane, "beam_arcsec": beam_arcsec}
         reading |= {"extension": extension, "beam_px": beam_px}
-        first = _source(db, a, surveys[0], reading, log)
-        second = _source(db, b, surveys[-1], reading, log)
+        first = _source(db, a, surveys[0], reading, files, log)
+        second = _source(db, b, surveys[-1], reading, files, log)
     prepared, shared = shared_filters(model, [first.cutout, second.cutout], count=filters)
     distance = int(hamming(first.code, second.code).item())
     title = f"Hamming distance {distance} of {model.layout.bits}"
@@ -142,13 +145,15 @@ def _source(
     given: ImageSource,
     survey: str | None,
     reading: dict[str, Any],
+    files: bool,
     log: Callable[[str], None],
 ) -> _ComparedSource:
     """Look for an id before a file, since ids are often the names of files."""
     is_name = isinstance(given, str | os.PathLike)
     name = str(given) if is_name else "the image"
     stored = db.lookup([name], survey=survey, columns=["likely_class"])
-    is_file = os.path.isfile(name) or is_image_name(name)  # noqa: PTH113 - Path raises on odd ids
+    # Path would raise on odd ids.
+    is_file = files and (os.path.isfile(name) or is_image_name(name))  # noqa: PTH113
     if not is_name or (is_file and not len(stored)):
         cutout = read_cutout(given, **reading)
         encoded = db.model.encode([cutout])

@@ -1,14 +1,32 @@
 """Steps that the tests of the web page share."""
 
 import csv
+import io
 import time
 
+import numpy as np
+from astropy.io import fits
+from matplotlib import colormaps
+from PIL import Image
 from playwright.sync_api import expect
 
 import cosfiredb
 
 NAMES = ".card:not(.waiting) h3"
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+FIGURE_CROP = [280, 20, 523, 263]
+
+
+def figure_of(cutout):
+    """Return a PNG with a larger panel of noise, and then a FITS cutout at `FIGURE_CROP`."""
+    source = fits.getdata(io.BytesIO(cutout))[::-1]
+    noise = np.random.default_rng(0).normal(0.2, 0.03, (86, 86))
+    page, content = Image.new("RGB", (540, 290), "white"), io.BytesIO()
+    for pixels, corner in ((noise, (10, 10)), (source / source.max(), FIGURE_CROP[:2])):
+        panel = Image.fromarray(colormaps["inferno"](pixels, bytes=True)[..., :3])
+        page.paste(panel.resize((3 * len(pixels),) * 2, Image.Resampling.NEAREST), corner)
+    page.save(content, "PNG")
+    return content.getvalue()
 
 
 def shows(page, table):

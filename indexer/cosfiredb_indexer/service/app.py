@@ -29,6 +29,7 @@ from cosfiredb_indexer.service.routes import (
     sources,
     status,
 )
+from cosfiredb_indexer.service.routes.close_look import close_look_routes
 from cosfiredb_indexer.service.routes.cutouts import cutout_routes
 
 _WEB = Path(__file__).parent / "web"
@@ -69,7 +70,7 @@ def create_app(
     hide
         Catalogue columns to keep back, besides those that name files.
     images, cutouts
-        Where to look for images that have moved, and whether to give FITS cutouts at all.
+        Where to look for images that have moved, and whether to show their pixels at all.
     """
     follower = Follower(*origin(db, scheduler), limits or Limits(), hide)
     if writable:
@@ -97,6 +98,8 @@ def create_app(
         for route in module.ROUTES:
             endpoints.add(app, route)
     for route in cutout_routes(follower.current().db, images) if cutouts else ():
+        endpoints.add(app, route)
+    for route in close_look_routes(images, originals=cutouts):
         endpoints.add(app, route)
     status.add_routes(app, follower, access, metrics, endpoints)
     _add_page(app)

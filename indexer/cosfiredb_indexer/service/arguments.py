@@ -115,6 +115,7 @@ _Example = Annotated[
 ]
 _Moc = Annotated[bytes, PlainValidator(_moc, json_schema_input_type=str | dict[str, list[int]])]
 _Angles: Any = _list(float | str, 4)
+_Edges: Any = _list(float, 4)
 _Bytes: Any = _list(Annotated[int, Field(ge=-128, le=255)], 1024)
 _Cells: Any = _list(str | int | float | None)
 _Known = Annotated[
@@ -170,6 +171,7 @@ class Reading(Arguments):
     image: Images | None = about("A FITS, PNG or JPEG cutout: base64, or a multipart file.")
     plane: Whole | None = about("The plane of a cube, from 0.")
     beam_arcsec: Arcsec | None = about("The beam of an image whose header has none.")
+    crop: _Edges | None = about("Part of a picture: left, top, right and bottom, in pixels.")
 
     def only_image(self) -> Upload:
         if not self.image or self.image[1:]:

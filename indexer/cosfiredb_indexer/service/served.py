@@ -23,7 +23,7 @@ from cosfiredb_indexer.service.limits import Limits
 from cosfiredb_indexer.service.lists import Find, PinnedLists
 
 _log = logging.getLogger("cosfiredb.serve")
-_PAGING = {"version", "offset", "k", "top", "format", "thumbnails"}
+_PAGING = {"version", "offset", "format", "thumbnails"}
 _LOST_PLUS = re.compile(r"(J\d{4,6}(?:\.\d+)?) (?=\d{2,6}(?:\.\d+)?[A-Za-z]?$)")
 
 
@@ -88,11 +88,22 @@ class Served:
         return dict(zip(zip(surveys, ids, strict=True), scores, strict=True))
 
     def page(
-        self, arguments: Pinning, find: Find, rows: range, *, latest: int, depth: int
+        self,
+        arguments: Pinning,
+        find: Find,
+        rows: range,
+        *,
+        latest: int,
+        depth: int,
+        count: str = "top",
     ) -> Results:
-        """Return rows of a pinned list. A new one starts with ``depth`` rows from ``find``."""
+        """Return rows of a pinned list. A new one starts with ``depth`` rows from ``find``.
+
+        ``count`` names the argument that gives a page's length, which is no part of the list.
+        """
         self.at_most("rows", rows.stop, self.limits.rows)
-        key = repr([type(arguments), *(pair for pair in arguments if pair[0] not in _PAGING)])
+        paging = _PAGING | {count}
+        key = repr([type(arguments), *(pair for pair in arguments if pair[0] not in paging)])
         version = None if arguments.version == "latest" else arguments.version
         depth = min(max(depth, rows.stop), self.limits.rows)
         digest = hashlib.sha256(key.encode()).hexdigest()
@@ -128,6 +139,7 @@ class Served:
             plane=arguments.plane,
             beam_arcsec=arguments.beam_arcsec,
             max_pixels=self.limits.pixels // one_of,
+            crop=arguments.crop,
         )
 
     def cutout(self, upload: Upload, arguments: Reading, *, one_of: int = 1) -> Cutout:

@@ -9,10 +9,12 @@ from cosfiredb.discovery.atlas.chart import GROUPS, MAX_GROUPS, TYPICAL, WHOLE_M
 from cosfiredb.discovery.atlas.picture import group_colour
 from cosfiredb.discovery.atlas.table import group_kind, start_project
 from cosfiredb.query.tables import provenance
+from cosfiredb.results.table import Results
 from cosfiredb_indexer.service.arguments import (
     Arguments,
     Filtering,
     Name,
+    Pinning,
     Positive,
     Showing,
     Whole,
@@ -49,7 +51,7 @@ class Viewport(Narrowing):
     bins: Whole = about("Also count all sources in a grid of this side.", 0, le=_MOST_BINS)
 
 
-class Listing(Showing, Narrowing):
+class Listing(Showing, Narrowing, Pinning):
     top: Positive = about("How many sources to return.", 50)
     offset: Whole = about("Sources to skip.", 0)
 
@@ -122,9 +124,18 @@ def members(served: Served, arguments: Listing) -> Response:
     served.at_most("rows", arguments.top, served.limits.rows)
     columns, chart = served.columns(arguments.columns), _chart(served, arguments)
     rows = chart.rows(arguments.group, arguments.region, arguments.panel)
-    page = chart.most_typical(rows, arguments.offset + arguments.top)[arguments.offset :]
-    table = chart.table(page, columns)
-    table.meta["count"] = len(rows)
+    page = range(arguments.offset, arguments.offset + arguments.top)
+
+    def find(depth: int, start: int = 0) -> Results:
+        table = chart.table(chart.most_typical(rows, depth)[start:], columns)
+        table.add_column(np.arange(len(table)) + start + 1, 0, "rank")
+        table.meta |= {"count": len(rows), **provenance(chart.view)}
+        return table
+
+    if arguments.version is None:
+        table = find(page.stop, page.start)
+    else:
+        table = served.page(arguments, find, page, latest=chart.view.manifest.version, depth=0)
     return table_reply(served, table, arguments, "members")
 
 

@@ -39,7 +39,7 @@ class ManyCutouts(Sized):
 
 
 @contextmanager
-def _naming_no_file() -> Iterator[None]:
+def naming_no_file() -> Iterator[None]:
     """What goes wrong with an image names its path, and so goes only to the log."""
     try:
         yield
@@ -62,7 +62,7 @@ def cutout_routes(db: Database, images: Folders) -> list[Route]:
     def find(served: Served, ids: list[str], survey: Any, size_arcsec: float | None) -> Cutouts:
         served.at_most("cutouts", len(ids), served.limits.thumbnails)
         named = served.db.get(served.ids(ids, survey), survey=survey, columns=["id", "survey"])
-        with _naming_no_file():
+        with naming_no_file():
             found = Cutouts(
                 served.db,
                 named,
@@ -80,7 +80,7 @@ def cutout_routes(db: Database, images: Folders) -> list[Route]:
     def cutout(served: Served, arguments: OneCutout) -> Response:
         """Return a source's FITS cutout, with its original image's own pixels"""
         found = find(served, [arguments.id], arguments.survey, arguments.size_arcsec)
-        with _naming_no_file():
+        with naming_no_file():
             return _attachment(fits_content(found[0]), found.names[0], _FITS)
 
     def cutouts(served: Served, arguments: ManyCutouts) -> Response:
@@ -94,7 +94,7 @@ def cutout_routes(db: Database, images: Folders) -> list[Route]:
         table = found.table()
         problems = [None if name else _NO_IMAGE for name in table["file"].to_pylist()]
         table = table.drop_columns("problem").append_column("problem", pa.array(problems, "str"))
-        with _naming_no_file(), zipfile.ZipFile(content, "w") as archive:
+        with naming_no_file(), zipfile.ZipFile(content, "w") as archive:
             archive.writestr(INDEX_NAME, table_bytes(table, "csv"))
             for at, hdu in found.by_image():
                 archive.writestr(found.names[at], fits_content(hdu))

@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from cosfiredb.discovery.samples.summary import describe_sample
 from cosfiredb.results.table import Results
-from cosfiredb_indexer.service.arguments import Filtering, Positive, Showing, Whole, about
+from cosfiredb_indexer.service.arguments import Filtering, Pinning, Positive, Showing, Whole, about
 from cosfiredb_indexer.service.endpoints import Route
 from cosfiredb_indexer.service.openapi import table_of
 from cosfiredb_indexer.service.replies import table_reply
@@ -27,7 +27,7 @@ class Cutting(Learning):
     purity: float | None = about("Cut it where it is expected to be this pure.", gt=0, le=1)
 
 
-class Sampling(Cutting):
+class Sampling(Cutting, Pinning):
     offset: Whole = about("Rows to skip.", 0)
     limit: Positive | None = about("The most rows to return. The sample itself stays whole.")
 
@@ -49,8 +49,18 @@ def _reply(served: Served, arguments: Learning, table: Results) -> Response:
 def sample(served: Served, arguments: Sampling) -> Response:
     """List a project's likely members, each with its probability"""
     options = _options(served, arguments)
-    table = served.db.sample(arguments.project, arguments.top, arguments.purity, **options)
-    return _reply(served, arguments, table[arguments.offset :][: arguments.limit])
+
+    def find(depth: int | None) -> Results:
+        whole = served.db.sample(arguments.project, arguments.top, arguments.purity, **options)
+        table: Results = whole[:depth].copy()
+        return table
+
+    if arguments.version is None:
+        return _reply(served, arguments, find(None)[arguments.offset :][: arguments.limit])
+    most = served.limits.rows
+    rows = range(arguments.offset, arguments.offset + arguments.limit if arguments.limit else most)
+    page = served.page(arguments, find, rows, latest=served.db.version, depth=most, count="limit")
+    return _reply(served, arguments, page)
 
 
 def sample_next(served: Served, arguments: Proposing) -> Response:

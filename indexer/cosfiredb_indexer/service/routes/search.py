@@ -1,6 +1,7 @@
 """Searching, and encoding an image to search with."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,7 @@ def _pinned_hits(served: Served, arguments: Search, given: dict[str, Any]) -> Re
         return moment.search(k=depth, **from_top)
 
     rows = range(arguments.offset, arguments.offset + (arguments.k or _DEFAULT_HITS))
-    return served.page(arguments, find, rows, latest=moment.version, depth=rows.stop)
+    return served.page(arguments, find, rows, latest=moment.version, depth=rows.stop, count="k")
 
 
 def search(served: Served, arguments: Search) -> Response:
@@ -121,7 +122,8 @@ def encode(served: Served, arguments: Reading) -> Response:
     upload = arguments.only_image()
     reader = served.reader(arguments)
     cutout = reader.whole(upload.content, name=upload.name)
-    _, encoded, _ = encode_images(served.db.model, cutout, reader, thumbnails=True)
+    without_crop = replace(reader, crop=None)  # It shares the notes, and must not crop again.
+    _, encoded, _ = encode_images(served.db.model, cutout, without_crop, thumbnails=True)
     reader.check_options()
     return json_reply(
         {
