@@ -28,12 +28,12 @@ FLAGS = "--disable-background-networking --disable-component-update --disable-sy
 
 
 def build(folder: Path) -> tuple[Path, str]:
-    """Return a database, and the id of its brightest large bent source."""
+    """Return a database, and the id of a bright, large bent source."""
     mosaic, catalogue = write_field(folder, 2000, seed=1, mix=MIX, faintest_snr=12)
     path = folder / "simulated.db"
     ingest(path, [mosaic], catalogue=catalogue, workers=1)
     with cosfiredb.open(path) as db:
-        bent = db.select(where="label = 'Bent' and size_arcsec > 35")
+        bent = db.select(where="label = 'Bent' and size_arcsec > 35 and flux_mjy < 300")
     return path, str(bent["id"][bent["peak_mjy"].argmax()])
 
 
@@ -53,10 +53,19 @@ def photograph(url: str, invitation: str, query: str) -> None:
         chromium = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
         page = browser.new_page(viewport={"width": 1440, "height": 840}, reduced_motion="reduce")
-        page.goto(f"{url}?{urlencode({'id': query, 'flux_min': 10})}#in={invitation}")
-        page.locator(".card:not(.waiting)").nth(2).hover()
+        page.goto(f"{url}#in={invitation}")
+        page.locator("canvas[aria-busy=false]").wait_for(timeout=120_000)
         expect(page.locator("#toast")).to_be_empty(timeout=10_000)
+        save(page, "web-atlas.png")
+
+        page.goto(f"{url}?{urlencode({'id': query, 'flux_min': 10})}")
+        page.locator(".card:not(.waiting)").nth(2).hover()
         save(page, "web.png")
+
+        page.get_by_role("button", name="Close look").first.click()
+        page.get_by_label("Contours").check()
+        save(page, "web-close-look.png")
+        page.keyboard.press("Escape")
 
         page.get_by_role("link", name="Anomalies").click()
         page.locator(".neighbours a").first.wait_for()

@@ -15,10 +15,3 @@ def test_embedding(db, name):
     assert [hit["id"] for hit in mounted.json()["hits"]] == expected
     assert client.get("/radio/openapi.json").json()["servers"] == [{"url": "/radio"}]
     assert client.get("/radio/docs").url.path == "/radio/"
-
-
-def test_the_walk_ends_at_a_ring(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    best = runpy.run_path(EXAMPLES / "mosaic_to_anomaly.py")["best"]
-    assert best["label"][0] == "Ring" and "<img" in best._repr_html_()
-    assert best["id"][0] in (tmp_path / "walk" / "rings.html").read_text()

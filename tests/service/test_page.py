@@ -51,7 +51,7 @@ def scoring(open_page, listen, own_path):
 def test_upload_filter_steer_download_and_share(open_page, listen, db, name, cutout):
     host = FastAPI()
     host.mount("/radio", create_app(db))
-    page = open_page(listen(host) + "/radio")
+    page = open_page(listen(host) + "/radio?view=search")
     with page.expect_file_chooser() as chooser:
         page.get_by_role("button", name="Drop a cutout").click()
     chooser.value.set_files({"name": "mine.fits", "mimeType": "image/fits", "buffer": cutout})
@@ -91,7 +91,8 @@ def test_upload_filter_steer_download_and_share(open_page, listen, db, name, cut
 
 
 def test_a_list_outlasts_back_reload_and_a_writer(open_page, listen, own_path, db, name, program):
-    page = open_page(listen(create_app(own_path)), viewport={"width": 1200, "height": 650})
+    url = listen(create_app(own_path)) + "/?view=search"
+    page = open_page(url, viewport={"width": 1200, "height": 650})
     find(page, page.locator(".hero code").last.text_content())
     expect(page.locator(NAMES)).to_have_count(48)
     find(page, name)
@@ -235,7 +236,7 @@ def test_own_scores_are_listed_changed_and_undone_by_touch(scoring, own_path):
 def test_a_private_server_on_a_phone_with_hostile_text(open_page, listen, db):
     page = open_page(listen(create_app(db, token=TOKEN, public=False)), **PHONE)
     button(page, "Enter the token").click()
-    for token, outcome in (("wrong", "not this server's token"), (TOKEN, "look alike")):
+    for token, outcome in (("wrong", "not this server's token"), (TOKEN, "The shapes in")):
         page.get_by_label("Token").fill(token)
         page.keyboard.press("Enter")
         expect(page.get_by_text(outcome)).to_be_visible()
@@ -247,7 +248,7 @@ def test_a_private_server_on_a_phone_with_hostile_text(open_page, listen, db):
     page.get_by_label("Cone").fill("0 0 120 arcmin")
     page.keyboard.press("Enter")
     shows(page, db.search(id=HOSTILE, cone=(0, 0, 2)))
-    button(page, "All columns").first.click()
+    button(page, "Close look").first.click()
     for text in (HOSTILE, str(2**62 + 1)):
         expect(page.get_by_role("dialog")).to_contain_text(text)
     page.keyboard.press("Escape")

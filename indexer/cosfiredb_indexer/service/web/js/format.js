@@ -1,7 +1,7 @@
 // Numbers and positions as astronomers read them.
 
-export const count = (number, noun) =>
-  `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const count = (number, noun, plural = `${noun}s`) =>
+  `${number.toLocaleString("en")} ${number === 1 ? noun : plural}`;
 
 const short = (value) =>
   Math.abs(value) >= 100 && Math.abs(value) < 1e7 ? value.toFixed(0) : value.toPrecision(3);

@@ -2,24 +2,26 @@
 
 import { acceptInvitation, readAccess, signIn } from "./access.js";
 import { ask, server } from "./api.js";
-import { button, byId, el, fill, notice } from "./dom.js";
+import { button, byId, el, fill, isTaken, notice } from "./dom.js";
 import { count } from "./format.js";
 import { startFinder } from "./parts/finder.js";
 import { startSaving } from "./parts/saving.js";
 import { flush } from "./queue.js";
-import { afresh, currentView, go, here, lastAddressOf, noteAddress, redraw } from "./store.js";
+import { afresh, currentView, go, isQuery, lastAddressOf, noteAddress, redraw } from "./store.js";
 import { takeView } from "./view.js";
 import { showAnomalies } from "./views/anomalies.js";
+import { showAtlas } from "./views/atlas.js";
 import { showReference } from "./views/reference.js";
+import { showSample } from "./views/sample.js";
 import { showSearch } from "./views/search.js";
 import { showWelcome } from "./views/welcome.js";
 
-const isQuery = () => ["id", "code", "like"].some((name) => here().has(name));
-
 /** A view fills `root`, and ties its requests and listeners to `signal`. */
 const VIEWS = new Map([
+  ["atlas", showAtlas],
   ["search", (root, signal) => (isQuery() ? showSearch : showWelcome)(root, signal)],
   ["anomalies", showAnomalies],
+  ["sample", showSample],
   ["api", showReference],
 ]);
 
@@ -78,6 +80,11 @@ addEventListener("click", (event) => {
     else go(address === "./" ? afresh({}) : address);
     byId("view").focus({ preventScroll: true });
   }
+});
+addEventListener("keydown", (event) => {
+  if (event.key !== "c" || isTaken(event)) return;
+  const card = event.target.closest(".card") ?? document.querySelector(".card.current");
+  card?.querySelector(".closer").click();
 });
 addEventListener("popstate", show);
 startFinder();

@@ -5,6 +5,8 @@ import { defineChange, enqueue, queue, waiting } from "./queue.js";
 import { memory } from "./store.js";
 
 export const SCORES = [1, 2, 3, 4, 5];
+export const VERDICTS = { member: 5, other: 1 };
+export const isMember = (score) => score >= 4;
 const UNDO_STEPS = 200;
 
 defineChange("score", (changes) => {

@@ -3,7 +3,7 @@
 
 const MEMORY = `cosfiredb memory ${location.pathname}`;
 const MOST_MEMORIES = 200;
-const QUERY = ["id", "code", "vector", "name", "like", "unlike"];
+const QUERY = ["id", "code", "vector", "name", "like", "unlike", "kind"];
 
 const memories = new Map(JSON.parse(sessionStorage.getItem(MEMORY) ?? "[]"));
 
@@ -29,7 +29,9 @@ export const screenMemory = () => memory(nameOf(location));
 
 export const here = () => new URLSearchParams(location.search);
 
-export const currentView = () => here().get("view") ?? "search";
+export const isQuery = () => ["id", "code", "like", "kind"].some((name) => here().has(name));
+
+export const currentView = () => here().get("view") ?? (isQuery() ? "search" : "atlas");
 
 export const currentProject = () => here().get("project") ?? "default";
 
@@ -49,12 +51,12 @@ export const afresh = (values) =>
 /** The address of a new search. It keeps the filters of a search that is showing. */
 export function searchFor(query) {
   const blank = Object.fromEntries(QUERY.map((name) => [name, ""]));
-  return here().has("view") ? afresh(query) : changed({ ...blank, ...query });
+  return currentView() === "search" ? changed({ ...blank, view: "", ...query }) : afresh(query);
 }
 
-/** The address at which a view was left. */
+/** The address at which a view was left. A new one starts in its own usual project. */
 export const lastAddressOf = (view) =>
-  memory("views")[view] ?? afresh({ view: view === "search" ? "" : view });
+  memory("views")[view] ?? (view === "atlas" ? "./" : `?view=${view}`);
 
 export function noteAddress() {
   memory("views")[currentView()] = changed({});

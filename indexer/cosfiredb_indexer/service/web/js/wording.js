@@ -13,6 +13,7 @@ const BY_STATUS = {
 const FROM_A_PROXY = { 403: "The site refused. Log in to it again.", 413: "That is too large." };
 const FOR_PROGRAMS = /(^|\s)--[a-z]|(^|\s)\/(v1|docs)\b|\bin Python\b|'cosfiredb \w|Bearer/;
 const NAMES = [
+  [/^Not Found$/, "This server does not offer that."],
   [/^The filter is wrong/, "The condition is wrong"],
   [/(?<=^The minimum of )flux_mjy/, "the flux"],
   [/(?<=^The minimum of )size_arcsec/, "the size"],

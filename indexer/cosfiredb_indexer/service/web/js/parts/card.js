@@ -2,8 +2,9 @@
 
 import { searchFor } from "../store.js";
 import { hasSurveys, keyOf, server } from "../api.js";
-import { el, iconButton, showDialog } from "../dom.js";
+import { el, iconButton } from "../dom.js";
 import { degrees, flux, sexagesimal, size } from "../format.js";
+import { showCloseLook } from "./close-look.js";
 
 export const ARROWS = {
   ArrowLeft: [-1, 0],
@@ -39,21 +40,6 @@ export const mainFacts = (record) => [
   ["Survey", hasSurveys() ? record.survey : null],
 ];
 
-const tidy = (value) =>
-  typeof value === "number" && !Number.isInteger(value) ? Number(value.toPrecision(10)) : value;
-
-function showRecord(source) {
-  const cells = Object.entries(source.record).filter(([name]) => name !== "query");
-  const withUnit = ([name, value]) => [
-    name,
-    value == null ? "—" : `${tidy(value)} ${source.units[name] ?? ""}`,
-  ];
-  showDialog(
-    source.record.id,
-    el("div", { class: "record" }, picture(source), facts(cells.map(withUnit))),
-  );
-}
-
 function distanceLine({ distance, dissimilarity }) {
   // Unrelated codes differ in about half their bits.
   const bar = el("meter", {
@@ -71,12 +57,16 @@ function distanceLine({ distance, dissimilarity }) {
   );
 }
 
-/** `face` is the card's main control: by default, a link to search from the source. */
-export function card(source, { tools = [], face, measure } = {}) {
+/**
+ * `face` is the card's main control: by default, a link to search from the source.
+ * `query` is what its close look shows beside it.
+ */
+export function card(source, { tools = [], face, measure, query } = {}) {
   const { record } = source;
   const label = `Search from ${record.id}`;
   const parts = record.n_components > 1 && `${record.n_components} parts`;
-  const details = iconButton("list", "All columns", { onclick: () => showRecord(source) });
+  const onclick = () => showCloseLook(source, query);
+  const details = iconButton("enlarge", "Close look", { class: "closer", onclick });
   return el(
     "li",
     { class: "card" },

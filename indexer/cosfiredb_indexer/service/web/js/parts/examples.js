@@ -4,14 +4,16 @@ import { askSources, keyOf } from "../api.js";
 import { button, el, fill, icon, iconButton } from "../dom.js";
 import { here, memory } from "../store.js";
 import { facts, mainFacts, picture } from "./card.js";
+import { showCloseLook } from "./close-look.js";
+import { cropButton } from "./crop.js";
 import { applyFilters } from "./filters.js";
-import { uploadWith } from "./finder.js";
+import { uploadWith } from "./uploads.js";
 
 const KINDS = { like: ["plus", "More like this"], unlike: ["minus", "Fewer like this"] };
 
 export function queryArguments() {
   const address = here();
-  const single = ["id", "code", "vector", "name"].map((name) => [name, address.get(name)]);
+  const single = ["id", "code", "vector", "name", "kind"].map((name) => [name, address.get(name)]);
   return {
     ...Object.fromEntries(single),
     like: address.getAll("like"),
@@ -20,10 +22,13 @@ export function queryArguments() {
 }
 
 export const queryName = () =>
-  here().get("id") ?? here().get("name") ?? (here().has("code") ? "a code" : "the examples");
+  here().get("id") ??
+  here().get("kind") ??
+  here().get("name") ??
+  (here().has("code") ? "a code" : "the examples");
 
 /** The kind of each marked source. Marks belong to the query, whatever its filters. */
-const marksOfQuery = () => (memory(`marks ${here().get("id") ?? here().get("code")}`).kinds ??= []);
+const marksOfQuery = () => (memory(`marks ${here().get("code") ?? queryName()}`).kinds ??= []);
 
 function setMark(key, kind) {
   const marks = marksOfQuery();
@@ -80,13 +85,20 @@ function marked(example) {
   );
 }
 
-export function queryPanel(examples) {
+/** The stored source or the upload that the search is for, if it has one. */
+export function queryOf(examples) {
   const upload = uploadWith(here().get("code"));
   const image = here().has("code") && {
     picture: upload?.thumbnail,
     record: { ...upload?.measured },
+    original: upload?.original,
   };
-  const query = examples.find(({ kind }) => kind === "id") ?? image;
+  return examples.find(({ kind }) => kind === "id") ?? image;
+}
+
+export function queryPanel(examples) {
+  const query = queryOf(examples);
+  const onclick = () => showCloseLook(query);
   const others = examples.filter(({ kind }) => kind !== "id");
   return [
     el("h2", { class: "eyebrow" }, "Query"),
@@ -97,6 +109,9 @@ export function queryPanel(examples) {
         picture(query),
         el("div", {}, el("h3", {}, query.record.id ?? queryName()), facts(mainFacts(query.record))),
       ),
+    query.units && button({ onclick }, icon("enlarge"), "Look at the query"),
+    cropButton(query.original),
+    here().has("kind") && el("h3", {}, here().get("kind")),
     others.length > 0 &&
       el("ul", { class: "examples", "aria-label": "Examples" }, others.map(marked)),
   ];

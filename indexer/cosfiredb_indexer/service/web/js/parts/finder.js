@@ -1,24 +1,21 @@
-// Starting a search: by typing, or by choosing, dropping or pasting an image.
+// Starting a search: by typing or sketching, or by choosing, dropping or pasting an image.
 
 import { go, searchFor } from "../store.js";
-import { ask, keyOf, notesOf, server } from "../api.js";
+import { ask, keyOf, server } from "../api.js";
 import { button, byId, el, fill, isTaken, notice } from "../dom.js";
 import { placeholders } from "./card.js";
+import { cropButton } from "./crop.js";
+import { showSketchPad } from "./sketch.js";
+import { encode, keep } from "./uploads.js";
 import { takeView } from "../view.js";
 
-const UPLOADS = "cosfiredb uploads";
-const UPLOADS_KEPT = 20;
 const WIDER_ARCSEC = 600;
-
-const uploads = () => JSON.parse(sessionStorage.getItem(UPLOADS) ?? "[]");
-
-/** What this tab knows of the image that had a code. A shared link has only the code. */
-export const uploadWith = (code) => uploads().find((upload) => upload.code === code);
 
 export const chooseImage = () => byId("file").click();
 
 async function attempt(title, work, remedies) {
   if (!server.info) return;
+  document.querySelector("dialog")?.close();
   const { root, signal } = takeView();
   fill(root, placeholders());
   try {
@@ -28,12 +25,19 @@ async function attempt(title, work, remedies) {
   }
 }
 
+/** The server knows the kinds' spellings, so it is asked. */
+const isKind = (kind, signal) =>
+  ask("v1/search", { body: { kind, k: 1 }, signal }).then(Boolean, () => false);
+
 function searchByText(text, radius_arcsec = "") {
   const work = async (signal) => {
-    const source = await ask(`v1/resolve?${new URLSearchParams({ text, radius_arcsec })}`, {
-      signal,
-    });
-    return { id: keyOf(source) };
+    try {
+      const query = new URLSearchParams({ text, radius_arcsec });
+      return { id: keyOf(await ask(`v1/resolve?${query}`, { signal })) };
+    } catch (error) {
+      if (error.status === 400 && (await isKind(text.trim(), signal))) return { kind: text.trim() };
+      throw error;
+    }
   };
   const widen = () => searchByText(text, WIDER_ARCSEC);
   attempt("No source found", work, (error) => [
@@ -43,24 +47,12 @@ function searchByText(text, radius_arcsec = "") {
   ]);
 }
 
-function searchByImage(file, plane = "") {
-  const work = async (signal) => {
-    const most = server.info.limits.upload_bytes;
-    if (file.size > most) {
-      throw new Error(`${file.name} is over ${Math.floor(most / 2 ** 20)} MB. Choose a cutout.`);
-    }
-    const body = new FormData();
-    body.set("image", file);
-    body.set("plane", plane);
-    const upload = await ask("v1/encode", { body, signal });
-    sessionStorage.setItem(
-      UPLOADS,
-      JSON.stringify([{ ...upload, notes: notesOf(upload) }, ...uploads()].slice(0, UPLOADS_KEPT)),
-    );
-    return { code: upload.code, vector: upload.vector, name: upload.name };
-  };
+function searchByImage(file, plane) {
+  const original = { image: file, plane };
+  const work = async (signal) => keep(await encode(original, signal), original);
   attempt("That image cannot be searched for", work, (error) => [
     /\bplanes?\b/.test(error.message) && planeChooser(file),
+    cropButton(original),
     button({ onclick: chooseImage }, "Choose another image"),
   ]);
 }
@@ -77,6 +69,7 @@ export function startFinder() {
     if (byId("typed").value.trim()) searchByText(byId("typed").value);
   });
   byId("choose").addEventListener("click", chooseImage);
+  byId("sketch").addEventListener("click", () => server.info && showSketchPad());
   byId("file").addEventListener("change", ({ target }) => {
     if (target.files.length) searchByImage(target.files[0]);
     target.value = "";

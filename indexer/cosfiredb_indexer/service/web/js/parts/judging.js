@@ -2,17 +2,15 @@
 
 import { askSources, server } from "../api.js";
 import { button, el, fill, icon } from "../dom.js";
-import { SCORES } from "../scores.js";
 import { facts, mainFacts, picture, searchLink } from "./card.js";
 
 const NEIGHBOURS = 5;
 const LINGER_MS = 150;
 const DOUBLE_TAP_MS = 350;
 const KEYS = [
-  ["1–5", "score"],
   ["← →", "move"],
   ["⌫", "undo"],
-  ["r", "re-rank"],
+  ["c", "close look"],
 ];
 
 function neighbours({ id, survey }, signal) {
@@ -40,7 +38,7 @@ function neighbours({ id, survey }, signal) {
   return row;
 }
 
-function about(source, signal) {
+function about(source, scale, signal) {
   const { record } = source;
   const rarer =
     record.percentile != null && `${Math.floor(record.percentile * 100) / 100}% of sources`;
@@ -51,8 +49,10 @@ function about(source, signal) {
       el("h3", {}, record.id),
       facts([["Stranger than", rarer || null], ...mainFacts(record)]),
     ),
-    el("h2", { class: "eyebrow" }, "Closest ordinary sources"),
-    neighbours(record, signal),
+    scale.showsOrdinary && [
+      el("h2", { class: "eyebrow" }, "Closest ordinary sources"),
+      neighbours(record, signal),
+    ],
     searchLink(
       source,
       { class: "button" },
@@ -69,7 +69,7 @@ function rights() {
 }
 
 /** Return two panels: the picture with its score buttons, and what is known of the source. */
-export function judgingPanels(list, scoring) {
+export function judgingPanels(list, scoring, scale) {
   const [lead, details] = [el("div", { class: "lead" }), el("section", { class: "panel judged" })];
   const optionsOf = (event) => ({ focus: !event.detail });
   let tappedAt = -Infinity;
@@ -82,8 +82,8 @@ export function judgingPanels(list, scoring) {
       scoring.score(Number(event.currentTarget.value), optionsOf(event));
   }
 
-  const choices = SCORES.map((value) =>
-    button({ value, "aria-label": `Score ${value}`, onclick: onScore }, value),
+  const choices = scale.choices.map(({ value, text, label }) =>
+    button({ value, "aria-label": label, onclick: onScore }, text),
   );
   const undo = button(
     { class: "quiet", onclick: (event) => scoring.undo(optionsOf(event)) },
@@ -94,7 +94,10 @@ export function judgingPanels(list, scoring) {
   function drawScore() {
     const given = list.selected && scoring.scores.of(list.selected.record);
     for (const choice of choices) {
-      choice.setAttribute("aria-pressed", Number(choice.value) === given);
+      choice.setAttribute(
+        "aria-pressed",
+        Number(choice.value) === (given && scale.choiceFor(given)),
+      );
       choice.disabled = !list.selected;
     }
     [undo.disabled, clear.disabled] = [!scoring.scores.canUndo, !given];
@@ -102,9 +105,9 @@ export function judgingPanels(list, scoring) {
 
   function drawSource() {
     const source = list.selected;
-    const hint = "Nothing is selected. Pick a card, or re-rank.";
+    const hint = "Nothing is selected. Pick a card, or ask for a new list.";
     fill(lead, source ? picture(source) : el("span", { class: "picture blank" }, hint));
-    fill(details, source && about(source, list.signal));
+    fill(details, source && about(source, scale, list.signal));
     drawScore();
   }
 
@@ -118,13 +121,16 @@ export function judgingPanels(list, scoring) {
     el(
       "p",
       { class: "ends" },
-      el("span", {}, "Dull"),
+      el("span", {}, scale.ends?.[0]),
       el("span", {}, undo, clear),
-      el("span", {}, "Fascinating"),
+      el("span", {}, scale.ends?.[1]),
     ),
     rights(),
   );
-  const keys = KEYS.map(([key, what]) => [el("span", {}, el("kbd", {}, key), ` ${what}`), " "]);
+  const keys = [...scale.keys, ...KEYS, ["r", scale.again]].map(([key, what]) => [
+    el("span", {}, el("kbd", {}, key), ` ${what}`),
+    " ",
+  ]);
   return [
     el("section", { class: "panel judging" }, lead, controls),
     details,

@@ -12,6 +12,7 @@ const GONE = 410;
 export class SourceList extends EventTarget {
   sources = [];
   selected = null;
+  meta = null;
   #grid = gallery([]);
   #byKey = new Map();
   #kept = screenMemory();
@@ -24,7 +25,7 @@ export class SourceList extends EventTarget {
 
   /**
    * `path` answers `request` with the rows under `rowsName`, and `countName` is its argument for
-   * their number. `card(source)` draws one.
+   * their number. Without one, the list is a single answer. `card(source)` draws a row.
    */
   constructor({ path, rowsName, countName, request, card, pageSize, signal }) {
     super();
@@ -45,6 +46,7 @@ export class SourceList extends EventTarget {
 
   /** The arguments that give so many rows of exactly this list. */
   argumentsFor(rows, offset = 0) {
+    if (!this.countName) return this.request;
     return {
       ...this.request,
       [this.countName]: rows,
@@ -96,7 +98,9 @@ export class SourceList extends EventTarget {
 
   #follow() {
     const { signal } = this;
-    addEventListener("scroll", () => (this.#kept.scroll = scrollY), { signal, passive: true });
+    const keepPlace = () => (this.#kept.scroll = scrollY);
+    addEventListener("scroll", keepPlace, { signal, passive: true });
+    signal.addEventListener("abort", keepPlace); // A scroll is announced only at the next frame.
     const observer = new IntersectionObserver((seen) => seen.at(-1).isIntersecting && this.more(), {
       rootMargin: "400px",
     });
@@ -133,9 +137,10 @@ export class SourceList extends EventTarget {
     this.#grid.append(...page.sources.map((source) => source.element));
     for (const text of page.notes) this.note(text);
     const { length } = this.sources;
+    this.meta = page.meta;
     this.#kept.version = page.meta.database_version;
     this.#kept.rows = Math.max(length, this.#kept.rows ?? this.pageSize);
-    this.#isWhole = page.sources.length < rows || length >= limits.rows;
+    this.#isWhole = !this.countName || page.sources.length < rows || length >= limits.rows;
     const why =
       length >= limits.rows ? "This server lists no more. Narrow the filters." : "That is all.";
     fill(this.#end, this.#isWhole ? el("p", {}, why) : this.#moreButton);

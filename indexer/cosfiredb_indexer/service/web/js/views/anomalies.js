@@ -1,9 +1,8 @@
 // The anomalies: a ranking to walk through, score and rank again.
 
-import { ask, keyOf } from "../api.js";
-import { button, el, fill, icon, isTaken, notice, toast } from "../dom.js";
+import { ask } from "../api.js";
+import { button, el, fill, icon, notice, toast } from "../dom.js";
 import { count } from "../format.js";
-import { card, picture, stepFrom } from "../parts/card.js";
 import {
   applyFilters,
   clearButton,
@@ -13,12 +12,13 @@ import {
 } from "../parts/filters.js";
 import { judgingPanels } from "../parts/judging.js";
 import { SourceList } from "../parts/list.js";
+import { drawBadges, onScoringKey, scorableCard } from "../parts/scorable.js";
 import { Scoring } from "../parts/scoring.js";
 import { downloadButton, linkButton } from "../parts/sharing.js";
 import { SkyMap } from "../parts/sky-map.js";
 import { flush, waiting } from "../queue.js";
 import { SCORES } from "../scores.js";
-import { currentProject, go, here, searchFor } from "../store.js";
+import { currentProject, here } from "../store.js";
 import { setTitle } from "../view.js";
 
 const PAGE = 60;
@@ -29,51 +29,20 @@ const ORDERS = {
   scored: { name: "Your scores", path: "v1/anomalies/scored", learns: true },
 };
 
-function scorableCard(source, order) {
-  const { id, score } = source.record;
-  const face = button(
-    { class: "face", "aria-label": `Look at ${id}` },
-    picture(source),
-    el("span", { class: "given" }),
-  );
-  const value = el("b", {}, score == null ? "—" : score.toPrecision(4));
-  const measure =
-    order.measure && el("p", { class: "measure" }, el("span", {}, `${order.measure} `, value));
-  return card(source, { face, measure });
-}
-
-function drawBadges(list, scores) {
-  for (const source of list.sources) {
-    const given = scores.of(source.record);
-    const text = scores.isPending(source.record)
-      ? `saving ${given ?? "no score"}`
-      : given
-        ? `scored ${given}`
-        : "";
-    if (text === (source.badge ?? "")) continue;
-    const badge = source.element.querySelector(".given");
-    badge.textContent = source.badge = text;
-    badge.classList.toggle("pending", scores.isPending(source.record));
-  }
-}
-
-function onKey(event, list, scoring, rerank) {
-  const { key, repeat } = event;
-  const { selected, sources } = list;
-  if (isTaken(event) || event.defaultPrevented) return;
-  const next = sources.length
-    ? stepFrom(sources[0].element.parentNode, sources.indexOf(selected), key)
-    : undefined;
-  if (next !== undefined) list.select(sources[next] ?? sources[0], { focus: true });
-  else if (repeat) return;
-  else if (SCORES.map(String).includes(key)) scoring.score(Number(key), { focus: true });
-  else if (key === "Backspace") scoring.undo({ focus: true });
-  else if (key === "Delete") scoring.score(null);
-  else if (key === "s" && selected) go(searchFor({ id: keyOf(selected.record) }));
-  else if (key === "r") rerank();
-  else return;
-  event.preventDefault();
-}
+const SCALE = {
+  choices: SCORES.map((value) => ({
+    value,
+    key: `${value}`,
+    text: value,
+    label: `Score ${value}`,
+  })),
+  choiceFor: (given) => given,
+  badge: (given) => `scored ${given}`,
+  keys: [["1–5", "score"]],
+  again: "re-rank",
+  ends: ["Dull", "Fascinating"],
+  showsOrdinary: true,
+};
 
 export async function showAnomalies(root, signal) {
   setTitle("Anomalies");
@@ -85,7 +54,7 @@ export async function showAnomalies(root, signal) {
     rowsName: "anomalies",
     countName: "top",
     request: { ...filterArguments(), ...(order.learns && { project }) },
-    card: (source) => scorableCard(source, order),
+    card: (source) => scorableCard(source, order.measure),
     pageSize: PAGE,
     signal,
   });
@@ -109,7 +78,7 @@ export async function showAnomalies(root, signal) {
   function drawScores() {
     const { scores } = scoring;
     summary.textContent = `${count(scores.size, "source")} scored in ${scores.project}`;
-    drawBadges(list, scores);
+    drawBadges(list, scores, SCALE);
     if (order.learns && scores.project !== project) {
       list.note(`This order comes from the project ${project}. Re-rank to change it.`);
     }
@@ -142,9 +111,9 @@ export async function showAnomalies(root, signal) {
     filterBar(),
     list.element,
   );
-  const aside = el("aside", {}, judgingPanels(list, scoring), new SkyMap(list).element);
+  const aside = el("aside", {}, judgingPanels(list, scoring, SCALE), new SkyMap(list).element);
   keepingFocus(root, () => fill(root, el("div", { class: "split wide" }, aside, work)));
-  addEventListener("keydown", (event) => onKey(event, list, scoring, rerank), { signal });
+  addEventListener("keydown", (event) => onScoringKey(event, scoring, SCALE, rerank), { signal });
   if (!scoring.field.name()) return fill(list.element);
 
   await scoring.loaded;

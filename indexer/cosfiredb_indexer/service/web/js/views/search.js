@@ -9,6 +9,7 @@ import {
   Marks,
   queryArguments,
   queryName,
+  queryOf,
   queryPanel,
   readExamples,
 } from "../parts/examples.js";
@@ -19,10 +20,11 @@ import {
   isFiltered,
   keepingFocus,
 } from "../parts/filters.js";
-import { uploadWith } from "../parts/finder.js";
 import { SourceList } from "../parts/list.js";
 import { downloadButton, linkButton } from "../parts/sharing.js";
 import { SkyMap } from "../parts/sky-map.js";
+import { uploadWith } from "../parts/uploads.js";
+import { changed } from "../store.js";
 import { setTitle } from "../view.js";
 
 const PAGE = 48;
@@ -36,11 +38,12 @@ export async function showSearch(root, signal) {
     rowsName: "hits",
     countName: "k",
     request: { ...queryArguments(), ...filterArguments() },
-    card: (source) => card(source, { tools: marks.tools(source) }),
+    card: (source) => card(source, { tools: marks.tools(source), query }),
     pageSize: PAGE,
     signal,
   });
   const examples = await readExamples(signal);
+  const query = queryOf(examples);
   const unknown = examples.filter(({ isUnknown }) => isUnknown);
   const map = new SkyMap(list, examples.find(({ kind }) => kind === "id")?.record);
   const summary = el("p", { class: "summary", role: "status" }, "Searching…");
@@ -65,7 +68,17 @@ export async function showSearch(root, signal) {
     "header",
     { class: "heading" },
     el("div", {}, el("h1", {}, "Sources like ", el("em", {}, queryName())), summary),
-    el("div", { class: "actions" }, linkButton(), downloadButton(list, `like-${queryName()}`)),
+    el(
+      "div",
+      { class: "actions" },
+      el(
+        "a",
+        { class: "button", href: changed({ view: "sample", step: "examples" }) },
+        "Build a sample",
+      ),
+      linkButton(),
+      downloadButton(list, `like-${queryName()}`),
+    ),
   );
   const aside = el(
     "aside",

@@ -1,10 +1,12 @@
-// The page before any search.
+// The search tab before any search.
 
 import { askSources, hasColumn, server } from "../api.js";
 import { button, el, fill, icon, notice } from "../dom.js";
 import { chooseImage } from "../parts/finder.js";
 import { count, isPlaced, sexagesimal } from "../format.js";
 import { card, gallery } from "../parts/card.js";
+import { kindLinks } from "../parts/kinds.js";
+import { searchFor } from "../store.js";
 import { setTitle } from "../view.js";
 
 const SHOWN = 12;
@@ -26,7 +28,10 @@ export async function showWelcome(root, signal) {
     fill(root, notice("search", "This database is empty", remedy));
     return;
   }
-  const examples = await starters(signal);
+  const [examples, kinds] = await Promise.all([
+    starters(signal),
+    kindLinks((kind) => searchFor({ kind }), signal),
+  ]);
   const placed = examples.map(({ record }) => record).find(isPlaced);
   const zone = button(
     { class: "drop-zone", onclick: chooseImage },
@@ -57,6 +62,7 @@ export async function showWelcome(root, signal) {
       "div",
       { class: "welcome" },
       el("section", { class: "hero" }, words, model && zone),
+      kinds && [el("h2", { class: "eyebrow" }, "Or name a kind"), kinds],
       el("h2", { class: "eyebrow" }, "Or start from one of these"),
       gallery(examples.map((source) => card(source))),
     ),
