@@ -114,7 +114,7 @@ def test_behind_jupyter_server_proxy(open_page, listen, own_path, tmp_path, port
         lambda route: route.fulfill(content_type="text/html", body=f'<iframe src="{proxied}/">'),
     )
     page.goto(f"{hub}/lab")
-    expect(page.frame_locator("iframe").locator(NAMES).first).to_be_attached()
+    expect(page.frame_locator("iframe").locator(".groups a").first).to_be_attached()
 
 
 def test_in_firefox(listen, own_path, tmp_path, program, port, start):
