@@ -127,6 +127,25 @@ def test_a_second_release_in_a_new_file_is_reported_until_a_sync(team, sky):
     assert team.work() == team.expected
 
 
+@pytest.mark.parametrize("has_new_ids", [True, False])
+def test_a_takeover_that_was_stopped_is_finished_by_a_second_run(
+    team, sky, has_new_ids, monkeypatch
+):
+    monkeypatch.setattr(sources, "BLOCK_ROWS", 7)
+    columns = second_release(sky) if has_new_ids else {"Source_Name": np.arange(60)}
+    finish = recorder.Recorder.finish
+
+    def interrupted(self):
+        finish(self)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(recorder.Recorder, "finish", interrupted)
+        team.run("dr2.fits", slice(5, None), {"sync": True}, **columns)
+    assert team.run("dr2.fits", slice(5, None), {"sync": True}, **columns).removed == 5
+    assert team.work() == team.without(range(5))
+
+
 def test_a_removed_source_stays_removed_until_it_is_restored(team, sky):
     with cosfiredb.open(team.db, "w") as db:
         db.remove([*map(str, range(36))])

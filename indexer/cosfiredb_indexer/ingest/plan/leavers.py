@@ -43,6 +43,11 @@ class Roll:
         self._hashes: list[Indices] = [np.empty(0, np.int64)]
         self._taken_over: Counter[int] = Counter()
 
+    @property
+    def has_taken_over(self) -> bool:
+        """Whether the input has taken any source from an earlier catalogue."""
+        return bool(self._taken_over)
+
     def add(self, ids: Iterable[str]) -> None:
         if self.is_kept:
             self._hashes.append(np.fromiter(map(hash, ids), np.int64))

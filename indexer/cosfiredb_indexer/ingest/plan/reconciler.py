@@ -71,7 +71,10 @@ class _Reconciliation:
         """Yield the sources that need a cut, and deal with the others."""
         for block in self._input.blocks():
             steps, to_cut = self._planner.steps(block)
+            had_taken_over = self._roll.has_taken_over
             self._roll.add_steps(steps)
+            if self._roll.has_taken_over and not had_taken_over:
+                self._decide_takeover()
             has_cut = np.array([step.to_reach is not None for step in steps])
             writes = np.array([step.writes for step in steps])
             kept = np.flatnonzero(~has_cut & ~writes)
@@ -82,6 +85,25 @@ class _Reconciliation:
             for indices in _pieces(np.flatnonzero(has_cut), BATCH_ROWS):
                 ranks = [rank for at in indices if (rank := steps[at].to_reach)]
                 yield block.take(indices), Task.of(self._input, to_cut.take(indices), ranks)
+
+    def _decide_takeover(self) -> None:
+        """Enter the releases that a sync takes over, before it changes any of their sources.
+
+        A source that has been taken over no longer shows it, so a second run could not tell.
+        """
+        policy, given = self._session.policy, self._input
+        is_whole = not given.is_partial and given.unfinished_row is None
+        if policy.sync and is_whole and not policy.dry_run:
+            roll = Roll(self._session.survey, given, sync=True)
+            for block in given.blocks():
+                roll.add_steps(self._planner.steps(block)[0])
+            self._note_superseded(roll.leaving())
+
+    def _note_superseded(self, leaving: Leaving) -> None:
+        ledger, path = self._session.ledger, self._input.edition.path
+        if path and (entry := ledger.catalogue(path)):
+            ledger.put({path: replace(entry, supersedes=[*leaving.supersedes])})
+            self._session.commit_ledger()
 
     def _cut(self, batches: Iterable[_Batch]) -> None:
         session = self._session
@@ -142,9 +164,7 @@ class _Reconciliation:
         session, edition = self._session, self._input.edition
         if session.policy.dry_run:
             return
-        if edition.path and (entry := session.ledger.catalogue(edition.path)):
-            session.ledger.put({edition.path: replace(entry, supersedes=[*leaving.supersedes])})
-            session.commit_ledger()
+        self._note_superseded(leaving)
         for part in slices(len(leaving.unlisted), COMMIT_ROWS):
             with session.writer.transaction() as batch:
                 if records := session.survey.unchanged(leaving.unlisted[part]):
