@@ -16,6 +16,7 @@ from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.opening import ImageSource
 from cosfiredb.images.reading import is_image_name, read_cutout
+from cosfiredb.originals.finding import Folders
 from cosfiredb.results.explanation import draw_explanation, save_figure
 from cosfiredb.results.text import printable
 from cosfiredb_indexer.arguments import (
@@ -69,6 +70,7 @@ def explain(
     beam_arcsec: float | None = None,
     beam_px: float | None = None,
     extension: int | None = None,
+    images: Folders = None,
     files: bool = True,
     log: Callable[[str], None] = log_nothing,
 ) -> Explanation:
@@ -88,6 +90,8 @@ def explain(
         The survey that holds the ids, or a pair: that of ``a`` and that of ``b``.
     plane, extension, beam_arcsec, beam_px
         For images: the plane of a cube, the HDU, and the beam's FWHM in place of the header's.
+    images
+        A folder, or several, in which to look for images that have moved.
     files
         Whether a name that is no id may name a file. A server passes False.
     log
@@ -126,8 +130,8 @@ def explain(
             raise OptionError("`output` is inside the database's folder. Write somewhere else.")
         model, reading = db.model, {"plane": plane, "beam_arcsec": beam_arcsec}
         reading |= {"extension": extension, "beam_px": beam_px}
-        first = _source(db, a, surveys[0], reading, files, log)
-        second = _source(db, b, surveys[-1], reading, files, log)
+        first = _source(db, a, surveys[0], reading, images, files, log)
+        second = _source(db, b, surveys[-1], reading, images, files, log)
     prepared, shared = shared_filters(model, [first.cutout, second.cutout], count=filters)
     distance = int(hamming(first.code, second.code).item())
     title = f"Hamming distance {distance} of {model.layout.bits}"
@@ -145,6 +149,7 @@ def _source(
     given: ImageSource,
     survey: str | None,
     reading: dict[str, Any],
+    images: Folders,
     files: bool,
     log: Callable[[str], None],
 ) -> _ComparedSource:
@@ -161,9 +166,12 @@ def _source(
             raise RejectedSourceError(f"{name} cannot be described: {reason}. Choose another.")
         likely = encoded.columns.get("likely_class", [None])[0]
         return _ComparedSource(Path(name).name, cutout, encoded.codes, likely)
-    cutout, is_thumbnail = recut(db, name, survey=survey)
+    cutout, is_thumbnail = recut(db, name, survey=survey, images=images)
     if is_thumbnail:
-        log(f"{name}: its image has moved or changed, so this is from its thumbnail, and rough.")
+        log(
+            f"{name}: its image has moved or changed, so this is from its thumbnail, and rough. "
+            "Name the image's folder with --images."
+        )
     code = db.codes([name], survey=survey)[0]
     shown = f"{name} (thumbnail)" if is_thumbnail else name
     return _ComparedSource(shown, cutout, code, stored["likely_class"][0].as_py())

@@ -62,6 +62,16 @@ def test_explain_falls_back_on_thumbnails_and_says_so(survey, cli, tmp_path):
     assert f"Hamming distance {hits[ids[1]]} of" in result.stdout
 
 
+def test_explain_finds_an_image_that_has_moved(survey, cli, tmp_path):
+    db, ids, mosaic = survey
+    (archive := tmp_path / "archive").mkdir()
+    mosaic.rename(archive / mosaic.name)
+    command = ["explain", db.path, *ids[:2], "-o", tmp_path / "why.svg", "--filters", 1]
+    assert "--images" in cli(*command).stderr
+    result = cli(*command, "--images", archive)
+    assert (result.exit_code, result.stderr) == (0, "")
+
+
 def test_a_thumbnail_gives_back_the_whole_source(tmp_path):
     mosaic, catalogue = write_field(tmp_path, 8, mix={"Ring": 1}, density_per_deg2=200)
     ingest(tmp_path / "my.db", [mosaic], catalogue=catalogue, workers=1)

@@ -1,4 +1,4 @@
-"""A stored source's pixels again: from its image if that is where it was, or from its thumbnail."""
+"""A stored source's pixels again: from its image if that can be found, or from its thumbnail."""
 
 import ast
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.noise import CLIP_SIGMAS
 from cosfiredb.images.reading import read_cutout
 from cosfiredb.images.thumbnail import framing_of, preview_beams
-from cosfiredb.originals.finding import Original, Originals
+from cosfiredb.originals.finding import Folders, Original, Originals
 from cosfiredb_indexer.ingest.encode.cutting import ANY_CUT, Cutter, Task, is_own_cutout
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFile, ImageOptions, inspect_file
 from cosfiredb_indexer.ingest.plan.records import Record, Survey
@@ -28,13 +28,16 @@ class Recut(NamedTuple):
     is_thumbnail: bool
 
 
-def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
-    """Raises ``NotFoundError`` for an unknown id, and ``InputError`` if no pixels are left."""
+def recut(db: Database, name: str, *, survey: str | None = None, images: Folders = None) -> Recut:
+    """Cut a source again, looking in the folders ``images`` if its image has moved.
+
+    Raises ``NotFoundError`` for an unknown id, and ``InputError`` if no pixels are left.
+    """
     found = db.get(name, survey=survey, columns=["id", "survey"])
     name, survey = str(found["id"][0]), str(found["survey"][0])
     with Writer(db.path) as reader:
         rows = Survey(reader, survey).with_fellows([name])
-    original = Originals(db).find(survey, rows[0].image)
+    original = Originals(db, images).find(survey, rows[0].image)
     if isinstance(original, Original) and (image := _image_file(original)):
         cutter = Cutter(_task(rows, image), db.model.encoder.window_px)
         cuts = list(cutter.cuts([0]))
@@ -48,7 +51,7 @@ def recut(db: Database, name: str, *, survey: str | None = None) -> Recut:
         return Recut(cutout, is_thumbnail=True)
     raise InputError(
         f"The image of {name} has moved or changed, and {db.path} has no thumbnail of it. "
-        "Give a cutout's file in place of the id."
+        "Name the image's folder with --images, or give a cutout's file in place of the id."
     )
 
 

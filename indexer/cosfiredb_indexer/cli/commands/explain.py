@@ -7,6 +7,7 @@ import click
 
 from cosfiredb_indexer.cli.options.catalogue import query_image_options
 from cosfiredb_indexer.cli.options.labelled import running, say
+from cosfiredb_indexer.cli.options.originals import images_option
 from cosfiredb_indexer.explanation import explain
 
 
@@ -31,6 +32,7 @@ from cosfiredb_indexer.explanation import explain
     multiple=True,
     help="The survey that holds the ids. Give it twice for A's and then B's.",
 )
+@images_option
 @query_image_options
 def command(db: Path, sources: tuple[str, str], output: Path, **options: Any) -> None:
     """Draw the COSFIRE filters that two sources share, on both of them.

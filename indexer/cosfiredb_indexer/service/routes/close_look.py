@@ -47,30 +47,6 @@ def _components(db: Database, record: dict[str, Any]) -> list[dict[str, Any]]:
     return rows_of(db.select(where=where, survey=record["survey"], columns=list(record)))
 
 
-def explanation(served: Served, arguments: Comparing) -> Response:
-    """Draw the filters that a source shares with a query
-
-    Give query_id or an image. The figure is a PNG, as a data URL.
-    """
-    from cosfiredb_indexer.explanation import explain  # Matplotlib is slow to import.
-
-    if (arguments.query_id is None) == (arguments.image is None):
-        raise QueryError("Give either query_id or an image.")
-    hit = _record(served, arguments.id, arguments.survey)
-    if arguments.query_id is None:
-        first: Any = served.cutout(arguments.only_image(), arguments)
-        surveys = [hit["survey"]]
-    else:
-        query = _record(served, arguments.query_id, arguments.query_survey)
-        first, surveys = query["id"], [query["survey"], hit["survey"]]
-    with naming_no_file():
-        found = explain(served.db, first, hit["id"], survey=surveys, files=False)
-    content = io.BytesIO()
-    found.figure.savefig(content, format="png", dpi=100)
-    figure = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
-    return json_reply({"distance": found.distance, "title": found.title, "figure": figure})
-
-
 def close_look_routes(images: Folders, *, originals: bool) -> list[Route]:
     """Return the routes. Without ``originals``, none of them reads an original image."""
 
@@ -99,6 +75,29 @@ def close_look_routes(images: Folders, *, originals: bool) -> list[Route]:
         placed = zip(parts, shown.pop("positions"), strict=True)
         components = [part | {"position": position} for part, position in placed]
         return json_reply(shown | {"components": components, "links": own.links})
+
+    def explanation(served: Served, arguments: Comparing) -> Response:
+        """Draw the filters that a source shares with a query
+
+        Give query_id or an image. The figure is a PNG, as a data URL.
+        """
+        from cosfiredb_indexer.explanation import explain  # Matplotlib is slow to import.
+
+        if (arguments.query_id is None) == (arguments.image is None):
+            raise QueryError("Give either query_id or an image.")
+        hit = _record(served, arguments.id, arguments.survey)
+        if arguments.query_id is None:
+            first: Any = served.cutout(arguments.only_image(), arguments)
+            surveys = [hit["survey"]]
+        else:
+            query = _record(served, arguments.query_id, arguments.query_survey)
+            first, surveys = query["id"], [query["survey"], hit["survey"]]
+        with naming_no_file():
+            found = explain(served.db, first, hit["id"], survey=surveys, images=images, files=False)
+        content = io.BytesIO()
+        found.figure.savefig(content, format="png", dpi=100)
+        figure = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
+        return json_reply({"distance": found.distance, "title": found.title, "figure": figure})
 
     text = {"type": "string"}
     drawn = json_object(side={"type": "integer"}, pixels=text, components={"type": "array"})
