@@ -115,7 +115,7 @@ def explain(
     >>> from cosfiredb_indexer.ingest import ingest
     >>> from cosfiredb_indexer.simulation import write_field
     >>> mosaic, catalogue = write_field("doubles", 2, mix={"FRII": 1}, density_per_deg2=100)
-    >>> _ = ingest("doubles.db", mosaic, catalogue=catalogue, workers=1)
+    >>> _ = ingest("doubles.db", mosaic, catalogue=catalogue, group=False, workers=1)
     >>> with cosfiredb.open("doubles.db") as db:
     ...     a, b = db.select()["id"]
     ...     explanation = explain(db, a, b, filters=2, output="why.png")

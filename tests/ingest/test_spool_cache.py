@@ -9,7 +9,8 @@ from cosfiredb_indexer.ingest.inputs.spool_cache import FEWEST_ROWS, FOLDER
 
 def write_survey(path, *skies, flux_factor=1):
     """Write the rows of some fields, one without a position, and very many that lie elsewhere."""
-    rows = vstack([sky.rows for sky in skies])["Source_Name", "RA", "DEC", "Total_flux"]
+    rows = vstack([sky.rows for sky in skies], metadata_conflicts="silent")
+    rows.keep_columns(["Source_Name", "RA", "DEC", "Total_flux"])
     rows["Total_flux"] *= flux_factor
     far = Table({"Source_Name": np.char.add("far", np.arange(FEWEST_ROWS).astype(str))})
     far["RA"], far["DEC"] = np.linspace(0, 360, FEWEST_ROWS, endpoint=False), -80.0

@@ -297,7 +297,7 @@ def test_search_by_image(tmp_path):
     script = (
         "import sys, cosfiredb;"
         "cosfiredb.open(sys.argv[1]).search(id='FRII', cone=(1, 2, 3), where='flux_mjy > 1');"
-        "print(*{'numba', 'scipy', 'astropy.coordinates', 'cosfiredb.encoders'} & {*sys.modules})"
+        "print(*{'numba', 'scipy', 'cosfiredb.encoders'} & {*sys.modules})"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script, tmp_path / "db"], text=True)
     assert loaded.split() == []

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.nddata import Cutout2D
 from astropy.wcs import WCS
@@ -14,7 +15,7 @@ from fastapi.testclient import TestClient
 from playwright.sync_api import expect, sync_playwright
 
 import cosfiredb
-from cosfiredb_indexer.ingest import ingest
+from cosfiredb_indexer.ingest import ingest, join
 from cosfiredb_indexer.service import create_app
 from cosfiredb_indexer.service.server import make_server
 from cosfiredb_indexer.simulation import simulate_field
@@ -51,11 +52,17 @@ def cutout(field, name):
 
 
 @pytest.fixture(scope="session")
-def path(field, tmp_path_factory):
-    """A simulated field, and copies of a few of its sources under odd ids, with hostile text."""
+def path(field, name, tmp_path_factory):
+    """A simulated field with one joined pair, and copies under odd ids, with hostile text."""
     folder = tmp_path_factory.mktemp("served")
     mosaic, catalogue = field.write(folder)
-    ingest(folder / "field.db", [mosaic], catalogue=catalogue, workers=1)
+    ingest(folder / "field.db", [mosaic], catalogue=catalogue, group=False, workers=1)
+    others = field.catalogue[field.catalogue["Source_Name"] != name]
+    places = SkyCoord(others["RA"], others["DEC"])
+    nearest, apart, _ = places.match_to_catalog_sky(places, nthneighbor=2)
+    join(
+        folder / "field.db", list(others["Source_Name"][[apart.argmin(), nearest[apart.argmin()]]])
+    )
     with cosfiredb.open(folder / "field.db", "w") as db:
         count = len(ODD_IDS)
         originals = db.select(limit=count)["id"].tolist()
