@@ -72,6 +72,22 @@ def test_explain_finds_an_image_that_has_moved(survey, cli, tmp_path):
     assert (result.exit_code, result.stderr) == (0, "")
 
 
+def test_sources_of_several_databases_are_explained_and_cut_out(survey, cli, tmp_path):
+    db, ids, _ = survey
+    fits.writeto(tmp_path / "lone.fits", draw_source("FRII", np.random.default_rng(0)))
+    ingest(tmp_path / "other.db", tmp_path / "lone.fits", workers=1)
+    paths = [db.path, tmp_path / "other.db"]
+    with cosfiredb.open(paths) as both:
+        for name in (ids[0], "lone"):
+            assert np.array_equal(
+                db.model.encode([recut(both, name).cutout]).codes, both.codes([name])[0]
+            )
+    (tmp_path / "ids.txt").write_text(f"{ids[0]}\nlone\n")
+    result = cli("cutouts", *paths, tmp_path / "ids.txt", "-o", tmp_path / "out", "--no-sheet")
+    assert result.exit_code == 0
+    assert len(list((tmp_path / "out").glob("*.fits"))) == 2
+
+
 def test_a_thumbnail_gives_back_the_whole_source(tmp_path):
     mosaic, catalogue = write_field(tmp_path, 8, mix={"Ring": 1}, density_per_deg2=200)
     ingest(tmp_path / "my.db", [mosaic], catalogue=catalogue, workers=1)

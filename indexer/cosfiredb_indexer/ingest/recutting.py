@@ -18,8 +18,7 @@ from cosfiredb.images.thumbnail import framing_of, preview_beams
 from cosfiredb.originals.finding import Folders, Original, Originals
 from cosfiredb_indexer.ingest.encode.cutting import ANY_CUT, Cutter, Task, is_own_cutout
 from cosfiredb_indexer.ingest.inputs.images import ImageEntry, ImageFile, ImageOptions, inspect_file
-from cosfiredb_indexer.ingest.plan.records import Record, Survey
-from cosfiredb_indexer.ingest.plan.writer import Writer
+from cosfiredb_indexer.ingest.plan.records import Record, with_fellows
 from cosfiredb_indexer.vetting import locate
 
 
@@ -35,8 +34,7 @@ def recut(db: Database, name: str, *, survey: str | None = None, images: Folders
     """
     found = db.get(name, survey=survey, columns=["id", "survey"])
     name, survey = str(found["id"][0]), str(found["survey"][0])
-    with Writer(db.path) as reader:
-        rows = Survey(reader, survey).with_fellows([name])
+    rows = with_fellows(db, survey, [name])
     original = Originals(db, images).find(survey, rows[0].image)
     if isinstance(original, Original) and (image := _image_file(original)):
         cutter = Cutter(_task(rows, image), db.model.encoder.window_px)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-import cosfiredb
 from cosfiredb.results.text import counted
+from cosfiredb_indexer.cli.options.databases import Databases, databases_argument
 from cosfiredb_indexer.cli.options.ingest import progress
 from cosfiredb_indexer.cli.options.originals import images_option
 from cosfiredb_indexer.cli.output import check_harmless, say
@@ -15,7 +15,7 @@ _SHEET_NAME = "cutouts-sheet.pdf"
 
 
 @click.command("cutouts")
-@click.argument("db", type=click.Path(path_type=Path))
+@databases_argument
 @click.argument("table", type=click.Path(path_type=Path))
 @click.option(
     "-o",
@@ -41,7 +41,7 @@ _SHEET_NAME = "cutouts-sheet.pdf"
 )
 @click.option("--no-sheet", is_flag=True, help="Draw no contact sheet.")
 def command(
-    db: Path,
+    db: Databases,
     table: Path,
     folder: Path,
     size: str | None,
@@ -68,9 +68,9 @@ def command(
         raise click.UsageError("Give --sheet or --no-sheet, not both.")
     sheet, size_arcsec = sheet or folder / _SHEET_NAME, _arcsec(size)
     check_sheet_path(sheet)
-    check_harmless(sheet, "--sheet", db, [os.fspath(table)])
-    check_harmless(folder / INDEX_NAME, "-o", db, [os.fspath(table)])
-    with cosfiredb.open(db) as database, progress() as report:
+    check_harmless(sheet, "--sheet", db.paths, [os.fspath(table)])
+    check_harmless(folder / INDEX_NAME, "-o", db.paths, [os.fspath(table)])
+    with db.open() as database, progress() as report:
         named = read_sources_named(table, database, survey)
         cutouts = database.cutouts(
             named.ids, survey=named.surveys, size_arcsec=size_arcsec, images=images, missing_ok=True

@@ -103,6 +103,22 @@ def listing(lineages: set[int]) -> str | None:
     return json.dumps(sorted(lineages)) if lineages else None
 
 
+def _stored(db: Database, survey: str, ids: Sequence[str]) -> list[Record]:
+    return as_records(identifying(db.lookup(ids, survey=survey, columns=_STORED)))
+
+
+def with_fellows(db: Database, survey: str, ids: Sequence[str]) -> list[Record]:
+    """Return some stored sources, and the other rows of their galaxies."""
+    records = _stored(db, survey, ids)
+    for record in {own.galaxy: own for own in records if own.galaxy is not None}.values():
+        radius = ((record.object_size_arcsec or 0) + 1) / 3600
+        ra, dec = np.array([record.ra, record.dec], float)
+        near = db.around(ra, dec, radius, columns=_STORED)
+        near = as_records(identifying(near.filter(pc.equal(near["survey"], survey))))
+        records += [own for own in near if own.galaxy == record.galaxy]
+    return list(dict.fromkeys(records))
+
+
 class Survey:
     """One survey of a database that may not exist yet."""
 
@@ -168,19 +184,12 @@ class Survey:
     def records(self, ids: Sequence[str]) -> list[Record]:
         """Return those of some sources that are stored, in that order."""
         assert self.db is not None
-        return as_records(identifying(self.db.lookup(ids, survey=self.name, columns=_STORED)))
+        return _stored(self.db, self.name, ids)
 
     def with_fellows(self, ids: Sequence[str]) -> list[Record]:
         """Return some stored sources, and the other rows of their galaxies."""
         assert self.db is not None
-        records = self.records(ids)
-        for record in {own.galaxy: own for own in records if own.galaxy is not None}.values():
-            radius = ((record.object_size_arcsec or 0) + 1) / 3600
-            ra, dec = np.array([record.ra, record.dec], float)
-            near = self.db.around(ra, dec, radius, columns=_STORED)
-            near = as_records(identifying(near.filter(pc.equal(near["survey"], self.name))))
-            records += [own for own in near if own.galaxy == record.galaxy]
-        return list(dict.fromkeys(records))
+        return with_fellows(self.db, self.name, ids)
 
     def unchanged(self, records: Sequence[Record]) -> list[Record]:
         """Return those of some stored sources whose rows no other writer has changed since."""
