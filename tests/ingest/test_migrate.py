@@ -4,6 +4,7 @@ import shutil
 import signal
 
 import pytest
+from astropy.io import fits
 from astropy.table import Table
 
 import cosfiredb
@@ -109,6 +110,13 @@ def test_a_source_that_took_a_removed_ones_id_comes_along(inputs, field, tmp_pat
     ingest(old, images, catalogue=field.catalogue(tmp_path / "2.fits", [7], id=["c"] * 9))
     assert migrate(old, tmp_path / "new").migrated == 2
     assert galaxies(tmp_path / "new") == [["c"], ["d"]]
+
+
+def test_an_image_from_memory_is_not_said_to_have_moved(inputs, tmp_path):
+    with fits.open(inputs["images"][0]) as hdus:
+        ingest(tmp_path / "old", **inputs | {"images": hdus[0]})
+    (missing,) = migrate(tmp_path / "old", tmp_path / "new").missing
+    assert "ingested from memory" in str(missing)
 
 
 def test_it_writes_into_no_other_database(inputs, tmp_path):

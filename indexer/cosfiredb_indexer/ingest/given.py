@@ -13,6 +13,7 @@ import numpy as np
 from cosfiredb.errors import InputError
 from cosfiredb.images.reading import find_images, is_image_object, open_image, write_image
 from cosfiredb.images.stamps import read_stamp
+from cosfiredb.originals.finding import MEMORY_PREFIX
 from cosfiredb_indexer.arguments import PathLike
 from cosfiredb_indexer.catalogues import CatalogueOptions, file_kind, open_catalogue
 from cosfiredb_indexer.catalogues.ids import ids_from_positions
@@ -44,7 +45,7 @@ def read_inputs(
     items = [item for item in items if item is not None]
     with ExitStack() as stack:
         if not all(isinstance(item, str | os.PathLike) for item in items):
-            folder = Path(stack.enter_context(TemporaryDirectory(prefix="cosfiredb-")))
+            folder = Path(stack.enter_context(TemporaryDirectory(prefix=MEMORY_PREFIX)))
             items = [_as_file(item, folder / str(at) / "memory") for at, item in enumerate(items)]
         reader = _reader(session, items, catalogue)
         yield reader.inputs(catalogue, options)

@@ -20,6 +20,8 @@ from cosfiredb.results.text import counted
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
 LEDGER = "ingest/"
+# Images in memory are ingested from a temporary folder whose name starts with this.
+MEMORY_PREFIX = "cosfiredb-memory-"
 # An image's digest is its file's, with the image's number in the file mixed into these low bits.
 _NUMBER_BITS = 12
 _FILES_NAMED = 5
@@ -167,6 +169,8 @@ class Originals:
         if not entries:
             return Missing(None, "The ledger no longer names the image")
         path = entries[-1].path
+        if any(part.startswith(MEMORY_PREFIX) for part in Path(path).parts):
+            return Missing(None, "What was ingested from memory has no image file")
         return Missing(path, "has changed" if read_stamp(path) else "has moved or gone")
 
     def _ever_fuller(self, survey: str, content: int) -> Iterator[list[_Entry]]:

@@ -63,7 +63,8 @@ def _require_alike(first: Shard, other: Shard) -> None:
         )
         raise ModelError(
             f"{other.folder} holds the codes of {theirs}, which cannot be compared with those of "
-            f"{ours} in {first.folder}. Search each alone, or encode both with one model."
+            f"{ours} in {first.folder}. Search each alone, or encode both with one model, by "
+            "'cosfiredb migrate'."
         )
 
 

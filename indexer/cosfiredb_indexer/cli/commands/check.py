@@ -6,6 +6,7 @@ import click
 
 import cosfiredb
 from cosfiredb.errors import CorruptError
+from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.options.writer import open_for_writing, wait_option
 from cosfiredb_indexer.cli.progress import progress_bars
 
@@ -34,4 +35,5 @@ def command(db: Path, repair: bool, wait_s: float | None) -> None:
         for problem in findings.problems[:-1]:
             click.echo(f"Error: {problem}", err=True)
         raise CorruptError(findings.problems[-1])
-    click.echo(f"{db} is OK: {findings.sources:,} sources; checksums match, LMDB and FAISS agree.")
+    sources = counted(findings.sources, "source")
+    click.echo(f"{db} is OK: {sources}; checksums match, LMDB and FAISS agree.")

@@ -5,6 +5,7 @@ from typing import Literal
 
 import click
 
+from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.options.writer import open_for_writing, wait_option
 from cosfiredb_indexer.cli.progress import progress_bars
 
@@ -41,7 +42,7 @@ def command(
     with open_for_writing(db, wait_s) as database, progress_bars() as report:
         database.reindex(index, lists=lists, report=report)
         info = database.info()
-    click.echo(f"{db} has {info['sources']:,} sources; index: {info['index']}.")
+    click.echo(f"{db} has {counted(info['sources'], 'source')}; index: {info['index']}.")
     if ivf := info["ivf"]:
         click.echo(
             f"An approximate search probes {ivf['nprobe']:,} of {ivf['lists']:,} lists; "

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from cosfiredb.results.text import counted
 from cosfiredb_indexer.cli.options.query import filter_options
 from cosfiredb_indexer.cli.options.writer import open_for_writing, wait_option
 
@@ -42,4 +43,6 @@ def command(
             removed = batch.remove(list(ids) or None, **filters)
             if dry_run:
                 raise _Rehearsed
-    click.echo(f"{'Would remove' if dry_run else 'Removed'} {removed:,} of {before:,} sources.")
+    click.echo(
+        f"{'Would remove' if dry_run else 'Removed'} {removed:,} of {counted(before, 'source')}."
+    )

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 import cosfiredb
+from cosfiredb.results.text import counted
 
 
 @click.command("snapshot")
@@ -23,4 +24,4 @@ def command(db: Path, copy: Path) -> None:
         version = database.snapshot(copy)
     with cosfiredb.open(copy) as made:
         model = f", model {made.fingerprint}" if made.fingerprint else ""
-        click.echo(f"Wrote {copy}: {len(made):,} sources, version {version}{model}.")
+        click.echo(f"Wrote {copy}: {counted(len(made), 'source')}, version {version}{model}.")

@@ -113,7 +113,7 @@ def _require_alike(db: Database, other: Database, *, is_target: bool) -> None:
         )
         raise ModelError(
             f"{other.path} holds the codes of {theirs}, which cannot be compared with those of "
-            f"{ours} in {db.path}. Encode both with one model."
+            f"{ours} in {db.path}. Encode both with one model, by 'cosfiredb migrate'."
         )
 
 

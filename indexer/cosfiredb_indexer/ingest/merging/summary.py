@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from cosfiredb.results.text import counted
+
 
 @dataclass
 class MergeSummary:
@@ -30,5 +32,5 @@ class MergeSummary:
         barred = f", {self.barred:,} removed earlier" if self.barred else ""
         return (
             f"{self.added:,} added, {self.updated:,} updated, {self.present:,} already present"
-            f"{barred}; {self.labels:,} labels added"
+            f"{barred}; {counted(self.labels, 'label')} added"
         )
