@@ -35,7 +35,7 @@ from cosfiredb.images.reading import SkyImage, open_image
 from cosfiredb.sky import separation_deg
 from cosfiredb_indexer.datasets.zoo import BEAM_ARCSEC, UNKNOWN, ZooField, read_zoo
 from cosfiredb_indexer.ingest import ingest
-from cosfiredb_indexer.simulation import beam_noise
+from cosfiredb_indexer.simulation import beam_noise, simulate_field
 from cosfiredb_indexer.simulation.canvas import Canvas
 from cosfiredb_indexer.training.grouping.scenes import zoo_rows
 
@@ -43,6 +43,7 @@ TILES = DATA / "first-tiles"
 LOTSS_PER_DEG2 = 790
 # A row this near a host of first-tiles is taken to be a piece of its galaxy.
 PIECE_ARCSEC = 45
+_PYBDSF_COLUMNS = ("RA", "DEC", "Total_flux", "Maj", "Min", "PA")
 _PYBDSF = (
     "import bdsf, sys; bdsf.process_image(sys.argv[1], ncores=1, frequency=1.4e9).write_catalog()"
 )
@@ -179,6 +180,16 @@ def points(model: Model) -> Iterator[Figure]:
     yield Figure("Milliseconds to group one of them", 1e3 * seconds / len(rows))
 
 
+def wholes(model: Model) -> Iterator[Figure]:
+    field = simulate_field(4000, seed=6)
+    rows = Components(*(np.array(field.catalogue[name], float) for name in _PYBDSF_COLUMNS))
+    with TemporaryDirectory() as folder, open_image(field.write(Path(folder))[0]) as image:
+        labels = _group(model, image, rows)
+    is_merged = (np.bincount(labels)[labels] > 1)[field.catalogue["label"] != "Compact"]
+    measure = f"Resolved galaxies, listed whole, that gain a neighbour ({len(is_merged)})"
+    yield Figure(measure, is_merged.mean())
+
+
 def tiles(model: Model) -> Iterator[Figure]:
     hosts = csv.read_csv(TILES / "hosts.csv")
     with _ingested(model, TILES / "mosaic.fits", TILES / "pybdsf.srl.fits") as db:
@@ -228,7 +239,7 @@ def pybdsf(_model: Model) -> Iterator[Figure]:
 
 
 MEASURES: dict[str, Callable[[Model], Iterator[Figure]]] = {
-    measure.__name__: measure for measure in (finding, zoo, points, tiles, lotss, pybdsf)
+    measure.__name__: measure for measure in (finding, zoo, points, wholes, tiles, lotss, pybdsf)
 }
 
 

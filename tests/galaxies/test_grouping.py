@@ -12,6 +12,7 @@ from cosfiredb.galaxies.components import Components, measure_galaxies
 from cosfiredb.galaxies.grouping import LARGEST_BEAMS, MARGIN_BEAMS, _join, group_components
 from cosfiredb.images.reading import open_image
 from cosfiredb.sky import separation_deg
+from cosfiredb_indexer.simulation import simulate_field
 
 TRIPLE = [(120, 150, 500, 9, 4, 90), (150, 150, 40), (182, 151, 400, 9, 4, 90)]
 NEIGHBOURS = [(160, 205, 200), (60, 60, 15), (250, 90, 30)]
@@ -117,3 +118,12 @@ def test_a_cutout_describes_what_its_members_do(draw, model, mirrored):
     assert [bare, by_lobe] == pytest.approx([whole, whole], rel=0.05)
     assert lobe_alone < whole / 3
     assert joined > 1.1 * whole
+
+
+def test_whole_galaxies_are_seldom_joined_to_their_neighbours(tmp_path):
+    field = simulate_field(1200, seed=7)
+    names = "RA", "DEC", "Total_flux", "Maj", "Min", "PA"
+    rows = Components(*(np.array(field.catalogue[name], float) for name in names))
+    with open_image(field.write(tmp_path)[0]) as image:
+        labels = group_components(rows, image, load_model().encoder.grouper)
+    assert (np.bincount(labels)[labels] > 1)[field.catalogue["label"] != "Compact"].mean() < 0.07

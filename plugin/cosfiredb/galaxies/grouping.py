@@ -33,6 +33,8 @@ PIXEL_MARGIN_BEAMS = REACH_BEAMS / 2 + 3
 """How far from a row its pixels are read."""
 
 _TILE_PX = 1024
+# A row that is this long and this thin is seldom one lobe, and often lists a whole galaxy.
+_WHOLE_BEAMS, _WHOLE_AXIS_RATIO, _WHOLE_LOG_ODDS = 4.0, 2.5, 2.0
 
 
 class Links(NamedTuple):
@@ -71,13 +73,21 @@ def group_components(
     order = np.lexsort(tuple(vars(rows).values()))
     rows = rows[order]
     links = find_links(rows, [images] if isinstance(images, SkyImage) else list(images))
-    odds = grouper.log_odds(links.cues)
-    strongest = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]
     places = ARCSEC_PER_RADIAN * unit_vectors(rows.ra, rows.dec)
+    odds = grouper.log_odds(links.cues) - _WHOLE_LOG_ODDS * _leaves_a_galaxy(rows, links, places)
+    strongest = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]
     roots = _join(links.pairs[strongest], places, LARGEST_BEAMS * links.beams_arcsec)
     labels = np.empty(len(rows), np.intp)
     labels[order] = np.unique(roots, return_inverse=True)[1]
     return labels
+
+
+def _leaves_a_galaxy(rows: Components, links: Links, places: Table) -> NDArray[np.bool_]:
+    """Say which links reach beyond the end of a row that looks like a whole galaxy."""
+    least = np.maximum(_WHOLE_BEAMS * links.beams_arcsec, _WHOLE_AXIS_RATIO * rows.minor_arcsec)
+    apart = np.linalg.norm(np.subtract(*places[links.pairs.T]), axis=1)
+    is_beyond = apart > rows.major_arcsec[links.pairs].max(axis=1) / 2
+    return np.asarray(is_beyond & (rows.major_arcsec > least)[links.pairs].any(axis=1))
 
 
 def find_links(rows: Components, images: list[SkyImage]) -> Links:
