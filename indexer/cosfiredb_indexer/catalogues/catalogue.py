@@ -126,8 +126,9 @@ class Catalogue:
         messages = unread.messages()
         if unique.renamed:
             messages.append(
-                f"{unique.renamed:,} of its rows differ from an earlier row with the same id, and "
-                f"are kept under ids like {unique.example!r}. Choose other ids with --id-column."
+                f"{unique.renamed:,} of its rows differ from an earlier row with the same id. "
+                f"Those that are other sources are kept under ids like {unique.example!r}. "
+                "Choose other ids with --id-column."
             )
         self.recognised.messages = self._standing_messages + [f"{self.name}: {m}" for m in messages]
 
