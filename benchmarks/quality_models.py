@@ -94,7 +94,8 @@ class Recipe:
 
     @cached_property
     def _views(self) -> Views:
-        return describe_views(as_examples(self._sources), self._encoder, seed=self._seed)
+        examples, weights = as_examples(self._sources), [source.weight for source in self._sources]
+        return describe_views(examples, self._encoder, seed=self._seed, weights=weights)
 
     @cached_property
     def _emu_views(self) -> Views:

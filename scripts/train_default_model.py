@@ -28,11 +28,13 @@ SHIPPED = ROOT / "plugin" / "cosfiredb" / "encoders" / "default.model"
 @click.option("-o", "--output", type=click.Path(path_type=Path), default=SHIPPED)
 def main(seed: int, output: Path) -> None:
     try:
-        examples = as_examples([source for source in read_corpus(DATA) if not source.is_reserved])
+        sources = [source for source in read_corpus(DATA) if not source.is_reserved]
+        examples = as_examples(sources)
     except (CosfireError, FileNotFoundError) as error:
         raise click.ClickException(f"{error} Set COSFIREDB_DATA; see docs/data.md.") from error
+    encoder, weights = configure_encoder(seed), [source.weight for source in sources]
     with progress_bars() as report:
-        model = train_cosfire(examples, seed=seed, report=report, encoder=configure_encoder(seed))
+        model = train_cosfire(examples, seed=seed, report=report, encoder=encoder, weights=weights)
     model.save(output)
     click.echo(f"{output}: model {model.fingerprint}")
 

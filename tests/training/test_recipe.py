@@ -4,14 +4,16 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 
+from cosfiredb.encoders import embedding
 from cosfiredb.encoders.cosfire import encoder
-from cosfiredb.encoders.embedding import Network, probabilities
+from cosfiredb.encoders.embedding import Network, Readout, probabilities
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout
 from cosfiredb_indexer.datasets.examples import Examples
 from cosfiredb_indexer.simulation import beam_noise, draw_source
 from cosfiredb_indexer.training.default.calibration import fit_temperature
 from cosfiredb_indexer.training.default.corpus import read_corpus
+from cosfiredb_indexer.training.default.readout import fit_readout
 from cosfiredb_indexer.training.default.recipe import train_cosfire
 from cosfiredb_indexer.training.default.views import Views
 
@@ -51,10 +53,26 @@ def test_the_temperature_undoes_overconfidence():
     rng, classes = np.random.default_rng(0), ("a", "b", "Other")
     logits = rng.normal(0, 2, (3000, 3))
     labels = np.array([rng.choice(classes, p=chances) for chances in probabilities(logits)])
-    triple = np.vstack([np.hstack([np.ones((3, 1)), 3 * np.eye(3)]), np.zeros(4)])
-    network = Network(np.array([np.zeros(3), np.ones(3)]), (triple,), classes)
-    unseen = Views(logits, None, None, None, labels, None, np.ones(3000, bool))
-    assert fit_temperature(network, unseen) == pytest.approx(3, rel=0.1)
+    typical, triple = np.array([np.zeros(3), np.ones(3)]), 3 * np.eye(4, 3)
+    network = Network(typical, (triple / embedding._NETWORK_SAY,), classes)
+    readout = Readout(network, np.zeros((1, 3)), np.zeros((1, 3)))
+    unseen = Views(logits, None, None, None, labels, None, None, np.ones(3000, bool))
+    assert fit_temperature(readout, unseen) == pytest.approx(3, rel=0.1)
+
+
+@pytest.mark.parametrize("classes", [(), ("in", "out", "Other")])
+def test_landmarks_learn_a_curved_boundary_that_the_network_misses(classes):
+    rng, sources = np.random.default_rng(0), np.arange(600).repeat(4)
+    centres = rng.normal(size=(600, 20)) * np.where(np.arange(600) % 2, 1.2, 0.3)[:, None]
+    descriptors = centres[sources] + rng.normal(0, 0.1, (2400, 20))
+    labels, ones = np.where(sources % 2, "out", "in"), np.ones(2400)
+    views = Views(descriptors, sources, sources, 0 * sources, labels, ones, ones < 0, ones > 0)
+    typical = np.array([np.zeros(20), np.ones(20)])
+    network = Network(typical, (np.ones((21, 1 + len(classes))),), classes)
+    readout = fit_readout(network, views.where(sources < 550), seed=0)
+    logits = readout.outputs(centres[550:])[1]
+    assert logits.shape == (50, len(classes))
+    assert not classes or np.mean(logits.argmax(axis=1) == np.arange(50) % 2) > 0.95
 
 
 def test_the_corpus_reserves_what_is_near_a_tested_source_and_folds_by_place(tmp_path):

@@ -15,6 +15,8 @@ from cosfiredb.encoders.protocol import Arrays, Hasher, Hashes, Settings, split_
 OTHER = "Other"
 """The ``likely_class`` of a source that fits none of a model's classes."""
 
+_NETWORK_SAY, _DOUBT_GAIN = 0.25, 0.5
+
 
 @dataclass(frozen=True)
 class Network:
@@ -51,6 +53,48 @@ class Network:
         return shapes / np.linalg.norm(shapes, axis=1, keepdims=True).clip(1e-30), logits
 
 
+@dataclass(frozen=True)
+class Readout:
+    """A network, and labelled landmarks that vote with it on a source's class.
+
+    Attributes
+    ----------
+    landmarks
+        Standardised descriptors of some labelled sources.
+    votes
+        What the `closeness` to each landmark adds to each class's logit. The network and the
+        landmarks err on different sources, so together they are right more often than either.
+    """
+
+    network: Network
+    landmarks: Matrix
+    votes: Matrix
+
+    @cached_property
+    def _precise_landmarks(self) -> NDArray[np.float64]:
+        return self.landmarks.astype(np.float64)
+
+    def outputs(self, standard: Matrix) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the shapes and the classes' logits, for standardised descriptors.
+
+        A shape has a length of 1 if its class is certain, and is longer the more that is in doubt.
+        So sources of doubtful class do not crowd the hits of every class that they might be.
+        """
+        shapes, logits = self.network.outputs(standard)
+        if not self.network.classes:
+            return shapes, logits
+        logits = _NETWORK_SAY * logits + closeness(standard, self._precise_landmarks) @ self.votes
+        doubt = 1 - np.square(probabilities(logits)).sum(axis=1, keepdims=True)
+        return shapes * (1 + _DOUBT_GAIN * doubt), logits
+
+
+def closeness(standard: Matrix, landmarks: Matrix) -> NDArray[np.float64]:
+    """Return the Gaussian kernel, exp(−mean squared difference), of each row and each landmark."""
+    own, theirs = (np.einsum("ij,ij->i", rows, rows) for rows in (standard, landmarks))
+    squares = own[:, None] + theirs - 2 * (standard @ landmarks.T)
+    return np.asarray(np.exp(squares / -standard.shape[1]), np.float64)
+
+
 def probabilities(logits: Matrix) -> NDArray[np.float64]:
     """Return the softmax of each row, of which a model without classes has no columns."""
     return np.asarray(softmax(logits, axis=1) if logits.size else logits, np.float64)
@@ -63,7 +107,7 @@ class EmbeddingHasher(Hasher):
     Attributes
     ----------
     axes
-        From the network's unit vector and class probabilities to the vector's leading bytes: their
+        From the readout's shape and class probabilities to the vector's leading bytes: their
         principal axes, the widest first. The last row is the bias.
     detail
         From the standardised descriptor to the vector's last bytes: its own principal components,
@@ -77,12 +121,16 @@ class EmbeddingHasher(Hasher):
     """
 
     kind: ClassVar[str] = "embedding"
-    network: Network
+    readout: Readout
     axes: Matrix
     detail: Matrix
     planes: Matrix
     temperature: float = 1.0
     poor_match_dissimilarity: float | None = None
+
+    @property
+    def network(self) -> Network:
+        return self.readout.network
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -95,7 +143,7 @@ class EmbeddingHasher(Hasher):
 
     def hash(self, descriptors: NDArray[np.float32]) -> Hashes:
         standard = self.network.standardise(descriptors)
-        shapes, logits = self.network.outputs(standard)
+        shapes, logits = self.readout.outputs(standard)
         leading = apply_layers([self.axes], np.hstack([shapes, probabilities(logits)]))
         codes = np.packbits(apply_layers([self.planes], leading) > 0, axis=1)
         vectors = np.rint(np.hstack([leading, standard @ self.detail])).clip(-127, 127)
@@ -108,7 +156,8 @@ class EmbeddingHasher(Hasher):
 
     def to_parts(self) -> tuple[Settings, Arrays]:
         settings, arrays = split_fields(self)
-        network = settings.pop("network")
+        readout, network = settings.pop("readout"), self.network
+        arrays |= split_fields(readout)[1]
         settings |= {"classes": network.classes, "layers": len(network.layers)}
         arrays |= {f"layer{number}": layer for number, layer in enumerate(network.layers)}
         return settings, arrays | {"typical": network.typical}
@@ -117,4 +166,5 @@ class EmbeddingHasher(Hasher):
     def from_parts(cls, settings: Settings, arrays: Arrays) -> Self:
         layers = tuple(arrays.pop(f"layer{number}") for number in range(settings.pop("layers")))
         network = Network(arrays.pop("typical"), layers, tuple(settings.pop("classes")))
-        return cls(network, arrays["axes"], arrays["detail"], arrays["planes"], **settings)
+        readout = Readout(network, arrays["landmarks"], arrays["votes"])
+        return cls(readout, arrays["axes"], arrays["detail"], arrays["planes"], **settings)

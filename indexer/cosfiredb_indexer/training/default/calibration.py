@@ -4,7 +4,7 @@ import numpy as np
 from scipy import optimize, special
 from scipy.spatial import KDTree
 
-from cosfiredb.encoders.embedding import EmbeddingHasher, Network
+from cosfiredb.encoders.embedding import EmbeddingHasher, Readout
 from cosfiredb_indexer.training.default.contrast import class_numbers
 from cosfiredb_indexer.training.default.views import Views
 
@@ -14,17 +14,17 @@ MATCHED_PERCENT = 95
 _FEWEST_SOURCES, _MOST_SOURCES = 20, 1000
 
 
-def fit_temperature(trial: Network, unseen: Views) -> float:
+def fit_temperature(trial: Readout, unseen: Views) -> float:
     """Return the divisor of the logits under which the unseen labels are likeliest.
 
     This is temperature scaling (Guo et al. 2017). The targets are smoothed as in Platt's method,
     so that a few labels, all of them guessed right, do not make the model certain.
     """
-    truth = class_numbers(unseen.labels, trial.classes)
+    truth = class_numbers(unseen.labels, trial.network.classes)
     rows = unseen.is_original & (truth >= 0)
     if not rows.any():
         return 1.0
-    logits = trial.outputs(trial.standardise(unseen.descriptors[rows]))[1]
+    logits = trial.outputs(trial.network.standardise(unseen.descriptors[rows]))[1]
     doubt = 1 / (rows.sum() + 2)
     wanted = (1 - doubt) * np.eye(logits.shape[1])[truth[rows]] + doubt / logits.shape[1]
 

@@ -7,23 +7,24 @@ from scipy import stats
 from torch.nn import functional
 
 from cosfiredb.codes import MAX_VECTOR_BYTES
-from cosfiredb.encoders.embedding import EmbeddingHasher, Network, probabilities
+from cosfiredb.encoders.embedding import EmbeddingHasher, Readout, probabilities
 from cosfiredb.encoders.hashing import Matrix
 from cosfiredb_indexer.training.default.views import Views
 
-BITS, DETAIL_DIMS = 256, 28
+BITS, DETAIL_DIMS = 256, 24
 
-# Lengths are in units of the shape's direction, which has a length of 1.
-_CLASS_WEIGHT, _DETAIL_SPREAD = 0.8, 0.02
+# Lengths are in units of the shape's direction, which has a length of about 1.
+_CLASS_WEIGHT, _DETAIL_SPREAD = 1.2, 0.026
 _SAMPLE = 12_000
-_PLANE_BATCH, _PLANE_RATE, _SHARPNESS = 384, 0.02, 6.0
+_PLANE_BATCH, _PLANE_RATE, _SHARPNESS = 384, 0.02, 9.0
 
 
-def make_hasher(network: Network, views: Views, *, steps: int, seed: int) -> EmbeddingHasher:
+def make_hasher(readout: Readout, views: Views, *, steps: int, seed: int) -> EmbeddingHasher:
     """Turn the outputs onto their principal axes, scale them to fill a byte, and fit the bits."""
     rng = np.random.default_rng(seed)
-    standard = network.standardise(views.descriptors[rng.permutation(len(views.sources))[:_SAMPLE]])
-    shapes, logits = network.outputs(standard)
+    sample = views.descriptors[rng.permutation(len(views.sources))[:_SAMPLE]]
+    standard = readout.network.standardise(sample)
+    shapes, logits = readout.outputs(standard)
     weights = np.repeat([1, _CLASS_WEIGHT], [shapes.shape[1], logits.shape[1]])
     joined = np.hstack([shapes, probabilities(logits)]) * weights
     mean, axes = joined.mean(axis=0), _principal(joined, MAX_VECTOR_BYTES - DETAIL_DIMS)[1]
@@ -37,7 +38,7 @@ def make_hasher(network: Network, views: Views, *, steps: int, seed: int) -> Emb
     planes[:-1] /= scale
     maps = (scale * np.vstack([weights[:, None] * axes, -mean @ axes]), detail, planes)
     axes32, detail32, planes32 = (np.ascontiguousarray(matrix, np.float32) for matrix in maps)
-    return EmbeddingHasher(network, axes32, detail32, planes32)
+    return EmbeddingHasher(readout, axes32, detail32, planes32)
 
 
 def _principal(rows: Matrix, count: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

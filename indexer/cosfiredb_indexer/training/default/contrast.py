@@ -13,15 +13,15 @@ from cosfiredb.encoders.hashing import Matrix
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.training.default.views import NO_LABEL, Origin, Views
 
-SHAPE_DIMS = 32
+SHAPE_DIMS = 36
 
 _HIDDEN = (384, 256)
 _BATCH, _LEARNING_RATE, _WEIGHT_DECAY = 256, 4e-3, 0.05
-_SHARPNESS, _CLASS_LOSS = 16.0, 2.0
-_WHITENING, _INPUT_NOISE, _NOISE_ROWS = 0.25, 0.6, 8192
+_SHARPNESS, _CLASS_LOSS = 16.0, 1.0
+_WHITENING, _INPUT_NOISE, _NOISE_ROWS = 0.25, 0.7, 8192
 _ORIGINAL_SHARE = 0.25
 # By origin: how often a source is drawn, and how much its class counts.
-_ODDS, _TRUST = np.array([1, 0.1, 0.15]), np.array([1, 0.3, 1])
+_ODDS, _TRUST = np.array([1, 0.2, 0.15]), np.array([1, 0.3, 1])
 _UNLABELLED_ODDS = 0.25
 # The depth is one input against hundreds, and would be lost in their noise.
 _DEPTH_GAIN = 3.0
@@ -63,6 +63,7 @@ def fit_network(
     inputs = torch.as_tensor(standard @ whitening.astype(np.float32))
     origins, truth = views.origins[starts], class_numbers(views.labels[starts], classes)
     odds = _ODDS[origins] * np.where(views.labels[starts] == NO_LABEL, _UNLABELLED_ODDS, 1)
+    odds *= views.weights[starts]
     trust = torch.as_tensor(_TRUST[origins] * (truth >= 0), dtype=torch.float32)
     rng, size = np.random.default_rng(seed), min(_BATCH, len(starts) - 1)
     noise = _INPUT_NOISE * rng.standard_normal((_NOISE_ROWS, inputs.shape[1]), np.float32)
@@ -102,8 +103,9 @@ def fit_network(
 
 def _pair_loss(shapes: Tensor) -> Tensor:
     """Return InfoNCE, where the second half of the rows shows the sources of the first."""
-    scores = _SHARPNESS * shapes @ shapes.T - 1e4 * torch.eye(len(shapes))
-    return functional.cross_entropy(scores, torch.arange(len(shapes)).roll(len(shapes) // 2))
+    first, second = shapes.chunk(2)
+    scores, own = _SHARPNESS * first @ second.T, torch.arange(len(first))
+    return (functional.cross_entropy(scores, own) + functional.cross_entropy(scores.T, own)) / 2
 
 
 def _typical(descriptors: Matrix) -> NDArray[np.float32]:

@@ -45,6 +45,11 @@ class PublicSource(NamedTuple):
     fold: int
     is_reserved: bool
 
+    @property
+    def weight(self) -> float:
+        """Catalogues disagree on where a class ends, so the paper's own pictures count double."""
+        return 2.0 if self.fold < 0 else 1.0
+
 
 def read_corpus(folder: Path) -> list[PublicSource]:
     """List the images of the four sets under ``folder``.

@@ -1,14 +1,14 @@
 """The recipe of the shipped model, which ``cosfiredb train`` also follows. See docs/encoder.md."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder
-from cosfiredb.encoders.embedding import EmbeddingHasher, Network
+from cosfiredb.encoders.embedding import EmbeddingHasher, Network, Readout
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.progress import Report, report_nothing
 from cosfiredb_indexer.datasets.examples import Examples
@@ -19,6 +19,7 @@ from cosfiredb_indexer.training.default.calibration import (
 )
 from cosfiredb_indexer.training.default.coding import make_hasher
 from cosfiredb_indexer.training.default.contrast import class_names, fit_network
+from cosfiredb_indexer.training.default.readout import fit_readout
 from cosfiredb_indexer.training.default.views import Views, describe_views
 
 _STEPS, _FEWEST_STEPS, _PLANE_STEPS = 800, 60, 150
@@ -32,6 +33,7 @@ def train_cosfire(
     validation: Examples | None = None,
     effort: float = 1.0,
     encoder: CosfireEncoder | None = None,
+    weights: Sequence[float] | None = None,
 ) -> Model:
     """Fit an embedding to the examples and, given two classes or more, to their classes.
 
@@ -44,6 +46,8 @@ def train_cosfire(
     encoder
         Filters for which to train a network from nothing. By default, training goes on from the
         shipped model's filters and network, so a few labels are enough.
+    weights
+        How much each example counts. By default each counts 1.
     """
     start = None
     if encoder is None:
@@ -51,7 +55,9 @@ def train_cosfire(
         start = cast(EmbeddingHasher, load_model().hasher).network
     # One thread is about as quick, and gives the same model on any number of cores.
     with threadpool_limits(1):
-        views = describe_views(examples, encoder, seed=seed, effort=effort, report=report)
+        views = describe_views(
+            examples, encoder, seed=seed, effort=effort, weights=weights, report=report
+        )
         hasher = fit_embedding(views, seed=seed, effort=effort, start=start, report=report)
     model, used = Model(encoder, hasher), int(views.is_original.sum())
     about: dict[str, Any] = {
@@ -79,7 +85,11 @@ def fit_embedding(
     Calibration changes no code, vector or ``likely_class``.
     """
     classes, steps = class_names(views), max(round(effort * _STEPS), _FEWEST_STEPS)
-    fit = partial(fit_network, classes=classes, steps=steps, seed=seed, start=start, report=report)
+
+    def fit(seen: Views) -> Readout:
+        network = fit_network(seen, classes, steps=steps, seed=seed, start=start, report=report)
+        return fit_readout(network, seen, seed=seed)
+
     hasher = make_hasher(fit(views), views, steps=round(effort * _PLANE_STEPS), seed=seed)
     hasher = replace(hasher, poor_match_dissimilarity=poor_match_distance(hasher, views))
     if not (calibrate and classes):

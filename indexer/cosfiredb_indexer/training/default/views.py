@@ -1,6 +1,6 @@
 """The training set as descriptors: many views of each real, simulated and scribbled source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
@@ -44,6 +44,8 @@ class Views(NamedTuple):
         A number that the views of one source share.
     examples
         Which of the examples it is a view of; -1 for a simulated or scribbled source.
+    weights
+        How much its example counts in training, where most count 1.
     is_original
         Whether it is an example as it was given.
     """
@@ -53,6 +55,7 @@ class Views(NamedTuple):
     examples: NDArray[np.intp]
     origins: NDArray[np.intp]
     labels: NDArray[np.str_]
+    weights: NDArray[np.float64]
     is_compact: NDArray[np.bool_]
     is_original: NDArray[np.bool_]
 
@@ -72,6 +75,7 @@ def describe_views(
     *,
     seed: int,
     effort: float = 1.0,
+    weights: Sequence[float] | None = None,
     report: Report = report_nothing,
 ) -> Views:
     """Observe the examples, simulated sources and scribbles again and again, and describe them.
@@ -100,7 +104,8 @@ def describe_views(
         with suppress(RejectedSourceError):
             source = encoder.prepare(cutout)
             images = images_of(source)
-            about = (numbers[index], index, Origin.REAL, label or NO_LABEL)
+            weight = weights[index] if weights else 1.0
+            about = (numbers[index], index, Origin.REAL, label or NO_LABEL, weight)
             rows.append((encoder.respond(source.frame), *about, images.is_compact, True))
             observe(images, int(counts[index]), about)
             usable += 1
@@ -111,7 +116,7 @@ def describe_views(
             "Give at least two that are neither blank nor constant."
         )
     for number, (images, *made) in enumerate(_made(round(simulated), round(scribbles), rng), given):
-        observe(images, _VIEWS_OF_MADE, (number, -1, *made))
+        observe(images, _VIEWS_OF_MADE, (number, -1, *made, 1.0))
         report("Observing sources", number + 1, total)
     return Views(*map(np.array, zip(*rows, strict=True)))
 
