@@ -16,11 +16,11 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 import cosfiredb
-from benchmarks import anomaly_tools as tools
-from benchmarks import datasets
-from benchmarks.anomaly_tools import OURS, RARE, Values
-from benchmarks.common import print_table, verdict
-from benchmarks.peers import render
+from benchmarks.support import anomaly_tools as tools
+from benchmarks.support import datasets
+from benchmarks.support.anomaly_tools import OURS, RARE, Values
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.peers import render
 from cosfiredb.encoders.model import Model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout

@@ -18,8 +18,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cosfiredb
-from benchmarks.common import median_seconds, print_table, verdict
-from benchmarks.scale_sources import Expander, Sources, encode_simulated
+from benchmarks.support.common import median_seconds, print_table, verdict
+from benchmarks.support.scale_sources import Expander, Sources, encode_simulated
 from cosfiredb.discovery.sample import DETAIL_GAIN, NEIGHBOUR_SHARE
 from cosfiredb.parallel import share
 from cosfiredb.ranges import slices

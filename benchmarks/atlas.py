@@ -23,12 +23,12 @@ from numpy.typing import NDArray
 from sklearn.cluster import KMeans
 
 import cosfiredb
-from benchmarks.anomaly_tools import add, scratch_database
-from benchmarks.common import print_table, verdict
-from benchmarks.datasets import catalogue
-from benchmarks.quality_models import Recipe
-from benchmarks.quality_sets import Images
-from benchmarks.scale_sources import Expander, encode_simulated
+from benchmarks.support.anomaly_tools import add, scratch_database
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.datasets import catalogue
+from benchmarks.support.quality_models import Recipe
+from benchmarks.support.quality_sets import Images
+from benchmarks.support.scale_sources import Expander, encode_simulated
 from cosfiredb.ranges import slices
 from cosfiredb_indexer.training.default.corpus import FOLDS
 

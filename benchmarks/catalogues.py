@@ -21,7 +21,7 @@ import pyarrow.csv as arrow_csv
 import pyarrow.parquet as pq
 from astropy.table import Table
 
-from benchmarks.common import print_table
+from benchmarks.support.common import print_table
 from cosfiredb_indexer.catalogues import open_catalogue
 
 PEERS: dict[str, tuple[str, Callable[[Path], object]]] = {

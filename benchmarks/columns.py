@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 import cosfiredb
-from benchmarks.common import print_table, verdict
+from benchmarks.support.common import print_table, verdict
 
 OWN_COLUMNS = 40
 REPEATS = 21

@@ -19,8 +19,8 @@ from numpy.typing import NDArray
 from sklearn.metrics import euclidean_distances
 
 import cosfiredb
-from benchmarks.common import print_table, verdict
-from benchmarks.corel_data import CLASSES, cached_features, pictures, split
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.corel_data import CLASSES, cached_features, pictures, split
 from cosfiredb.encoders.hashing import Matrix
 from cosfiredb.encoders.model import Model
 from cosfiredb.encoders.surf_freak.dictionary import Dictionary

@@ -12,9 +12,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import cosfiredb
-from benchmarks.common import print_table
-from benchmarks.corel_data import cached_features
-from benchmarks.datasets import catalogue
+from benchmarks.support.common import print_table
+from benchmarks.support.corel_data import cached_features
+from benchmarks.support.datasets import catalogue
 from cosfiredb.encoders.hashing import Matrix
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.images.reading import read_cutout

@@ -14,9 +14,9 @@ from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import print_table, verdict
 from benchmarks.corel import DEFAULT, models
-from benchmarks.corel_data import cached_features, pictures
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.corel_data import cached_features, pictures
 from cosfiredb_indexer.ingest import ingest
 
 TARGET_PERCENT = 25

@@ -11,8 +11,8 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 import cosfiredb
-from benchmarks.common import DATA, print_table
-from benchmarks.datasets import LOTSS_CATALOGUE, lotss_mosaics
+from benchmarks.support.common import DATA, print_table
+from benchmarks.support.datasets import LOTSS_CATALOGUE, lotss_mosaics
 from cosfiredb_indexer.ingest import ingest
 
 

@@ -23,9 +23,9 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 import cosfiredb
-from benchmarks.common import DATA, print_table, verdict
-from benchmarks.datasets import LOTSS_CATALOGUE, lotss_mosaics
-from benchmarks.ingestion import run_command
+from benchmarks.support.common import DATA, print_table, verdict
+from benchmarks.support.datasets import LOTSS_CATALOGUE, lotss_mosaics
+from benchmarks.support.ingestion import run_command
 from cosfiredb.database import Database
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.galaxies.components import Components

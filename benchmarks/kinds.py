@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 import cosfiredb
-from benchmarks.anomaly_tools import FIELD_SOURCES, add
-from benchmarks.common import print_table, verdict
+from benchmarks.support.anomaly_tools import FIELD_SOURCES, add
+from benchmarks.support.common import print_table, verdict
 from cosfiredb.ranges import slices
 from cosfiredb_indexer.ingest import ingest
 from cosfiredb_indexer.simulation import write_field

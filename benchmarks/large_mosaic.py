@@ -17,8 +17,8 @@ from astropy.table import Table
 from astropy.wcs import WCS
 
 import cosfiredb
-from benchmarks.common import print_table, verdict
-from benchmarks.ingestion import run_command
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.ingestion import run_command
 from cosfiredb_indexer.simulation import simulate_field
 
 _TILE_SOURCES = 1000

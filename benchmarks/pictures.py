@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 import cosfiredb
-from benchmarks.common import print_table
-from benchmarks.datasets import catalogue, read_picture
-from benchmarks.picture_styles import STYLES
+from benchmarks.support.common import print_table
+from benchmarks.support.datasets import catalogue, read_picture
+from benchmarks.support.picture_styles import STYLES
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.errors import RejectedSourceError
 from cosfiredb.images.reading import read_cutout

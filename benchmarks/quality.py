@@ -13,9 +13,9 @@ from tempfile import TemporaryDirectory
 import click
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import print_table, verdict
-from benchmarks.quality_measures import MEASURES, Figure
-from benchmarks.quality_models import Given, Recipe
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.quality_measures import MEASURES, Figure
+from benchmarks.support.quality_models import Given, Recipe
 from cosfiredb.encoders.model import load_model
 
 ROWS = (*MEASURES, "speed", "paper")
@@ -81,7 +81,7 @@ def main(
         header = ["Measure", "cosfiredb", "By seed", "DINOv2-small", "Target"]
         print_table(f"Quality of model {load_model(model).fingerprint}", header, rows)
     if "paper" in chosen:
-        from benchmarks.quality_paper import reproduce_paper
+        from benchmarks.support.quality_paper import reproduce_paper
 
         reproduce_paper()
 

@@ -21,9 +21,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cosfiredb
-from benchmarks.common import print_table, verdict
-from benchmarks.datasets import catalogue
-from benchmarks.scale_sources import Expander, encode_simulated
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.datasets import catalogue
+from benchmarks.support.scale_sources import Expander, encode_simulated
 from cosfiredb.discovery.samples import surveying
 from cosfiredb.encoders.model import Encoded, Model, load_model
 from cosfiredb.images.reading import read_cutout
@@ -115,7 +115,7 @@ def _rows(name: str, db: cosfiredb.Database, truth: Mask, least: float | None) -
 
 
 def _unseeing_model() -> Model:
-    from benchmarks.quality_models import Recipe
+    from benchmarks.support.quality_models import Recipe
 
     return Recipe(0).without_set("first-labelled")
 

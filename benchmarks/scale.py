@@ -23,10 +23,16 @@ import numpy as np
 import psutil
 
 import cosfiredb
-from benchmarks import scale_races as races
-from benchmarks.common import print_table, verdict
-from benchmarks.scale_races import K, Workload
-from benchmarks.scale_sources import Expander, Sources, encode_simulated, spread, with_galaxies
+from benchmarks.support import scale_races as races
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.scale_races import K, Workload
+from benchmarks.support.scale_sources import (
+    Expander,
+    Sources,
+    encode_simulated,
+    spread,
+    with_galaxies,
+)
 
 HELD_OUT = 1000
 BATCH_ROWS = 2_500_000
@@ -54,7 +60,9 @@ def compare(
     db: cosfiredb.Database, workload: Workload, batch: Workload, scratch: Path | None
 ) -> None:
     """Race the peers and, given a folder for their files, LanceDB and an IVF index too."""
-    from benchmarks.scale_peers import Peers  # not at the top, or the measured reader loads them
+    from benchmarks.support.scale_peers import (
+        Peers,  # not at the top, or the measured reader loads them
+    )
 
     note("Timing FAISS and USearch")
     peers, size = Peers(db), f"k = {K}, at {len(db) / 1e6:g} million sources"

@@ -28,9 +28,9 @@ import numpy as np
 import psutil
 
 import cosfiredb
-from benchmarks.common import print_table, verdict
-from benchmarks.scale_sources import Expander, encode_simulated
-from benchmarks.service_clients import Load, drive
+from benchmarks.support.common import print_table, verdict
+from benchmarks.support.scale_sources import Expander, encode_simulated
+from benchmarks.support.service_clients import Load, drive
 from cosfiredb_indexer.ingest import ingest
 from cosfiredb_indexer.simulation import write_field
 

@@ -19,8 +19,8 @@ import numpy as np
 from distributed import LocalCluster
 
 import cosfiredb
-from benchmarks.common import print_table
-from benchmarks.scale_sources import Expander, encode_simulated
+from benchmarks.support.common import print_table
+from benchmarks.support.scale_sources import Expander, encode_simulated
 
 SHARDS, SEEDS, QUERIES = 4, 500, 30
 

@@ -26,8 +26,8 @@ from unittest.mock import patch
 from threadpoolctl import threadpool_limits
 
 import cosfiredb
-from benchmarks.common import print_table
-from benchmarks.untidy.operator import Operator
+from benchmarks.support.common import print_table
+from benchmarks.support.untidy.operator import Operator
 from cosfiredb_indexer.ingest import watch
 from cosfiredb_indexer.ingest.daemon.status import read_status
 from cosfiredb_indexer.ingest.inputs import sources

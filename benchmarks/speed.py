@@ -14,10 +14,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import throughput
-from benchmarks.common import median_seconds, print_table, verdict
-from benchmarks.datasets import catalogue
-from benchmarks.speed_networks import NETWORKS, RESNET18, forward_seconds
-from benchmarks.speed_stages import load_and_add_rates, stage_seconds
+from benchmarks.support.common import median_seconds, print_table, verdict
+from benchmarks.support.datasets import catalogue
+from benchmarks.support.speed_networks import NETWORKS, RESNET18, forward_seconds
+from benchmarks.support.speed_stages import load_and_add_rates, stage_seconds
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.images.cutout import Cutout
 from cosfiredb.images.reading import read_cutout

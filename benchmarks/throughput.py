@@ -21,8 +21,8 @@ from astropy.table import vstack
 
 import cosfiredb
 import cosfiredb_indexer
-from benchmarks.common import median_seconds, print_table, verdict
-from benchmarks.ingestion import COSFIREDB, Run, repeated_fields, run_command
+from benchmarks.support.common import median_seconds, print_table, verdict
+from benchmarks.support.ingestion import COSFIREDB, Run, repeated_fields, run_command
 from cosfiredb_indexer.simulation import write_field
 
 _SOURCES_A_MOSAIC = 10_000

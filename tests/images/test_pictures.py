@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from scipy import ndimage
 
 import cosfiredb
-from benchmarks.picture_styles import STYLES, saved
+from benchmarks.support.picture_styles import STYLES, saved
 from cosfiredb.encoders import Description, Encoder
 from cosfiredb.encoders.model import Model, load_model
 from cosfiredb.errors import InputError, RejectedSourceError

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from benchmarks.untidy.operator import Operator
-from benchmarks.untidy.sky import Field
+from benchmarks.support.untidy.operator import Operator
+from benchmarks.support.untidy.sky import Field
 from cosfiredb_indexer.ingest import ingest, watch
 from cosfiredb_indexer.ingest.daemon.status import read_status
 from cosfiredb_indexer.ingest.inputs import sources

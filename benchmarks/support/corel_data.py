@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import train_test_split
 
-from benchmarks.common import CACHE, DATA
+from benchmarks.support.common import CACHE, DATA
 from cosfiredb.encoders.cosfire.encoder import shipped_preparation
 from cosfiredb.encoders.surf_freak.features import KINDS, Features, extract
 from cosfiredb.encoders.surf_freak.grey import to_grey

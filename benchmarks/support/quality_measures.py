@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import anomaly_tools, datasets_made
-from benchmarks.datasets import catalogue, meerkat_interest
-from benchmarks.quality_models import Recipe
-from benchmarks.quality_sets import Images, Values, hits, nearest
+from benchmarks.support import anomaly_tools, datasets_made
+from benchmarks.support.datasets import catalogue, meerkat_interest
+from benchmarks.support.quality_models import Recipe
+from benchmarks.support.quality_sets import Images, Values, hits, nearest
 from cosfiredb.codes import hamming
 from cosfiredb.encoders.embedding import OTHER
 from cosfiredb.encoders.model import Model, load_model

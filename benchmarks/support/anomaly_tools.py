@@ -12,8 +12,8 @@ from sklearn.ensemble import IsolationForest
 from sklearn.neighbors import LocalOutlierFactor
 
 import cosfiredb
-from benchmarks.common import CACHE
-from benchmarks.peers import DINOV2, Picture, peer_features
+from benchmarks.support.common import CACHE
+from benchmarks.support.peers import DINOV2, Picture, peer_features
 from cosfiredb.encoders.model import Encoded, Model
 from cosfiredb_indexer.simulation import DEFAULT_MIX, write_field
 

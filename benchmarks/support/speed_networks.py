@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from transformers import Dinov2Config, Dinov2Model, ResNetConfig, ResNetModel
 
-from benchmarks.common import median_seconds
+from benchmarks.support.common import median_seconds
 
 RESNET18 = "ResNet-18"
 _PATCH_PX = 14

@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.common import CACHE, DATA
-from benchmarks.datasets import catalogue
+from benchmarks.support.common import CACHE, DATA
+from benchmarks.support.datasets import catalogue
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder
 from cosfiredb.encoders.embedding import EmbeddingHasher
 from cosfiredb.encoders.model import Model, load_model

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import cosfiredb
-from benchmarks.untidy.sky import COLUMNS, PROJECTS, Field, Source, look
+from benchmarks.support.untidy.sky import COLUMNS, PROJECTS, Field, Source, look
 from cosfiredb.errors import InputError
 from cosfiredb.sky.crossmatch import given_name
 from cosfiredb_indexer.ingest import ingest, merge

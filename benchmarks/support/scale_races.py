@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import cosfiredb
-from benchmarks.common import median_seconds, verdict
-from benchmarks.scale_sources import Sources, is_compact
+from benchmarks.support.common import median_seconds, verdict
+from benchmarks.support.scale_sources import Sources, is_compact
 from cosfiredb.sky import separation_deg
 
 if TYPE_CHECKING:
-    from benchmarks.scale_peers import Peers
+    from benchmarks.support.scale_peers import Peers
 
 K = 100
 QUERIES = 100

@@ -9,9 +9,9 @@ from statistics import fmean, stdev
 
 import numpy as np
 
-from benchmarks.common import CACHE, print_table
-from benchmarks.datasets import catalogue
-from benchmarks.quality_hashers import cached_hasher, digest_of
+from benchmarks.support.common import CACHE, print_table
+from benchmarks.support.datasets import catalogue
+from benchmarks.support.quality_hashers import cached_hasher, digest_of
 from cosfiredb.encoders.cosfire.whole_image import WholeImageEncoder
 from cosfiredb.images.reading import read_cutout
 from cosfiredb_indexer.datasets.examples import Examples

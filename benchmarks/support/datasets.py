@@ -8,7 +8,7 @@ from astropy.io import fits
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmarks.common import DATA
+from benchmarks.support.common import DATA
 
 Row = dict[str, str]
 

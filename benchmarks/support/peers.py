@@ -11,7 +11,7 @@ from astropy.stats import sigma_clipped_stats
 from numpy.typing import NDArray
 from PIL import Image
 
-from benchmarks.common import CACHE
+from benchmarks.support.common import CACHE
 
 DINOV2 = "facebook/dinov2-small"
 RESNET50 = "microsoft/resnet-50"

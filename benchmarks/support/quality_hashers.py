@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 
-from benchmarks.common import CACHE
+from benchmarks.support.common import CACHE
 from cosfiredb.encoders.hashing import TwoPartHasher
 from cosfiredb_indexer.training.network import NetworkSettings
 from cosfiredb_indexer.training.paper.preset import LabelledDescriptors, fit_hasher

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
 
-from benchmarks import anomaly_tools
-from benchmarks.common import DATA
-from benchmarks.datasets import Row, read_map, read_picture
-from benchmarks.datasets_made import LOTSS_PIXEL_ARCSEC
-from benchmarks.peers import DINOV2, peer_features, render
+from benchmarks.support import anomaly_tools
+from benchmarks.support.common import DATA
+from benchmarks.support.datasets import Row, read_map, read_picture
+from benchmarks.support.datasets_made import LOTSS_PIXEL_ARCSEC
+from benchmarks.support.peers import DINOV2, peer_features, render
 from cosfiredb.encoders.model import Encoded, Model
 from cosfiredb.errors import InputError
 from cosfiredb.images.cutout import Cutout

@@ -6,7 +6,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from benchmarks.common import median_seconds
+from benchmarks.support.common import median_seconds
 from cosfiredb.encoders.cosfire import kernels
 from cosfiredb.encoders.cosfire.encoder import CosfireEncoder, sky_preview
 from cosfiredb.encoders.cosfire.preprocessing.patch import beam_of, cut_patch

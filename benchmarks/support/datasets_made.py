@@ -20,7 +20,7 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 from scipy.spatial.distance import pdist
 
-from benchmarks.datasets import (
+from benchmarks.support.datasets import (
     Row,
     catalogue,
     lotss_mosaics,

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 DATA = Path(os.environ.get("COSFIREDB_DATA", ROOT.parent / "shared" / "data"))
 CACHE = Path(os.environ.get("COSFIREDB_BENCH_CACHE", Path.home() / ".cache" / "cosfiredb-bench"))
 
