@@ -242,3 +242,21 @@ def test_a_read_stores_no_scores(team, cli):
     before = (team.db / "data.mdb").read_bytes()
     assert cli("anomalies", team.db).exit_code == 0
     assert (team.db / "data.mdb").read_bytes() == before
+
+
+def test_labels_made_at_two_positions_wait_and_come_back_together(tmp_path, sky, other_sky):
+    db, mosaic = tmp_path / "db", sky.mosaic(tmp_path / "mosaic.fits")
+    catalogue = sky.catalogue(tmp_path / "a.fits", slice(1), Source_Name="7")
+    ingest(db, mosaic, catalogue=catalogue)
+    with cosfiredb.open(db, "w") as writer:
+        writer.label({"7": 5}, project="first")
+        writer.update({"id": ["7"], "dec": [sky.rows["DEC"][0] + 0.0002]})
+        writer.label({"7": 1}, project="second")
+        writer.remove("7")
+    other = other_sky.catalogue(tmp_path / "b.fits", slice(1), Source_Name="7")
+    ingest(db, other_sky.mosaic(tmp_path / "other.fits"), catalogue=other)
+    ingest(db, mosaic, catalogue=catalogue, restore=True)
+    with cosfiredb.open(db) as opened:
+        first, second = (opened.labels(project)[0] for project in ("first", "second"))
+    assert first["present"] and second["present"]
+    assert first["id"] == second["id"] != "7"

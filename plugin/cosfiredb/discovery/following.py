@@ -46,10 +46,12 @@ def follow_sources(
     moves |= {absent[first]: new[second] for first, second, *_ in zip(*found, strict=True)}
     # A label that was imported before its source came has no place, and only its id to go by.
     imported = {own.id for own in waiting if own.ra is None} - were_removed(absent)
+    imported -= {written.ids[at] for at in moves.values()}  # That source brings its own.
     displaced = set(written.ids).intersection(absent) - moves.keys() - imported
+    spare_ids = _spare_ids(labelled, displaced)
     for project, labels in projects.items():
         own = {label.id: label for label in labels if label.survey == survey}
-        after = _moved(own, moves, displaced, written)
+        after = _moved(own, moves, spare_ids, written)
         for name in own.keys() - after.keys():
             drop_label(batch, project, own[name])
         for name, label in after.items():
@@ -62,8 +64,23 @@ def waiting_id(label: Label) -> str:
     return f"{given_name(label.id)}@{label.ra or 0:.4f}{label.dec or 0:+.4f}"
 
 
+def _spare_ids(labelled: Mapping[str, Label], names: Set[str]) -> dict[str, str]:
+    """Choose ids to wait under. Every project uses the same, so a source's labels stay together."""
+    chosen: dict[str, str] = {}
+    taken = set(labelled)
+    for name in sorted(names):
+        stem = waiting_id(labelled[name])
+        spare = itertools.chain([stem], (f"{stem}~{n}" for n in itertools.count(2)))
+        chosen[name] = next(own for own in spare if own not in taken)
+        taken.add(chosen[name])
+    return chosen
+
+
 def _moved(
-    labels: Mapping[str, Label], moves: Mapping[str, int], displaced: Set[str], written: Sightings
+    labels: Mapping[str, Label],
+    moves: Mapping[str, int],
+    spare_ids: Mapping[str, str],
+    written: Sightings,
 ) -> dict[str, Label]:
     """Return one project's labels, by their new ids."""
     after = {}
@@ -71,11 +88,7 @@ def _moved(
         new_id, ra, dec, *_ = (values[moves[name]] for values in written)
         label = labels[name]._replace(id=new_id)
         after[new_id] = label if np.isnan(ra) else label._replace(ra=float(ra), dec=float(dec))
-    for name in sorted(labels.keys() - moves.keys()):
-        label = labels[name]
-        if name in displaced or name in after:
-            stem = waiting_id(label)
-            spare = itertools.chain([stem], (f"{stem}~{n}" for n in itertools.count(2)))
-            label = label._replace(id=next(n for n in spare if n not in after and n not in labels))
+    for name in labels.keys() - moves.keys():
+        label = labels[name]._replace(id=spare_ids.get(name, name))
         after[label.id] = label
     return after
