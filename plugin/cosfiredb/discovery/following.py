@@ -46,12 +46,10 @@ def follow_sources(
     moves |= {absent[first]: new[second] for first, second, *_ in zip(*found, strict=True)}
     # A label that was imported before its source came has no place, and only its id to go by.
     imported = {own.id for own in waiting if own.ra is None} - were_removed(absent)
-    imported -= {written.ids[at] for at in moves.values()}  # That source brings its own.
-    displaced = set(written.ids).intersection(absent) - moves.keys() - imported
-    spare_ids = _spare_ids(labelled, displaced)
+    spare_ids = _spare_ids(labelled, set(written.ids).intersection(absent) - moves.keys())
     for project, labels in projects.items():
         own = {label.id: label for label in labels if label.survey == survey}
-        after = _moved(own, moves, spare_ids, written)
+        after = _moved(own, moves, spare_ids, imported, written)
         for name in own.keys() - after.keys():
             drop_label(batch, project, own[name])
         for name, label in after.items():
@@ -80,6 +78,7 @@ def _moved(
     labels: Mapping[str, Label],
     moves: Mapping[str, int],
     spare_ids: Mapping[str, str],
+    imported: Set[str],
     written: Sightings,
 ) -> dict[str, Label]:
     """Return one project's labels, by their new ids."""
@@ -89,6 +88,7 @@ def _moved(
         label = labels[name]._replace(id=new_id)
         after[new_id] = label if np.isnan(ra) else label._replace(ra=float(ra), dec=float(dec))
     for name in labels.keys() - moves.keys():
-        label = labels[name]._replace(id=spare_ids.get(name, name))
+        keeps_id = name in imported and name not in after
+        label = labels[name]._replace(id=name if keeps_id else spare_ids.get(name, name))
         after[label.id] = label
     return after
