@@ -154,7 +154,10 @@ def test_a_cutout_and_its_source_on_the_mosaic_find_each_other_first(sky, tmp_pa
         catalogue=sky.catalogue(tmp_path / "c.fits"),
         group=False,
     )
-    brightest = np.argsort(-np.asarray(sky.rows["Peak_flux"])[sky.inner()])[:5]
+    # A cutout has no catalogue size, so a close neighbour may pass for its other lobe.
+    apart = np.hypot(sky.x - np.c_[sky.x], sky.y - np.c_[sky.y])
+    is_alone = np.sort(apart)[:, 1] > 20
+    brightest = np.argsort(-(np.asarray(sky.rows["Peak_flux"]) * is_alone)[sky.inner()])[:5]
     pairs = {sky.ids[sky.inner()[n]]: sky.cutout(tmp_path / f"cut{n}.fits", n) for n in brightest}
     with cosfiredb.open(db) as database:
         assert [database.search(image=file, k=1)["id"][0] for file in pairs.values()] == [*pairs]
