@@ -104,11 +104,18 @@ class Region:
         """Return the rows that the model groups."""
         return Rows(self.rows[self._is_learned], self.images)
 
-    def still_shows(self, rows: Indices, records: Sequence[Record]) -> bool:
-        """Whether some rows are still stored as they were when the region was read."""
-        then = zip(self.rows.ra[rows], self.rows.dec[rows], self.stored[rows], strict=True)
-        now = [(own.ra, own.dec, ALONE if own.galaxy is None else own.galaxy) for own in records]
-        return now == list(then)
+    def still_shows(
+        self, rows: Indices, records: Sequence[Record], wanted: Sequence[int | None]
+    ) -> bool:
+        """Whether some rows are as they were when the region was read, or in the wanted galaxies.
+
+        A neighbouring patch may have put them there.
+        """
+        then = zip(self.rows.ra[rows], self.rows.dec[rows], self.stored[rows], wanted, strict=True)
+        return len(records) == len(rows) and all(
+            (own.ra, own.dec) == (ra, dec) and own.galaxy in (None if old == ALONE else old, new)
+            for own, (ra, dec, old, new) in zip(records, then, strict=True)
+        )
 
     def is_component(self, row: int) -> bool:
         return bool(self._keys[row].is_valid)

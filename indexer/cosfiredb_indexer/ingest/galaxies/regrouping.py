@@ -1,7 +1,9 @@
 """Group the patches that have changed, and give each new galaxy's rows its code and picture."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
+from itertools import groupby
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +15,7 @@ from cosfiredb.storage import GALAXY, OBJECT_COLUMNS, OBJECT_SIZE
 from cosfiredb_indexer.ingest import columns
 from cosfiredb_indexer.ingest.encode.batch import encode_batch
 from cosfiredb_indexer.ingest.encode.cutting import ANY_CUT, Task
-from cosfiredb_indexer.ingest.galaxies.region import COLUMNS, Region, group_rows, margin_deg
+from cosfiredb_indexer.ingest.galaxies.region import COLUMNS, Region, Rows, group_rows, margin_deg
 from cosfiredb_indexer.ingest.inputs.files import Failure
 from cosfiredb_indexer.ingest.inputs.mosaics import ranked_choices
 from cosfiredb_indexer.ingest.plan import patches
@@ -33,13 +35,10 @@ def regroup(session: Session) -> None:
     due = session.writer.state(patches.prefix(session.survey.name))
     if not due or session.policy.dry_run:
         return
-    regrouping = _Regrouping(session)
-    for done, (name, stored) in enumerate(due.items(), 1):
-        if regrouping.run(SkyPatch(*stored)):
-            with session.writer.transaction() as batch:
-                if batch.get_state(name) == stored:
-                    batch.put_state(name, None)
-        session.report("Grouping components", done, len(due))
+    regrouping = _Regrouping(session, len(due))
+    # Patches are read ahead, to keep the workers busy. One that is outdated by then goes again.
+    for name in regrouping.run(due):
+        regrouping.run({name: due[name]})
     if regrouping.uncut:
         session.summary.note(
             f"{counted(regrouping.uncut, 'changed group')} could not be cut from a mosaic, and "
@@ -48,26 +47,50 @@ def regroup(session: Session) -> None:
 
 
 class _Regrouping:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, count: int) -> None:
         self._session, self._survey = session, session.survey
         self._mosaics = cache(Fields(session).at_hand)
-        self.uncut = 0
+        self._count, self._done, self.uncut = count, 0, 0
 
-    def run(self, patch: SkyPatch) -> bool:
-        """Group a patch, and say whether all of it could be."""
-        session, is_done = self._session, True
-        regions = ((region, region.to_group()) for region in self._regions(patch))
-        for region, learned in session.workers.map(group_rows, regions):
-            if learned is None or isinstance(learned, Failure):
-                path = region.images[0].path
-                session.fail(path, learned or Failure.fatal(path))
-                is_done = False
-            else:
-                labels = region.labels(learned)
-                changed = np.unique(labels[region.changed(labels, force=session.policy.replace)])
-                for part in slices(len(changed), _GALAXIES_A_COMMIT):
-                    is_done &= self._store(region, labels, changed[part])
-        return is_done
+    def run(self, due: Mapping[str, Any]) -> list[str]:
+        """Group some stored patches. Return the names of those whose rows changed meanwhile."""
+        outdated, unseen = [], dict(due)
+        results = self._session.workers.map(group_rows, self._tasks(due))
+        for name, own in groupby(results, key=lambda result: result[0][0]):
+            states = {self._apply(region, learned) for (_, region), learned in own}
+            stored = unseen.pop(name)
+            if "outdated" in states:
+                outdated.append(name)
+            elif "failed" not in states:
+                self._finish(name, stored)
+        for name, stored in unseen.items():  # Their survey has no rows left.
+            self._finish(name, stored)
+        return outdated
+
+    def _finish(self, name: str, stored: Any) -> None:
+        with self._session.writer.transaction() as batch:
+            if batch.get_state(name) == stored:
+                batch.put_state(name, None)
+        self._done += 1
+        self._session.report("Grouping components", self._done, self._count)
+
+    def _tasks(self, due: Mapping[str, Any]) -> Iterator[tuple[tuple[str, Region], Rows]]:
+        for name, stored in due.items():
+            for region in self._regions(SkyPatch(*stored)):
+                yield (name, region), region.to_group()
+
+    def _apply(
+        self, region: Region, learned: Indices | Failure | None
+    ) -> Literal["done", "outdated", "failed"]:
+        if learned is None or isinstance(learned, Failure):
+            path = region.images[0].path
+            self._session.fail(path, learned or Failure.fatal(path))
+            return "failed"
+        labels = region.labels(learned)
+        changed = np.unique(labels[region.changed(labels, force=self._session.policy.replace)])
+        parts = slices(len(changed), _GALAXIES_A_COMMIT)
+        are_stored = [self._store(region, labels, changed[part]) for part in parts]
+        return "done" if all(are_stored) else "outdated"
 
     def _regions(self, patch: SkyPatch) -> Iterator[Region]:
         db, name = self._survey.db, self._survey.name
@@ -100,7 +123,7 @@ class _Regrouping:
         }
         with self._session.writer.transaction() as batch:
             records = self._survey.records(region.ids.take(rows).to_pylist())
-            if not region.still_shows(rows, records):
+            if not region.still_shows(rows, records, values[GALAXY].to_pylist()):
                 return False
             changes = []
             for has_cut in {*is_cut.tolist()}:
