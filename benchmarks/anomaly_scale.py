@@ -53,7 +53,7 @@ def _timings(expander: Expander, count: int) -> list[float]:
     with _empty_database() as db:
         for rows in slices(count, BATCH_ROWS):
             _add(db, expander.draw(rows.stop - rows.start))
-        ranking = _seconds(lambda: db.anomalies(top=TOP))
+        ranking = _seconds(lambda: (db.store_scores(), db.anomalies(top=TOP)))
         ids = db.anomalies(top=LABELS)["id"].tolist()
         db.label(dict(zip(ids, np.random.default_rng(0).integers(1, 6, len(ids)), strict=True)))
 
