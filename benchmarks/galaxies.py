@@ -232,7 +232,9 @@ def pybdsf(_model: Model) -> Iterator[Figure]:
         options = mosaic, "--find-sources", "--workers", 1
         runs = [run_command("ingest", Path(folder, str(n)), *options) for n in range(3)]
         used = sum(os.times()[2:4])
-        subprocess.run([sys.executable, "-c", _PYBDSF, mosaic], check=True, capture_output=True)
+        subprocess.run(
+            [sys.executable, "-c", _PYBDSF, mosaic], cwd=folder, check=True, capture_output=True
+        )
         theirs, ours = sum(os.times()[2:4]) - used, np.median([run.cpu_seconds for run in runs])
     measure = f"--find-sources ({ours:.1f} s of CPU) against PyBDSF ({theirs:.0f} s)"
     yield Figure(measure, theirs / ours, 15)
