@@ -1,7 +1,7 @@
 import numpy as np
 
 import cosfiredb
-from cosfiredb.discovery.elsewhere import Scorer
+from cosfiredb.discovery.elsewhere import AnomalyScorer
 from cosfiredb.discovery.scores import REFERENCE_BLOB, score_arrivals
 from cosfiredb_indexer.ingest import ingest
 
@@ -10,8 +10,8 @@ def test_workers_give_the_scores_that_the_coordinator_would(tmp_path, big_sky, m
     mosaic, path = big_sky.mosaic(tmp_path / "m.fits"), tmp_path / "db"
     first = big_sky.catalogue(tmp_path / "first.fits", slice(0, 1700))
     rest = big_sky.catalogue(tmp_path / "rest.fits", slice(1700, None))
-    here, score = [], Scorer.__call__  # A forked worker fills its own copy of the list.
-    monkeypatch.setattr(Scorer, "__call__", lambda *given: here.append(1) or score(*given))
+    here, score = [], AnomalyScorer.__call__  # A forked worker fills its own copy of the list.
+    monkeypatch.setattr(AnomalyScorer, "__call__", lambda *given: here.append(1) or score(*given))
 
     ingest(path, mosaic, catalogue=first, workers=2, group=False)
     with cosfiredb.open(path) as db:

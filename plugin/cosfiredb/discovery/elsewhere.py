@@ -12,7 +12,7 @@ from cosfiredb.discovery.space import Floats, Points, Space
 
 
 @dataclass(frozen=True)
-class Scorer:
+class AnomalyScorer:
     """A reference, in a form that can be sent to another process. It takes no account of flags."""
 
     content: bytes
@@ -22,11 +22,11 @@ class Scorer:
         return read_reference(self.content, self.space).scores(points, None)
 
 
-Spread = Callable[[Scorer, Points], Floats]
+Spread = Callable[[AnomalyScorer, Points], Floats]
 """Applies a scorer to some points, wherever it sees fit."""
 
 
-def score_here(scorer: Scorer, points: Points) -> Floats:
+def score_here(scorer: AnomalyScorer, points: Points) -> Floats:
     return scorer(points)
 
 
@@ -34,10 +34,10 @@ def score_here(scorer: Scorer, points: Points) -> Floats:
 class KnownScores:
     """What one scorer has made of some points, in parts."""
 
-    scorer: Scorer
+    scorer: AnomalyScorer
     parts: Sequence[tuple[Points, Floats]]
 
-    def __call__(self, scorer: Scorer, points: Points) -> Floats:
+    def __call__(self, scorer: AnomalyScorer, points: Points) -> Floats:
         """A `Spread` that works out only the scores that are not known."""
         if scorer != self.scorer or not self.parts:
             return scorer(points)

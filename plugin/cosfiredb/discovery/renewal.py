@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from cosfiredb.discovery.elsewhere import Scorer, Spread
+from cosfiredb.discovery.elsewhere import AnomalyScorer, Spread
 from cosfiredb.discovery.flags import stored_flags
 from cosfiredb.discovery.reference import Reference
 from cosfiredb.discovery.scores import REFERENCE_BLOB, SCORE_COLUMN
@@ -36,7 +36,7 @@ class ScoreRenewal:
     ) -> None:
         self._store, self._report, self._spread = store, report or report_nothing, spread
         self._reference = Reference.draw(view)
-        self._scorer = Scorer(self._reference.to_bytes(), self._reference.space)
+        self._scorer = AnomalyScorer(self._reference.to_bytes(), self._reference.space)
         self._next_row, self._end_row = 0, view.manifest.next_row
         self._rows: list[Indices] = []
         self._scores: list[Floats] = []

@@ -5,7 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from cosfiredb.codes import Codes, Vectors
-from cosfiredb.discovery.elsewhere import Scorer, Spread, score_here
+from cosfiredb.discovery.elsewhere import AnomalyScorer, Spread, score_here
 from cosfiredb.discovery.flags import new_flags, stored_flags, stored_measure
 from cosfiredb.discovery.reference import Method, Reference, read_reference
 from cosfiredb.discovery.repeats import one_row_each
@@ -34,7 +34,7 @@ def score_arrivals(
         return {}
     reference = read_reference(content, Space(batch.draft.manifest.layout))
     flags = new_flags(dict(zip(table.column_names, table.columns, strict=True)), len(table))
-    scores = spread(Scorer(content, reference.space), reference.space.points(codes, vectors))
+    scores = spread(AnomalyScorer(content, reference.space), reference.space.points(codes, vectors))
     return {SCORE_COLUMN: reference.with_flags(scores, flags)}
 
 

@@ -13,10 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cosfiredb.ranges import Indices, Mask, expand
-from cosfiredb.storage import MISSING, ReadSnapshot, RowSet, Segment, addresses_in
+from cosfiredb.storage import (
+    MISSING,
+    N_COMPONENTS,
+    OBJECT_ID,
+    ReadSnapshot,
+    RowSet,
+    Segment,
+    addresses_in,
+)
 from cosfiredb.storage.scan import Hashes, key_hashes
-
-OBJECT_ID, N_COMPONENTS = "object_id", "n_components"
 
 _NONE = np.empty(0, np.int64)
 _indexes: WeakKeyDictionary[Segment, tuple[Hashes, Indices]] = WeakKeyDictionary()

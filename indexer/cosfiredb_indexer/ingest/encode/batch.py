@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from cosfiredb.discovery.elsewhere import Scorer
+from cosfiredb.discovery.elsewhere import AnomalyScorer
 from cosfiredb.discovery.space import Floats, Points
 from cosfiredb.encoders.model import Model
 from cosfiredb.images.cutout import Cutout
@@ -45,9 +45,15 @@ class BatchResult:
     failed: dict[str, Failure] = field(default_factory=dict)
     scored: list[tuple[Points, Floats]] = field(default_factory=list)
 
+    def cuts_from(self, start: int) -> Iterator[pa.Table]:
+        """Yield the cuts, with their sources' indices counted from ``start``."""
+        for table in self.cuts:
+            indices = pa.array(table[INDEX].to_numpy() + start)
+            yield table.drop_columns(INDEX).append_column(INDEX, indices)
+
 
 def encode_batch(
-    task: Task, model: Model, *, thumbnails: bool, scorer: Scorer | None = None
+    task: Task, model: Model, *, thumbnails: bool, scorer: AnomalyScorer | None = None
 ) -> BatchResult:
     """Cut and encode sources. It reads images, and never a database."""
     cutter = Cutter(task, model.encoder.window_px)
@@ -92,7 +98,7 @@ def _encode_best(
     waiting: list[int],
     model: Model,
     thumbnails: bool,
-    scorer: Scorer | None,
+    scorer: AnomalyScorer | None,
     result: BatchResult,
 ) -> list[int]:
     """Encode each source's best cut, and return the sources that need their next best."""

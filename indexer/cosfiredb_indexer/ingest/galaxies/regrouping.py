@@ -164,7 +164,6 @@ class _Regrouping:
         tasks = ((part.start, whole.take(np.arange(part.start, part.stop))) for part in parts)
         function = partial(encode_batch, thumbnails=session.policy.thumbnails)
         for start, result in session.workers.map(function, tasks):
-            for table in result.cuts if result else ():
-                indices = pa.array(table[columns.INDEX].to_numpy() + start)
-                cuts.append(table.drop_columns(columns.INDEX).append_column(columns.INDEX, indices))
+            if result:
+                cuts += result.cuts_from(start)
         return pa.concat_tables(cuts[1:] or cuts)

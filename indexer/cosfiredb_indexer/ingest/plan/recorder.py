@@ -62,9 +62,7 @@ class Recorder:
 
     def add(self, sources: Sources, result: BatchResult) -> None:
         """Take some sources, with whatever cuts were made of them."""
-        for cuts in result.cuts:
-            indices = pa.array(cuts[INDEX].to_numpy() + self._count)
-            self._cuts.append(cuts.drop_columns(INDEX).append_column(INDEX, indices))
+        self._cuts += result.cuts_from(self._count)
         self._rejected |= {self._count + at: reason for at, reason in result.rejected.items()}
         self._scored += result.scored
         self._waiting.append(sources)
